@@ -1,0 +1,143 @@
+"""A bound is a formula over named facts, plus a declaration of what it claims."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from pacexp.errors import InputError, NotApplicable, require_choice
+from pacexp.facts import Facts, arguments_of, describe
+from pacexp.losses import LOSSES
+
+__all__ = ["Bound", "bound", "shipped_bounds"]
+
+MODES = {
+    "HP": "holds with probability at least 1 − δ over the sample",
+    "EXP": "holds for the mean over samples",
+    "SURE": "holds on every sample",
+    "LOW": "a lower bound on the mean over samples, on its hard family",
+    "EXACT": "equals the mean over samples",
+    "ASY": "a limit as m grows, not a bound at finite m",
+}
+
+_SHIPPED: dict[str, "Bound"] = {}
+
+
+def to_numpy(value: Any) -> Any:
+    """Tensors become arrays, with floats in float64; anything else is left alone."""
+    if not isinstance(value, Tensor):
+        return value
+    array = value.detach().cpu().numpy()
+    return array.astype(np.float64, copy=False) if value.is_floating_point() else array
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A formula and its claim. Build one with the `bound` decorator.
+
+    `quantity` is what the formula bounds: "risk" (L_D), "gap" (|L_D − L_S| of the learned rule),
+    "supremum" (that gap over the whole class), "excess" (L_D less the best risk in the class), or
+    the name of any observed fact. `needs` names facts that must be available and not False.
+
+    >>> shipped_bounds()["vc_classic"].mode
+    'HP'
+    """
+
+    name: str
+    formula: Callable[..., Any]
+    quantity: str = "risk"
+    mode: str = "HP"
+    loss: str = "zero_one"
+    needs: tuple[str, ...] = ()
+    title: str = ""
+    textbook: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("mode", self.mode, MODES)
+        require_choice("loss", self.loss, LOSSES)
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The names of the facts it uses."""
+        return tuple(dict.fromkeys([*self.needs, *arguments_of(self.formula)]))
+
+    @property
+    def statement(self) -> str:
+        return inspect.getdoc(self.formula) or ""
+
+    def __call__(self, *arguments: Any, **facts: Any) -> Any:
+        return self.formula(*arguments, **facts)
+
+    def evaluate(self, facts: Facts) -> np.ndarray:
+        """Its value, one for all trials or one for each. Raises `NotApplicable` with the reason."""
+        facts = facts.under(self.loss)
+        for name in self.needs:
+            if facts[name] is False:
+                raise NotApplicable(f"needs {describe(name)}, which does not hold here")
+        arguments = {name: to_numpy(value) for name, value in facts.arguments(self.formula).items()}
+        value = np.asarray(to_numpy(self.formula(**arguments)), dtype=np.float64)
+        if np.isnan(value).any():
+            raise InputError(f"the bound {self.name} gave NaN; return inf in trials where it says nothing")
+        return value
+
+
+def bound(
+    *,
+    mode: str,
+    quantity: str = "risk",
+    loss: str = "zero_one",
+    needs: Sequence[str] = (),
+    name: str | None = None,
+    title: str | None = None,
+    textbook: bool = False,
+) -> Callable[[Callable[..., Any]], Bound]:
+    """Declare a function of named facts as a bound.
+
+    Facts known beforehand arrive as plain values, and observed ones as NumPy arrays with a leading
+    trial axis. Raise `NotApplicable` where a premise fails for the whole setting. Where it fails in
+    some trials, return the trivial bound for those. `title` is its name in a legend, and `textbook`
+    asks figures to draw it beside the tightest bound.
+
+    >>> @bound(mode="HP")
+    ... def guess(empirical_risk, m, dim, delta):
+    ...     return empirical_risk + np.sqrt((dim + np.log(1 / delta)) / m)
+    >>> guess.reads
+    ('empirical_risk', 'm', 'dim', 'delta')
+    """
+
+    def declare(formula: Callable[..., Any]) -> Bound:
+        key = name or formula.__name__.lstrip("_")
+        declared = Bound(key, formula, quantity, mode, loss, tuple(needs), title or key, textbook)
+        if formula.__module__.startswith(f"{__package__}."):
+            _SHIPPED.setdefault(key, declared)
+        return declared
+
+    return declare
+
+
+def shipped_bounds() -> dict[str, Bound]:
+    """Every bound that pacexp declares, by name.
+
+    >>> "hypergeometric_vc" in shipped_bounds()
+    True
+    """
+    return dict(sorted(_SHIPPED.items()))
+
+
+def select_bounds(bounds: str | Bound | Sequence[str | Bound]) -> list[Bound]:
+    """Resolve "all", shipped bounds' names and `Bound` objects to a list with distinct names."""
+    selected: dict[str, Bound] = {}
+    for entry in bounds if isinstance(bounds, list | tuple) else [bounds]:
+        if callable(entry) and not isinstance(entry, Bound):
+            raise InputError(f"bounds: declare {entry!r} with the decorator pacexp.bounds.bound(mode=...)")
+        if not isinstance(entry, Bound):
+            require_choice("bounds", entry, ["all", *shipped_bounds()])
+        named = shipped_bounds().values() if entry == "all" else [_SHIPPED.get(entry, entry)]  # type: ignore[arg-type]
+        for each in named:
+            assert isinstance(each, Bound)
+            if selected.setdefault(each.name, each) != each:
+                raise InputError(f"bounds: two bounds are named {each.name}")
+    return list(selected.values())

@@ -1,0 +1,3 @@
+"""Hypothesis classes: VC dimension, growth, labelings and exact ERM."""
+
+__all__ = []

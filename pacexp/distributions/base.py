@@ -1,0 +1,158 @@
+"""What a distribution must and may know, and the registry of their names."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from pacexp.errors import InputError, require_choice
+from pacexp.models.base import Model
+from pacexp.tasks import Task
+
+__all__ = ["Distribution", "Nodes", "make", "register", "registered"]
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """Weighted examples that stand for a distribution: risk = Σ weights · loss(model(x), y).
+
+    `x` is (n, d). `y` is (J, n): J possible outcomes at each input (every class, or mean ± standard
+    deviation under the squared loss). `weights` is (J, n) in float64 and sums to 1; it is
+    (trials, J, n) where each trial has its own target. `method` is "exact", "quadrature" or "sample".
+    A quadrature rule is `replicates` equal, consecutive, independently randomised rules, each of
+    mass 1 / replicates; their spread gives its standard error.
+
+    >>> Nodes(torch.zeros(1, 1), torch.tensor([[-1.0], [1.0]]), torch.tensor([[0.1], [0.9]])).method
+    'exact'
+    """
+
+    x: Tensor
+    y: Tensor
+    weights: Tensor
+    method: str = "exact"
+    replicates: int = 1
+
+
+class Distribution(ABC):
+    """A source of examples that may know its own truth. Only `sample` is required.
+
+    The other methods return None where the answer is not known. Make a subclass a frozen dataclass,
+    and its fields can be swept. `task` is inferred from a sample unless it is set.
+
+    >>> class Coin(Distribution):
+    ...     def sample(self, m, batch=(), generator=None):
+    ...         x = torch.randn(*batch, m, 1, generator=generator)
+    ...         return x, torch.randint(2, (*batch, m), generator=generator)
+    >>> Coin().sample(4, batch=(3,))[0].shape
+    torch.Size([3, 4, 1])
+    """
+
+    @abstractmethod
+    def sample(
+        self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Draw x (*batch, m, d) and y (*batch, m) on the CPU, using `generator` for all randomness."""
+
+    @property
+    def task(self) -> Task | None:
+        return None
+
+    def facts(self) -> dict[str, Any]:
+        """What bounds may assume, such as `radius`, `mean_sq_norm` and `margin`."""
+        return {}
+
+    def posterior(self, x: Tensor) -> Tensor | None:
+        """P(class | x) of shape (..., n, classes). Binary columns are the labels −1 and +1."""
+        return None
+
+    def bayes_rule(self, x: Tensor) -> Tensor | None:
+        """The best predictions (..., n): the likeliest class (+1 on a binary tie), or E[y | x]."""
+        posterior = self.posterior(x)
+        if posterior is None:
+            return None
+        task = Task(posterior.shape[-1])
+        return task.decide(posterior[..., 1] - posterior[..., 0] if task.classes == 2 else posterior)
+
+    def bayes_risk(self, loss: str = "zero_one") -> float | None:
+        """The least risk of any rule. By default it is summed over `nodes`, whose inputs must differ."""
+        nodes = self.nodes()
+        if nodes is None:
+            return None
+        mass = nodes.weights.sum(-2, keepdim=True)
+        conditional = nodes.weights / mass.clamp_min(1e-300)
+        if loss == "squared":
+            mean = (conditional * nodes.y).sum(-2, keepdim=True)
+            least = nodes.weights * (nodes.y - mean).square()
+        elif loss == "logistic":
+            least = -torch.xlogy(nodes.weights, conditional)
+        else:
+            least = (mass - nodes.weights.amax(-2, keepdim=True)) * (2 if loss == "hinge" else 1)
+        return float(least.sum((-2, -1)).mean())
+
+    def risk(self, model: Model, loss: str = "zero_one") -> Tensor | None:
+        """The exact risk of each trial's model, in float64 on the model's device."""
+        return None
+
+    def best_risk(self, hypothesis_class: Any, loss: str = "zero_one") -> float | None:
+        """The exact infimum of the risk over a hypothesis class."""
+        return None
+
+    def nodes(self) -> Nodes | None:
+        """A finite support or a quadrature rule, for the models that `risk` does not know."""
+        return None
+
+    def draw(
+        self, m: int, batch: Sequence[int], generator: torch.Generator
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """A sample and, where each trial has a random target, those targets (*batch, ...)."""
+        x, y = self.sample(m, batch=batch, generator=generator)
+        return x, y, None
+
+    def given(self, targets: Tensor) -> "Distribution":
+        """This distribution with the targets that `draw` returned fixed, one for each trial."""
+        return self
+
+
+_REGISTRY: dict[str, type[Distribution]] = {}
+Registered = TypeVar("Registered", bound=type[Distribution])
+
+
+def register(name: str) -> Callable[[Registered], Registered]:
+    """A class decorator that makes a distribution available to `make` under `name`.
+
+    >>> register("two_gaussians")(Distribution)
+    Traceback (most recent call last):
+    pacexp.errors.InputError: the name 'two_gaussians' is taken by TwoGaussians
+    """
+
+    def add(cls: Registered) -> Registered:
+        # A notebook cell that runs twice defines its class twice.
+        holder = _REGISTRY.get(name, cls)
+        if (holder.__module__, holder.__qualname__) != (cls.__module__, cls.__qualname__):
+            raise InputError(f"the name {name!r} is taken by {holder.__name__}")
+        _REGISTRY[name] = cls
+        return cls
+
+    return add
+
+
+def registered() -> dict[str, type[Distribution]]:
+    """Every registered distribution, by name.
+
+    >>> registered()["two_gaussians"].__name__
+    'TwoGaussians'
+    """
+    return dict(sorted(_REGISTRY.items()))
+
+
+def make(name: str, /, **parameters: Any) -> Distribution:
+    """Build a registered distribution.
+
+    >>> make("two_gaussians", dim=3).sample(8)[0].shape
+    torch.Size([8, 3])
+    """
+    require_choice("distribution", name, registered())
+    return _REGISTRY[name](**parameters)

@@ -1,0 +1,125 @@
+"""Test each bound's claim against the trials."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pacexp.bounds.declaration import MODES, Bound
+from pacexp.engine.measurement import audited_facts, baseline_fact
+
+#: The chance that a run whose bounds are all true reports any of them violated.
+FALSE_ALARM = 1e-3
+#: The chance, for one row, that some trial's estimated risk is off by more than its allowance.
+_ESTIMATE_MISS = 1e-6
+_ROUNDING = 1e-9
+_LEAST_TRIALS_FOR_MEANS = 30
+#: The risk of a rule that needs no data; an upper bound that reaches it says nothing.
+TRIVIAL_RISK = {"zero_one": 1.0, "hinge": 1.0, "logistic": math.log(2), "squared": math.inf}
+_FROM_TEST_RISK = ("test_risk", "gap", "excess_risk")
+
+COLUMNS = [
+    *("bound", "title", "loss", "quantity", "mode", "textbook", "verdict", "reason", "audited"),
+    *("trials", "violations", "violation_rate", "delta", "p_value", "tightness"),
+]
+
+
+def allowance(error: np.ndarray, estimates: int) -> np.ndarray:
+    """How far estimated risks may lie from the truth. They share test points, hence the union bound."""
+    return error * -special.ndtri(_ESTIMATE_MISS / (2 * estimates))
+
+
+def _p_value_of_mean(overshoot: np.ndarray, allowed: float) -> float:
+    """One-sided: is the true mean of `overshoot` above `allowed`?"""
+    trials, shift = len(overshoot), float(overshoot.mean()) - allowed
+    if not shift > _ROUNDING:
+        return 1.0
+    if math.isinf(shift):
+        return 0.0
+    stderr = overshoot.std(ddof=1) / math.sqrt(trials)
+    student = special.stdtr(trials - 1, -shift / stderr) if stderr > 0 else 0.0
+    # Trials that look alike may all have missed a rare outcome that would restore the mean.
+    unseen = (1 - min(1.0, shift / max(1.0, float(np.ptp(overshoot))))) ** trials
+    return max(float(student), unseen)
+
+
+def judge_claim(
+    mode: str, measured: np.ndarray, claimed: np.ndarray, error: np.ndarray, delta: float
+) -> tuple[int, float]:
+    """The trials on the wrong side of the claim, and the p-value of the claim (NaN if untestable)."""
+    trials = len(measured)
+    overshoot = claimed - measured if mode == "LOW" else measured - claimed
+    beyond = overshoot > allowance(error, trials) + _ROUNDING * np.maximum(1, np.abs(measured))
+    violations = int(beyond.sum())
+    if mode == "HP":
+        return violations, float(special.bdtrc(violations - 1, trials, delta)) if violations else 1.0
+    if mode == "SURE":
+        return violations, 0.0 if violations else 1.0
+    if mode == "ASY" or trials < _LEAST_TRIALS_FOR_MEANS:
+        return violations, math.nan
+    allowed = float(allowance(error, 1).mean())
+    p_value = _p_value_of_mean(overshoot, allowed)
+    if mode == "EXACT":
+        p_value = min(1.0, 2 * min(p_value, _p_value_of_mean(-overshoot, allowed)))
+    return violations, p_value
+
+
+def claim_of(bound: Bound, columns: Mapping[str, Any]) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
+    """The fact a bound is audited against, its values, the bound's values and the former's errors."""
+    loss = bound.loss
+    audited = next(name for name in audited_facts(bound) if f"{loss}/{name}" in columns or name in columns)
+    measured = np.asarray(columns.get(f"{loss}/{audited}", columns.get(audited)), dtype=np.float64)
+    claimed = np.asarray(columns[f"{loss}/{'slack' if baseline_fact(bound) else 'bound'}/{bound.name}"])
+    error = np.asarray(columns[f"{loss}/test_risk_error"]) * (audited in _FROM_TEST_RISK)
+    return audited, measured, claimed, error
+
+
+def audit_row(bound: Bound, columns: Mapping[str, np.ndarray], reason: str, delta: float) -> dict[str, Any]:
+    """One bound at one point. `judge` then finds the violations among all of a run's rows."""
+    row: dict[str, Any] = {
+        name: getattr(bound, name) for name in ("title", "loss", "quantity", "mode", "textbook")
+    }
+    row |= {"bound": bound.name, "audited": "", "trials": 0, "violations": 0}
+    values = columns.get(f"{bound.loss}/bound/{bound.name}")
+    if values is None or bound.mode == "ASY":
+        return row | {"verdict": "not_applicable", "reason": MODES["ASY"] if values is not None else reason}
+
+    audited, measured, claimed, error = claim_of(bound, columns)
+    violations, p_value = judge_claim(bound.mode, measured, claimed, error, delta)
+    row |= {"audited": audited, "trials": len(values), "violations": violations, "p_value": p_value}
+    row |= {"violation_rate": violations / len(values), "delta": delta if bound.mode == "HP" else math.nan}
+
+    upper = bound.mode in ("HP", "EXP", "SURE")
+    slack, observed = claimed, measured
+    if upper and bound.quantity == "risk":
+        empirical = columns[f"{bound.loss}/empirical_risk"]
+        slack, observed = claimed - empirical, np.abs(measured - empirical)
+    row["tightness"] = slack.mean() / observed.mean() if observed.mean() > 0 else math.nan
+
+    on_risk = bound.quantity == "risk" or baseline_fact(bound) is not None
+    trivial = TRIVIAL_RISK[bound.loss] if on_risk else math.inf
+    typical = values.mean() if bound.mode == "EXP" else np.median(values)
+    if upper and typical >= trivial:
+        return row | {"verdict": "vacuous", "reason": f"its typical value is not below {trivial:.3g}"}
+    if math.isnan(p_value):
+        return row | {
+            "verdict": "consistent",
+            "reason": f"untested: a mean needs {_LEAST_TRIALS_FOR_MEANS} trials",
+        }
+    return row | {"verdict": "consistent", "reason": ""}
+
+
+def judge(audit: pd.DataFrame) -> pd.DataFrame:
+    """Mark as violated the rows whose p-value passes Bonferroni's correction over the tested rows."""
+    p_values = audit["p_value"].astype(float)
+    failed = p_values <= FALSE_ALARM / max(1, p_values.notna().sum())
+    audit = audit.copy()
+    for index, row in audit[failed].iterrows():
+        evidence = f"fails in {row['violations']} of {row['trials']} trials"
+        if row["mode"] not in ("HP", "SURE"):
+            evidence = f"the mean of {row['audited']} over {row['trials']} trials is on the wrong side"
+        audit.loc[index, ["verdict", "reason"]] = "violated", f"{evidence} (p = {row['p_value']:.2g})"
+    return audit

@@ -1,0 +1,117 @@
+"""Run jobs in chunks of trials, in bounded memory, skipping what an earlier attempt finished."""
+
+import hashlib
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+from pacexp.distributions.base import Distribution
+from pacexp.engine.executors import executor_for, resolve_device
+from pacexp.engine.monitor import Arrays, Monitor, RunOptions, checked
+from pacexp.engine.sampling import Source
+from pacexp.errors import InputError
+from pacexp.learners.base import Samples
+
+_CPU_CHUNK_BYTES = 2**25
+_CHUNK_TRIALS = 2**14
+
+
+@dataclass(frozen=True)
+class Job:
+    """Apply `measure` to `trials` samples of size m. `identity` describes all else it depends on."""
+
+    source: Source
+    m: int
+    trials: int
+    measure: Callable[[Samples, Distribution], Arrays]
+    trial_bytes: int
+    identity: str
+
+    @property
+    def key(self) -> str:
+        text = re.sub(r" at 0x[0-9a-f]+", "", repr((self.source, self.m, self.trials, self.identity)))
+        return hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """What `measure` returned for trials start to stop − 1 of the job at position `job`."""
+
+    job: int
+    start: int
+    stop: int
+    arrays: Arrays
+
+
+def free_memory(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+
+
+def require_memory(what: str, needed: int, device: torch.device) -> None:
+    if needed > (free := free_memory(device)):
+        raise InputError(f"{what} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free")
+
+
+def _chunk_size(job: Job, device: torch.device, parallel: int) -> int:
+    if device.type == "cuda":
+        # Samples are drawn on the host, so a chunk must fit there too.
+        size = min(free_memory(device), free_memory(torch.device("cpu"))) // (4 * parallel * job.trial_bytes)
+    else:
+        size = min(_CPU_CHUNK_BYTES // job.trial_bytes, _CHUNK_TRIALS)
+    if parallel > 1:
+        size = min(size, -(-job.trials // (2 * parallel)))
+    block = job.source.block_size(job.m)
+    return max(1, size - size % block if size > block else size)
+
+
+def _spans(trials: int, size: int, kept: dict[int, int]) -> Iterator[tuple[int, int]]:
+    start, edges = 0, deque(sorted([*kept, trials]))
+    while start < trials:
+        while edges[0] <= start:
+            edges.popleft()
+        stop = kept.get(start, min(start + size, edges[0]))
+        yield start, stop
+        start = stop
+
+
+def _run_chunk(job: Job, start: int, stop: int, device: torch.device) -> Arrays:
+    with torch.no_grad():
+        return job.measure(*job.source.draw(job.m, start, stop, device))
+
+
+def run_jobs(jobs: Sequence[Job], options: RunOptions) -> Iterator[Chunk]:
+    """Yield every chunk of every job, in order."""
+    device = resolve_device(checked(options).get("device", "auto"))
+    monitor = options.get("monitor") or Monitor()
+    for job in jobs:
+        require_memory(f"sizes: one trial at m = {job.m:,}", job.trial_bytes, device)
+    keys = [job.key for job in jobs]
+    pending: deque[tuple[int, int, int, Future[Arrays] | None]] = deque()
+
+    def finish_oldest() -> Chunk:
+        index, start, stop, future = pending.popleft()
+        arrays = monitor.recall(keys[index], start, stop) if future is None else future.result()
+        if future is not None:
+            monitor.keep(keys[index], start, stop, arrays)
+        monitor.advance(stop - start, f"m = {jobs[index].m:,}")
+        return Chunk(index, start, stop, arrays)
+
+    with executor_for(device, options.get("workers"), options.get("scheduler")) as (executor, parallel):
+        monitor.begin(sum(job.trials for job in jobs))
+        for index, job in enumerate(jobs):
+            kept = monitor.kept(keys[index])
+            # A few chunks ahead keep every worker busy, unless that many would not fit in memory.
+            fitting = free_memory(device) // job.trial_bytes
+            ahead = 1 if parallel == 1 else 4 * parallel if fitting > parallel else max(1, fitting)
+            for start, stop in _spans(job.trials, _chunk_size(job, device, parallel), kept):
+                future = None if start in kept else executor.submit(_run_chunk, job, start, stop, device)
+                pending.append((index, start, stop, future))
+                while len(pending) >= ahead:
+                    yield finish_oldest()
+        while pending:
+            yield finish_oldest()

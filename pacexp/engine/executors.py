@@ -1,0 +1,96 @@
+"""Where chunks run: threads, local processes or a Dask cluster, on the CPU or a GPU."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from pacexp.errors import InputError, require_int
+
+_CONNECT_SECONDS = 4
+
+
+def resolve_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        device = None
+    # "lazy" computes on a distinct device without a GPU, which is how stray CPU tensors are caught.
+    if device is None or device.type not in ("cpu", "cuda", "lazy"):
+        raise InputError(f"device must be one of auto, cpu, cuda, not {name!r}")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"device={name}: torch finds no such GPU here; use device=cpu or device=auto")
+    return device
+
+
+class _Inline(Executor):
+    """Runs each call at once in the caller's thread, where profilers and debuggers see it."""
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(function(*arguments, **keywords))
+        return future
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[tuple[Executor, int]]:
+    # Whole chunks share the cores better than the small operations inside them do.
+    torch.set_num_threads(1)
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield pool, count
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        torch.set_num_threads(count)
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[tuple[Executor, int]]:
+    # loky sends classes defined in a script or notebook by value, and keeps its workers between runs.
+    from joblib.externals.loky import get_reusable_executor
+
+    single_threaded = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+    pool = get_reusable_executor(max_workers=count, env=single_threaded)
+    try:
+        yield pool, count
+    except KeyboardInterrupt:
+        pool.shutdown(wait=False, kill_workers=True)
+        raise
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError('scheduler needs Dask: install the extra, pip install ".[dask]"') from error
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"scheduler: no Dask scheduler answers at {address} (as tcp://host:port)") from error
+    with client:
+        yield client.get_executor(pure=False), max(2, sum(client.nthreads().values()))
+
+
+@contextmanager
+def executor_for(
+    device: torch.device, workers: int | None, scheduler: str | None
+) -> Iterator[tuple[Executor, int]]:
+    """An executor, and how many chunks it runs at once."""
+    if scheduler is not None and workers is not None:
+        raise InputError("give workers (local processes) or scheduler (a Dask cluster), not both")
+    if scheduler is not None:
+        context = _cluster(scheduler)
+    elif workers is not None and require_int("workers", workers) > 1:
+        context = _processes(int(workers))
+    elif workers is None and device.type == "cpu" and torch.get_num_threads() > 1:
+        context = _threads(torch.get_num_threads())
+    else:
+        yield _Inline(), 1
+        return
+    with context as running:
+        yield running

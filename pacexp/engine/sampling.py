@@ -1,0 +1,68 @@
+"""Samples that depend only on the seed, the distribution, m and the trial's index."""
+
+from dataclasses import dataclass
+
+import torch
+
+from pacexp.distributions.base import Distribution, Nodes
+from pacexp.errors import InputError
+from pacexp.learners.base import Samples
+from pacexp.seeding import generator_for, seeds
+from pacexp.tasks import Task, as_examples
+
+_BLOCK_NUMBERS = 2**17
+_BLOCK_TRIALS = 256
+
+
+@dataclass(frozen=True)
+class Source:
+    """A checked distribution with its input dimension and task, and the seed of its samples."""
+
+    distribution: Distribution
+    dim: int
+    task: Task
+    seed: int
+
+    @classmethod
+    def of(cls, distribution: Distribution, seed: int) -> "Source":
+        if not isinstance(distribution, Distribution):
+            raise InputError(
+                f"distribution must be an instance of a pacexp.distributions.Distribution, not {distribution!r}"
+            )
+        probes = [distribution.draw(64, (4,), generator_for("probe"))[:2] for _ in range(2)]
+        (x, y, task), (x_again, y_again, _) = (as_examples(*probe, distribution.task) for probe in probes)
+        name = type(distribution).__name__
+        if x.shape[:-1] != (4, 64):
+            raise InputError(f"{name}.sample(64, batch=(4,)) must give x (4, 64, d), not {tuple(x.shape)}")
+        if not (torch.equal(x, x_again) and torch.equal(y, y_again)):
+            raise InputError(f"{name}.sample must pass its `generator` to every random draw")
+        return cls(distribution, x.shape[-1], task, seed)
+
+    def block_size(self, m: int) -> int:
+        """The trials drawn from one generator. Changing it would change every seeded result."""
+        fitting = max(1, _BLOCK_NUMBERS // (m * self.dim))
+        return min(_BLOCK_TRIALS, 1 << (fitting.bit_length() - 1))
+
+    def draw(self, m: int, start: int, stop: int, device: torch.device) -> tuple[Samples, Distribution]:
+        """Trials start to stop − 1, and the distribution given their targets."""
+        size = self.block_size(m)
+        blocks = [
+            self.distribution.draw(m, (size,), torch.Generator().manual_seed(seed))
+            for seed in seeds(start // size, -(-stop // size), self.seed, "sample", m)
+        ]
+        wanted = slice(start % size, start % size + stop - start)
+        x, y, targets = (
+            None if parts[0] is None else torch.cat([torch.as_tensor(part) for part in parts])[wanted]
+            for parts in zip(*blocks, strict=True)
+        )
+        x, y, _ = as_examples(x, y, self.task)
+        samples = Samples(x.to(device), y.to(device), self.task, seeds(start, stop, self.seed, "learner", m))
+        return samples, self.distribution if targets is None else self.distribution.given(targets)
+
+    def test_sample(self, size: int) -> Nodes:
+        """One sample, independent of every training set and shared by all trials."""
+        x, y, targets = self.distribution.draw(size, (), generator_for(self.seed, "test"))
+        if targets is not None:
+            raise InputError("test_size: each trial has its own random target, so no one test sample serves")
+        x, y, _ = as_examples(x, y, self.task)
+        return Nodes(x, y[None], torch.full((1, size), 1 / size, dtype=torch.float64), "sample")

@@ -1,0 +1,125 @@
+"""A learner is a frozen recipe; fitting it returns a record."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from pacexp.errors import ConvergenceWarning, InputError, require_int
+from pacexp.models.base import Model
+from pacexp.seeding import seeds
+from pacexp.tasks import Task, as_examples
+
+__all__ = ["Fit", "Learner", "Samples"]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Checked training sets: x (trials, m, d), y (trials, m), and a 32-bit seed for each trial.
+
+    >>> Samples(torch.zeros(2, 5, 3), torch.ones(2, 5), Task(2), [0, 1]).x.shape
+    torch.Size([2, 5, 3])
+    """
+
+    x: Tensor
+    y: Tensor
+    task: Task
+    seeds: list[int]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The trained models, whether each trial converged, and the facts observed in each.
+
+    Every tensor has the leading trial axes of the data. Facts with one number a trial are recorded
+    in a run's tables.
+
+    >>> from pacexp.models import Linear
+    >>> Fit(Linear(dim=2), converged=torch.tensor(True)).facts
+    {}
+    """
+
+    model: Model
+    converged: Tensor
+    facts: dict[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Learner(ABC):
+    """An algorithm. A subclass is a frozen dataclass that implements `train`.
+
+    Trials must not influence each other: each has its own step size, stopping rule and seed.
+
+    >>> from pacexp.models import Linear
+    >>> class MeanDifference(Learner):
+    ...     def train(self, samples):
+    ...         weight = (samples.y[..., None] * samples.x).mean(-2)
+    ...         return Fit(Linear.of(weight), converged=weight.new_ones(len(weight), dtype=torch.bool))
+    >>> MeanDifference().fit([[1.0], [-2.0]], [1, 0]).model.weight.tolist()
+    [1.5]
+    """
+
+    #: The kinds of task it solves: "binary", "multiclass", "regression".
+    tasks: ClassVar[tuple[str, ...]] = ("binary",)
+    #: What it means that a trial did not converge, completing "3 of 10 trials ...".
+    unconverged: ClassVar[str] = "did not reach the solver's tolerance"
+
+    @abstractmethod
+    def train(self, samples: Samples) -> Fit:
+        """Fit each trial on the device of the samples, which it must not change."""
+
+    @classmethod
+    def train_many(cls, learners: Sequence[Self], samples: Samples) -> list[Fit]:
+        """Fit several settings on the same samples. Override it where they can share work."""
+        return [learner.train(samples) for learner in learners]
+
+    @property
+    def label(self) -> str:
+        """Its name in tables and legends."""
+        return type(self).__name__
+
+    @property
+    def surrogate(self) -> str | None:
+        """The loss it minimises in place of the 0-1 loss, which runs then measure too."""
+        return None
+
+    def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
+        """What is known before the data. Raises `InputError` for a setting it cannot handle."""
+        return {}
+
+    def trial_bytes(self, m: int, dim: int) -> int:
+        """The working memory of one trial, by which the engine sizes its chunks."""
+        return 16 * m * (dim + 1)
+
+    def require_task(self, task: Task) -> None:
+        if task.kind not in self.tasks:
+            found = f"has {task.classes} classes" if task.classes else "has real-valued targets (regression)"
+            raise InputError(
+                f"{self.label} solves {' and '.join(self.tasks)} tasks, but this data {found}. "
+                "Binary labels are ±1 or 0/1, and other classes are integer indices from 0"
+            )
+
+    def fit(self, x: Any, y: Any, *, task: Task | str | None = None, seed: int = 0) -> Fit:
+        """Fit x (..., m, d) and y (..., m), tensors or arrays; leading axes are independent trials.
+
+        `task` is inferred from y unless given. Warns if a trial does not converge.
+        """
+        x, y, task = as_examples(x, y, task)
+        self.require_task(task)
+        batch, (m, dim) = x.shape[:-2], x.shape[-2:]
+        trial_seeds = seeds(0, batch.numel(), require_int("seed", seed, 0), "learner", m)
+        with torch.no_grad():
+            flat = self.train(Samples(x.detach().reshape(-1, m, dim), y.reshape(-1, m), task, trial_seeds))
+        if failed := int((~flat.converged).sum()):
+            message = f"{self.label}: {failed} of {batch.numel()} trials {self.unconverged}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+
+        def unflatten(tensor: Tensor) -> Tensor:
+            return tensor.reshape(batch + tensor.shape[1:])
+
+        facts = {name: unflatten(value) for name, value in flat.facts.items()}
+        return Fit(flat.model.map_trials(unflatten), unflatten(flat.converged), facts)

@@ -1,0 +1,151 @@
+"""Empirical and true risk: exact where the distribution knows it, else summed over weighted nodes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pacexp.distributions.base import Distribution, Nodes
+from pacexp.errors import NotApplicable
+from pacexp.facts import derived
+from pacexp.losses import pointwise_loss
+from pacexp.models.base import Model
+from pacexp.tasks import Task
+
+_SCORES_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class Risk:
+    """Each trial's true risk, its standard error (0 where exact), and how it was found."""
+
+    value: Tensor
+    error: Tensor
+    method: str
+
+
+def by_type(items: Sequence[object]) -> dict[type, list[int]]:
+    """The positions of the items of each type, which may share work."""
+    groups: dict[type, list[int]] = {}
+    for index, item in enumerate(items):
+        groups.setdefault(type(item), []).append(index)
+    return groups
+
+
+def scores_of(models: Sequence[Model], x: Tensor) -> list[Tensor]:
+    scores: dict[int, Tensor] = {}
+    for indices in by_type(models).values():
+        group = [models[index] for index in indices]
+        scores.update(zip(indices, group[0].forward_many(group, x), strict=True))
+    return [scores[index] for index in range(len(models))]
+
+
+def true_risks(
+    models: Sequence[Model],
+    losses: Sequence[str],
+    task: Task,
+    truth: Distribution | None,
+    nodes: Callable[[], Nodes],
+    device: torch.device,
+) -> list[dict[str, Risk]]:
+    """The risk of each model under each loss. `nodes` is called only if `truth` lacks an exact form."""
+    risks: list[dict[str, Risk]] = [{} for _ in models]
+    for model, found in zip(models, risks, strict=True):
+        for loss in losses:
+            if truth is not None and (value := truth.risk(model, loss)) is not None:
+                found[loss] = Risk(value, torch.zeros_like(value), "exact")
+    if pending := [index for index, found in enumerate(risks) if len(found) < len(losses)]:
+        missing = [loss for loss in losses if any(loss not in risks[index] for index in pending)]
+        summed = risks_on_nodes([models[index] for index in pending], missing, task, nodes(), device)
+        for index, found in zip(pending, summed, strict=True):
+            risks[index] = found | risks[index]
+    return risks
+
+
+def risks_on_nodes(
+    models: Sequence[Model], losses: Sequence[str], task: Task, nodes: Nodes, device: torch.device
+) -> list[dict[str, Risk]]:
+    x, y, weights = nodes.x.to(device), nodes.y.to(device), nodes.weights.to(device, torch.float64)
+    batch, length = models[0].batch_shape, len(x) // nodes.replicates
+    step = max(64, _SCORES_AT_ONCE // batch.numel())
+    sums = weights.new_zeros(len(models), len(losses), nodes.replicates, *batch)
+    squares = weights.new_zeros(len(models), len(losses), *batch)
+    for replicate in range(nodes.replicates):
+        end = (replicate + 1) * length
+        for start in range(replicate * length, end, step):
+            part = slice(start, min(start + step, end))
+            for i, scores in enumerate(scores_of(models, x[part])):
+                for j, loss in enumerate(losses):
+                    for outcome, mass in zip(y[:, part], weights[..., part].unbind(-2), strict=True):
+                        values = pointwise_loss(loss, scores, outcome, task).double()
+                        sums[i, j, replicate] += values @ mass if mass.ndim == 1 else (values * mass).sum(-1)
+                        if nodes.method == "sample" and loss != "zero_one":
+                            squares[i, j] += values.square() @ mass
+    return [
+        {loss: _with_error(sums[i, j], squares[i, j], loss, nodes) for j, loss in enumerate(losses)}
+        for i in range(len(models))
+    ]
+
+
+def _with_error(sums: Tensor, squares: Tensor, loss: str, nodes: Nodes) -> Risk:
+    value, n = sums.sum(0), len(nodes.x)
+    if nodes.method == "sample" and loss == "zero_one":
+        # Agresti and Coull's centre keeps the error above 0 when no test point is misclassified.
+        centre = (n * value + 2) / (n + 4)
+        error = (centre * (1 - centre) / n).sqrt()
+    elif nodes.method == "sample":
+        error = ((squares - value.square()).clamp_min(0) / max(n - 1, 1)).sqrt()
+    elif nodes.replicates > 1:
+        error = sums.std(0) * nodes.replicates**0.5
+    else:
+        error = torch.zeros_like(value)
+    return Risk(value, error, nodes.method)
+
+
+@derived(observed=True)
+def empirical_risk(train_scores: Tensor, y: Tensor, loss: str, task: Task) -> Tensor:
+    """The mean loss on the training sample, L_S."""
+    return pointwise_loss(loss, train_scores, y, task).sum(-1, dtype=torch.float64) / y.shape[-1]
+
+
+@derived(observed=True)
+def errors(train_scores: Tensor, y: Tensor, task: Task) -> Tensor:
+    """The number of training errors, k."""
+    if not task.classes:
+        raise NotApplicable("counts training errors, and this is regression")
+    return (task.decide(train_scores) != y).sum(-1)
+
+
+@derived(observed=True)
+def test_risk(test_risks: dict[str, Risk], loss: str) -> Tensor:
+    """The true risk, L_D."""
+    return test_risks[loss].value
+
+
+@derived(observed=True)
+def gap(test_risk: Tensor, empirical_risk: Tensor) -> Tensor:
+    """The learned rule's gap, |L_D − L_S|."""
+    return (test_risk - empirical_risk).abs()
+
+
+@derived(observed=False)
+def bayes_risk(distribution: Distribution, loss: str) -> float:
+    """The least risk of any rule."""
+    if (risk := distribution.bayes_risk(loss)) is None:
+        raise NotApplicable("the distribution does not know its Bayes risk")
+    return risk
+
+
+@derived(observed=False)
+def best_risk(distribution: Distribution, hypothesis_class: object, loss: str) -> float:
+    """The least risk in the learner's class."""
+    if (risk := distribution.best_risk(hypothesis_class, loss)) is None:
+        raise NotApplicable("the distribution does not know the least risk in this class")
+    return risk
+
+
+@derived(observed=True)
+def excess_risk(test_risk: Tensor, best_risk: float) -> Tensor:
+    """The true risk less the least risk in the class: the estimation error."""
+    return test_risk - best_risk

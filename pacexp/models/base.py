@@ -1,0 +1,73 @@
+"""What every model shares: predictions from scores, and leading trial axes."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from pacexp.errors import InputError
+from pacexp.tasks import BINARY, Task, as_inputs, as_tensor
+
+__all__ = ["Model"]
+
+
+class Model(nn.Module):
+    """An `nn.Module` that maps inputs (..., n, d) to scores (..., n), or (..., n, classes).
+
+    Its parameters and buffers carry the leading trial axes, except those named in `shared`. Inputs
+    broadcast against those axes, so (n, d) scores the same points under every trial. `model[7]` is
+    one trial. A model keeps its own working memory bounded, however many points it scores.
+
+    >>> from pacexp.models import Linear
+    >>> model = Linear(dim=3, batch=(10,))
+    >>> model.predict(torch.ones(5, 3)).shape, model[7].batch_shape
+    (torch.Size([10, 5]), torch.Size([]))
+    """
+
+    task: Task = BINARY
+    shared: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        """The leading trial axes, read from the tensors."""
+        raise NotImplementedError
+
+    def config(self) -> dict[str, Any]:
+        """JSON-ready constructor arguments for a model that accepts this one's `state_dict`."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def predict(self, x: Any) -> Tensor:
+        """Labels in {-1, +1}, class indices or values, of shape (..., n)."""
+        return self.task.decide(self(as_inputs(x)))
+
+    @classmethod
+    def forward_many(cls, models: Sequence[Self], x: Tensor) -> list[Tensor]:
+        """The scores of several models on the same inputs. Override it where they can share work."""
+        return [model(x) for model in models]
+
+    def map_trials(self, function: Callable[[Tensor], Tensor]) -> Self:
+        """A copy with `function`, which acts on leading axes, applied to each per-trial tensor."""
+        replaced: dict[int, Any] = {}
+        for name, tensor in [*self.named_parameters(), *self.named_buffers()]:
+            value = tensor.detach() if name in self.shared else function(tensor.detach())
+            is_parameter = isinstance(tensor, nn.Parameter)
+            replaced[id(tensor)] = (
+                nn.Parameter(value.clone(), tensor.requires_grad) if is_parameter else value
+            )
+        return copy.deepcopy(self, replaced)
+
+    def __getitem__(self, index: Any) -> Self:
+        if len(index if isinstance(index, tuple) else (index,)) > len(self.batch_shape):
+            raise IndexError(f"too many indices for a model with trial axes {tuple(self.batch_shape)}")
+        return self.map_trials(lambda tensor: tensor[index])
+
+
+def model_inputs(x: Any, dim: int, like: Tensor) -> Tensor:
+    """Inputs (..., n, dim) in the dtype and on the device of one of the model's tensors."""
+    x = as_tensor("x", x)
+    if x.ndim < 2 or x.shape[-1] != dim:
+        raise InputError(f"x must have shape (..., n, {dim}), not {tuple(x.shape)}")
+    return x.to(like.device, like.dtype)

@@ -1,0 +1,50 @@
+"""Affine scores."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pacexp.errors import require_int
+from pacexp.models.base import Model, model_inputs
+
+__all__ = ["Linear"]
+
+
+class Linear(Model):
+    """The halfspace with scores w·x + b, from zero.
+
+    `weight` is (*batch, dim) and `bias` is (*batch,). With `bias=False`, b is a buffer that stays 0.
+
+    >>> Linear.of(torch.tensor([1.0, -1.0]), torch.tensor(0.5))(torch.tensor([[2.0, 1.0]])).tolist()
+    [1.5]
+    """
+
+    bias: Tensor
+
+    def __init__(self, dim: int, bias: bool = True, batch: Sequence[int] = ()) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(*batch, require_int("dim", dim)))
+        offset = torch.zeros(tuple(batch))
+        self.bias = nn.Parameter(offset) if bias else nn.Buffer(offset)
+
+    @classmethod
+    def of(cls, weight: Tensor, bias: Tensor | None = None) -> "Linear":
+        """The model that holds these tensors, on their device."""
+        model = cls(weight.shape[-1], bias is not None)
+        model.weight = nn.Parameter(weight)
+        model.bias = weight.new_zeros(weight.shape[:-1]) if bias is None else nn.Parameter(bias)
+        return model
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        return self.weight.shape[:-1]
+
+    def config(self) -> dict[str, Any]:
+        has_bias = isinstance(self.bias, nn.Parameter)
+        return {"dim": self.weight.shape[-1], "bias": has_bias, "batch": list(self.batch_shape)}
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = model_inputs(x, self.weight.shape[-1], self.weight)
+        return (self.weight.unsqueeze(-2) @ x.mT).squeeze(-2) + self.bias.unsqueeze(-1)

@@ -1,0 +1,85 @@
+"""One trial's sample with the learned and the Bayes rule, for inputs of one or two dimensions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from pacexp.engine.sampling import Source
+from pacexp.engine.sweep import Variant
+from pacexp.report.layout import Figure, Panel
+from pacexp.report.result import Result
+
+_MOST_PICTURES = 6
+_MOST_POINTS = 600
+_GRID_STEPS = {1: 600, 2: 140}
+
+
+def _grid(x: Tensor) -> Tensor:
+    low, high = x.amin(0), x.amax(0)
+    pad = 0.06 * (high - low) + 0.5 * (high == low)
+    steps = _GRID_STEPS[x.shape[-1]]
+    axes = [torch.linspace(a, b, steps, dtype=x.dtype) for a, b in zip(low - pad, high + pad, strict=True)]
+    return torch.cartesian_prod(*axes).reshape(-1, x.shape[-1])
+
+
+def _table(picture: str, x: Tensor, **values: Tensor | None) -> pd.DataFrame:
+    columns = {f"x{axis + 1}": column for axis, column in enumerate(x.T)} | values
+    numbers = {name: value.flatten().double().numpy() for name, value in columns.items() if value is not None}
+    return pd.DataFrame({"picture": picture} | numbers)
+
+
+def with_pictures(
+    result: Result,
+    groups: Sequence[tuple[Source, list[Variant]]],
+    sizes: Sequence[int],
+    wanted: bool | Sequence[Mapping[str, Any]],
+) -> Result:
+    """Add the tables `picture_sample` and `picture_rule`, and the figure `rules`, from trial 0."""
+    candidates = [
+        (source, variant.learner, variant.keys | {"m": m})
+        for source, variants in groups
+        for variant in variants
+        for m in sizes
+        if source.dim in _GRID_STEPS
+    ]
+
+    def last_match(selector: Mapping[str, Any]) -> Any:
+        matches = [each for each in candidates if all(each[2].get(k) == v for k, v in selector.items())]
+        return matches[-1] if matches else None
+
+    selectors = [] if isinstance(wanted, bool) else [selector for selector in wanted if last_match(selector)]
+    # Selectors that an override has made stale give way to one picture of each learner.
+    selectors = selectors or [
+        {"learner": label} for label in dict.fromkeys(c[2]["learner"] for c in candidates)
+    ]
+    samples, rules, panels = [], [], []
+    for selector in selectors[:_MOST_PICTURES]:
+        source, learner, keys = last_match(selector)
+        shown = [
+            f"{key} = {value}"
+            for key, value in keys.items()
+            if key != "learner" and _varies(learner, key, selector)
+        ]
+        title = ", ".join([keys["learner"], *shown])
+        with torch.no_grad():
+            drawn, truth = source.draw(keys["m"], 0, 1, torch.device("cpu"))
+            grid = _grid(drawn.x[0])
+            learned = learner.train(drawn).model.predict(grid)
+        samples.append(_table(title, drawn.x[0, :_MOST_POINTS], y=drawn.y[0, :_MOST_POINTS]))
+        rules.append(_table(title, grid, learned=learned, bayes=truth.bayes_rule(grid)))
+        panels.append(Panel("rule", title, {"picture": title}, {"classes": source.task.classes}))
+    if not panels:
+        return result
+    tables = {
+        "picture_sample": pd.concat(samples, ignore_index=True),
+        "picture_rule": pd.concat(rules, ignore_index=True),
+    }
+    return replace(result, tables=result.tables | tables, figures=[*result.figures, Figure("rules", panels)])
+
+
+def _varies(learner: object, key: str, selector: Mapping[str, Any]) -> bool:
+    return key == "m" or key in selector or hasattr(learner, key)

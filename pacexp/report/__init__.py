@@ -1,0 +1,5 @@
+"""Results, and the run folder, figures, TensorBoard events and terminal tables made from them."""
+
+from pacexp.report.result import Result
+
+__all__ = ["Result"]

@@ -1,0 +1,39 @@
+"""Figures as data: what to draw is stored with a run, so its tables alone can redraw it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pacexp.errors import InputError
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One pair of axes, drawn by `pacexp.report.panels.<kind>.draw(axes, result, **options)`.
+
+    `where` keeps the rows of each table whose column has that value, or one of those values.
+    """
+
+    kind: str = "curve"
+    title: str = ""
+    where: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Panels in a grid, saved as figures/<name>.png and .pdf. Panels with no data are left out."""
+
+    name: str
+    panels: list[Panel]
+    title: str = ""
+    columns: int | None = None
+
+    @classmethod
+    def of(cls, description: dict[str, Any]) -> "Figure":
+        """Build one from its form in run.json or an exp file."""
+        try:
+            return cls(**description | {"panels": [Panel(**panel) for panel in description["panels"]]})
+        except (TypeError, KeyError) as error:
+            raise InputError(
+                "figures: each has name, panels, title and columns, and each panel kind, title, where and options"
+            ) from error
