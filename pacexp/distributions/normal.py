@@ -1,0 +1,89 @@
+"""The normal law: fast draws, and the expected losses of a normally distributed margin."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+# Below this spread the logistic loss is smooth on the Gaussian's scale; above it, the reverse holds.
+_NARROW = 1.5
+_POINTS = 64
+_REACH = 36.0
+
+
+def fast_bits(generator: torch.Generator | None) -> np.random.SFC64:
+    """A faster stream of random bits, seeded from `generator`."""
+    return np.random.SFC64(int(torch.randint(2**63 - 1, (), generator=generator)))
+
+
+def standard_normal(shape: Sequence[int], bits: np.random.SFC64) -> Tensor:
+    """Float32 normals by Box and Muller's method, a pair from each 64 random bits."""
+    count = math.prod(shape)
+    half = (count + 1) // 2
+    words = bits.random_raw(half).view(np.int32)
+    # Odd words are never 0, which keeps the logarithm finite.
+    words[:half] |= 1
+    values = torch.from_numpy(words.astype(np.float32))
+    radius, angle = values[:half], values[half:].mul_(math.pi / 2**31)
+    radius.abs_().mul_(2.0**-31).log_().mul_(-2).sqrt_()
+    cosine = angle.cos()
+    angle.sin_().mul_(radius)
+    radius.mul_(cosine)
+    return values[:count].view(*shape)
+
+
+def normal_cdf(z: Tensor) -> Tensor:
+    """Φ(z), with full relative accuracy in the lower tail."""
+    return torch.erfc(z * -math.sqrt(0.5)) / 2
+
+
+def normal_density(z: Tensor) -> Tensor:
+    return torch.exp(z.square() / -2) / math.sqrt(2 * math.pi)
+
+
+def margin_risk(loss: str, mean: Tensor, variance: Tensor, positive: Tensor) -> Tensor:
+    """The expected loss where the margin y·score is normal with this mean and variance.
+
+    `positive` says where y = +1, which decides the 0-1 loss of a score that is surely 0.
+    """
+    constant = variance == 0
+    spread = torch.where(constant, 1.0, variance).sqrt()
+    if loss == "zero_one":
+        wrong = (mean < 0) | ((mean == 0) & ~positive)
+        return torch.where(constant, wrong.to(mean.dtype), normal_cdf(-mean / spread))
+    if loss == "hinge":
+        return torch.where(constant, torch.relu(1 - mean), _positive_part(1 - mean, spread))
+    if loss == "squared":
+        return (1 - mean).square() + variance
+    return torch.where(constant, _softplus(-mean), _logistic_risk(mean, spread))
+
+
+def _positive_part(mean: Tensor, spread: Tensor) -> Tensor:
+    z = mean / spread
+    return mean * normal_cdf(z) + spread * normal_density(z)
+
+
+def _softplus(values: Tensor) -> Tensor:
+    return torch.nn.functional.softplus(values, threshold=40)
+
+
+@functools.cache
+def _logistic_rules() -> Tensor:
+    z, normal_mass = np.polynomial.hermite_e.hermegauss(_POINTS)
+    t, width = np.polynomial.legendre.leggauss(_POINTS)
+    t = (t + 1) * _REACH / 2
+    bump = width * _REACH / 2 * np.log1p(np.exp(-t))
+    return torch.from_numpy(np.stack([z, normal_mass / normal_mass.sum(), t, bump]))
+
+
+def _logistic_risk(mean: Tensor, spread: Tensor) -> Tensor:
+    z, normal_mass, t, bump = _logistic_rules().to(mean.device)
+    centre, scale = mean[..., None], spread[..., None]
+    narrow = _softplus(-centre - scale * z) @ normal_mass
+    # ln(1 + e^−t) is max(0, −t), whose mean is known, plus an even bump that dies out by |t| = 36.
+    folded = normal_density((t - centre) / scale) + normal_density((t + centre) / scale)
+    wide = _positive_part(-mean, spread) + folded @ bump / spread
+    return torch.where(spread < _NARROW, narrow, wide)

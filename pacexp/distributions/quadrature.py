@@ -1,0 +1,129 @@
+"""Randomised quadrature in one or two dimensions, for the risk of any model.
+
+A rule is eight independently shifted lattices. The loss of a classifier jumps at its boundary, so no
+fixed rule has a useful error bound; the spread of the eight estimates gives a standard error instead.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from pacexp.distributions.base import Nodes
+from pacexp.errors import InputError
+from pacexp.seeding import generator_for
+
+__all__ = ["cube_nodes", "density_nodes"]
+
+REPLICATES = 8
+_POINTS = {1: 1024, 2: 2048}
+_CELLS = 256
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+Posterior = Callable[[Tensor], Tensor]
+Moments = Callable[[Tensor], tuple[Tensor, Tensor | float]]
+
+
+def cached(method: Method) -> Method:
+    """Keep a method's result on its object, which may be frozen. Arguments must be hashable."""
+
+    @functools.wraps(method)
+    def remembering(self: object, *arguments: Any, **named: Any) -> Any:
+        results = vars(self).setdefault("_cached", {})
+        key = (method.__qualname__, arguments, tuple(named.items()))
+        if key not in results:
+            results[key] = method(self, *arguments, **named)
+        return results[key]
+
+    return remembering  # type: ignore[return-value]
+
+
+def lattices(dim: int, points: int | None = None) -> Tensor:
+    """`REPLICATES` even point sets, one after another, each point uniform on the open unit cube."""
+    if dim not in _POINTS:
+        raise InputError(f"quadrature needs one or two dimensions, not {dim}")
+    points = points or _POINTS[dim]
+    index = torch.arange(points, dtype=torch.float64)
+    shifts = torch.rand(REPLICATES, 1, 2, dtype=torch.float64, generator=generator_for("quadrature"))
+    cube = torch.stack(
+        [(index + shifts[..., 0]) / points, (index * (5**0.5 - 1) / 2 + shifts[..., 1]) % 1], -1
+    )
+    return cube[..., :dim].reshape(-1, dim).clamp(1e-15, 1 - 1e-15)
+
+
+def cube_nodes(
+    transform: Callable[[Tensor], Tensor],
+    dim: int,
+    *,
+    posterior: Posterior | None = None,
+    moments: Moments | None = None,
+    points: int | None = None,
+    dtype: torch.dtype = torch.float32,
+) -> Nodes:
+    """Nodes for x = transform(u), with u (n, dim) uniform on the unit interval or square.
+
+    Give `posterior`, from x (n, d) to P(class | x) of shape (n, classes), or for regression `moments`,
+    from x to E[y | x] and Var(y | x), each (n,). They are called in float64. `points` is the size of
+    each of the 8 replicates (1,024 in one dimension and 2,048 in two), and `dtype` that of the inputs.
+
+    >>> nodes = cube_nodes(lambda u: 2 * u, 1, moments=lambda x: (x[:, 0], 0.25))
+    >>> round(float((nodes.weights * nodes.y.square()).sum()), 2)  # 4/3 + 1/4
+    1.58
+    """
+    x = transform(lattices(dim, points)).to(dtype)
+    return _with_outcomes(x, torch.ones(len(x), dtype=torch.float64), posterior, moments)
+
+
+def density_nodes(
+    density: Callable[[Tensor], Tensor],
+    box: Sequence[tuple[float, float]],
+    *,
+    posterior: Posterior | None = None,
+    moments: Moments | None = None,
+    points: int | None = None,
+    dtype: torch.dtype = torch.float32,
+) -> Nodes:
+    """Nodes for inputs with a `density`, from x (n, d) to (n,), known up to a factor.
+
+    `box` holds one (low, high) for each axis, and all but a negligible mass. Nodes gather where the
+    density is high, as seen on a grid of 256 cells an axis. The rest is as for `cube_nodes`.
+
+    >>> nodes = density_nodes(lambda x: x[:, 0], [(0, 1)], posterior=lambda x: torch.cat([1 - x, x], -1))
+    >>> round(float(nodes.weights[1].sum()), 3)  # P(y = +1) = 2/3
+    0.667
+    """
+    cube = lattices(len(box), points)
+    low, high = torch.tensor(box, dtype=torch.float64).T
+    centres = (torch.arange(_CELLS, dtype=torch.float64) + 0.5) / _CELLS
+    grid = torch.cartesian_prod(*[centres] * len(box)).reshape(-1, len(box))
+    # This power of the density minimises the variance where a boundary may lie anywhere.
+    wanted = density(low + (high - low) * grid).reshape([_CELLS] * len(box)) ** (2 / 3)
+    axes, stretch = [], torch.ones(len(cube), dtype=torch.float64)
+    for axis, uniform in enumerate(cube.T.contiguous()):
+        share = wanted.movedim(axis, 0).reshape(_CELLS, -1).sum(-1)
+        share = share / share.sum() * 0.98 + 0.02 / _CELLS
+        ends = share.cumsum(0)
+        cell = torch.searchsorted(ends, uniform).clamp_max(_CELLS - 1)
+        axes.append((cell + 1 - (ends[cell] - uniform) / share[cell]) / _CELLS)
+        stretch /= share[cell]
+    x = (low + (high - low) * torch.stack(axes, -1)).to(dtype)
+    return _with_outcomes(x, density(x.double()) * stretch, posterior, moments)
+
+
+def _with_outcomes(x: Tensor, mass: Tensor, posterior: Posterior | None, moments: Moments | None) -> Nodes:
+    mass = mass.view(REPLICATES, -1)
+    mass = (mass / mass.sum(-1, keepdim=True)).flatten() / REPLICATES
+    if posterior is not None and moments is None:
+        shares = posterior(x.double()).double().mT
+        classes = shares.shape[-2]
+        labels = torch.tensor([-1, 1], dtype=x.dtype) if classes == 2 else torch.arange(classes)
+        y = labels[:, None].expand(-1, len(x))
+        return Nodes(x, y, (shares * mass).contiguous(), "quadrature", REPLICATES)
+    if moments is not None and posterior is None:
+        mean, variance = moments(x.double())
+        spread = torch.as_tensor(variance, dtype=torch.float64).sqrt()
+        y = torch.stack([mean - spread, mean + spread]).to(x.dtype)
+        return Nodes(x, y, (mass / 2).repeat(2, 1), "quadrature", REPLICATES)
+    raise InputError("give either `posterior`, for classes, or `moments`, for regression")
