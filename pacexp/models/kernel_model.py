@@ -1,0 +1,104 @@
+"""Scores that are a weighted sum of kernels."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pacexp.errors import InputError, require_int
+from pacexp.models.base import Model, model_inputs
+from pacexp.models.kernels import RBF, Kernel, KernelFunction, Polynomial, make_kernel
+
+__all__ = ["KernelModel"]
+
+_CPU_KERNELS_AT_ONCE = 2**18
+_DEVICE_KERNELS_AT_ONCE = 2**24
+
+
+class KernelModel(Model):
+    """The rule with scores Σ_i c_i K(x_i, x) + b over `size` stored points, from zero.
+
+    `points` (*batch, size, dim) is a buffer; `coefficients` (*batch, size) and `bias` (*batch,) are
+    parameters. They are float64, since the terms of a kernel sum often nearly cancel. A trained
+    model keeps its support vectors first, padded with zero coefficients.
+
+    >>> model = KernelModel.of(RBF(), torch.zeros(1, 2), torch.tensor([2.0]), torch.tensor(0.5))
+    >>> model(torch.zeros(1, 2)).tolist()
+    [2.5]
+    """
+
+    points: Tensor
+
+    def __init__(
+        self,
+        dim: int,
+        size: int,
+        kernel: str | KernelFunction = "rbf",
+        gamma: float = 1.0,
+        degree: int = 3,
+        batch: Sequence[int] = (),
+    ) -> None:
+        super().__init__()
+        if (made := make_kernel(kernel, gamma, degree)) is None:
+            raise InputError("kernel must be rbf, poly or a function K(a, b); a linear rule is a Linear")
+        self.kernel = made
+        shape = (*batch, require_int("size", size), require_int("dim", dim))
+        self.points = nn.Buffer(torch.zeros(shape, dtype=torch.float64))
+        self.coefficients = nn.Parameter(self.points.new_zeros(shape[:-1]))
+        self.bias = nn.Parameter(self.points.new_zeros(shape[:-2]))
+
+    @classmethod
+    def of(cls, kernel: Kernel, points: Tensor, coefficients: Tensor, bias: Tensor) -> "KernelModel":
+        """The model that holds these tensors, on their device."""
+        model = cls(points.shape[-1], points.shape[-2], kernel)
+        model.points = points.double()
+        model.coefficients, model.bias = nn.Parameter(coefficients.double()), nn.Parameter(bias.double())
+        return model
+
+    @classmethod
+    def of_support(cls, kernel: Kernel, x: Tensor, coefficients: Tensor, bias: Tensor) -> "KernelModel":
+        """As `of`, without the points that no trial needs."""
+        unused = coefficients == 0
+        size = max(1, int((~unused).sum(-1).max()))
+        order = unused.to(torch.uint8).argsort(dim=-1, stable=True)[..., :size]
+        points = x.gather(-2, order.unsqueeze(-1).expand(*order.shape, x.shape[-1]))
+        return cls.of(kernel, points, coefficients.gather(-1, order), bias)
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        return self.bias.shape
+
+    def config(self) -> dict[str, Any]:
+        if not isinstance(self.kernel, RBF | Polynomial):
+            raise InputError("kernel: a model with a kernel of your own cannot be saved; use rbf or poly")
+        size, dim = self.points.shape[-2:]
+        name = "rbf" if isinstance(self.kernel, RBF) else "poly"
+        shape = {"dim": dim, "size": size, "batch": list(self.batch_shape)}
+        return shape | {"kernel": name} | dataclasses.asdict(self.kernel)
+
+    def forward(self, x: Tensor) -> Tensor:
+        size, dim = self.points.shape[-2:]
+        x = model_inputs(x, dim, self.points)
+        batch, n = torch.broadcast_shapes(x.shape[:-2], self.batch_shape), x.shape[-2]
+        x = x.expand(*batch, n, dim).reshape(batch.numel(), n, dim)
+        points = self.points.expand(*batch, size, dim).reshape(-1, size, dim)
+        coefficients = self.coefficients.expand(*batch, size).reshape(-1, size)
+        return self._sums(points, coefficients, x).reshape(*batch, n) + self.bias.unsqueeze(-1)
+
+    def _sums(self, points: Tensor, coefficients: Tensor, x: Tensor) -> Tensor:
+        budget = _CPU_KERNELS_AT_ONCE if x.is_cpu else _DEVICE_KERNELS_AT_ONCE
+        size = points.shape[-2]
+        inputs = max(1, min(x.shape[-2], budget // size))
+        trials = max(1, budget // (size * inputs))
+        rows = []
+        for stored, weights, queries in zip(
+            *(t.split(trials) for t in (points, coefficients, x)), strict=True
+        ):
+            parts = [
+                weights.unsqueeze(-2) @ self.kernel(stored, part).to(weights.dtype)
+                for part in queries.split(inputs, -2)
+            ]
+            rows.append(torch.cat(parts, -1).squeeze(-2))
+        return torch.cat(rows)
