@@ -75,8 +75,8 @@ class TwoGaussians(Mixture):
         bits, count = fast_bits(generator), math.prod(batch) * m
         x = standard_normal((*batch, m, self.dim), bits)
         words = bits.random_raw((count + 1) // 2).view(np.uint32)[:count]
-        y = torch.from_numpy((words < int(self.prior * 2**32)).astype(np.float32))
-        y = y.view(*batch, m).mul_(2).sub_(1)
+        signs = (words < int(self.prior * 2**32)).view(np.int8) * 2 - 1
+        y = torch.from_numpy(signs.astype(np.float32).reshape(*batch, m))
         x[..., 0].add_(y, alpha=self.distance / 2)
         return x, y
 

@@ -26,13 +26,20 @@ def standard_normal(shape: Sequence[int], bits: np.random.SFC64) -> Tensor:
     words = bits.random_raw(half).view(np.int32)
     # Odd words are never 0, which keeps the logarithm finite.
     words[:half] |= 1
-    values = torch.from_numpy(words.astype(np.float32))
-    radius, angle = values[:half], values[half:].mul_(math.pi / 2**31)
-    radius.abs_().mul_(2.0**-31).log_().mul_(-2).sqrt_()
-    cosine = angle.cos()
-    angle.sin_().mul_(radius)
-    radius.mul_(cosine)
-    return values[:count].view(*shape)
+    values = words.astype(np.float32)
+    # In place and in NumPy, whose float32 logarithm and sine take a third of the time of torch's.
+    radius, angle = values[:half], values[half:]
+    np.abs(radius, out=radius)
+    radius *= 2.0**-31
+    np.log(radius, out=radius)
+    radius *= -2
+    np.sqrt(radius, out=radius)
+    angle *= math.pi / 2**31
+    cosine = np.cos(angle, out=words[:half].view(np.float32))
+    np.sin(angle, out=angle)
+    angle *= radius
+    radius *= cosine
+    return torch.from_numpy(values[:count].reshape(shape))
 
 
 def normal_cdf(z: Tensor) -> Tensor:
