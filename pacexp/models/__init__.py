@@ -1,8 +1,9 @@
 """Models: ordinary `nn.Module`s that may carry leading trial axes."""
 
+from pacexp.models.adapters import EstimatorModel, ModuleModel
 from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import FeatureMap, Kernel
 from pacexp.models.linear import Linear
 
-__all__ = ["FeatureMap", "Kernel", "KernelModel", "Linear", "Model"]
+__all__ = ["EstimatorModel", "FeatureMap", "Kernel", "KernelModel", "Linear", "Model", "ModuleModel"]

@@ -1,0 +1,237 @@
+"""Any `nn.Module` as a learner."""
+
+import copy
+import functools
+import inspect
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from pacexp.errors import InputError, require_int, require_number, settle
+from pacexp.learners.base import Fit, Learner, Samples
+from pacexp.learners.descent import Adam, mean_loss
+from pacexp.models.adapters import ModuleModel, isolated, module_scores
+from pacexp.tasks import Task
+
+__all__ = ["ModuleLearner"]
+
+_ASSUMED_UNITS = 64
+
+
+@dataclass(frozen=True, repr=False)
+class ModuleLearner(Learner):
+    """Trains a fresh `nn.Module` in each trial, on λ|w|² + the mean logistic, cross-entropy or squared loss.
+
+    `factory` returns the module. It is called with as many of (dim, outputs) as it requires, where
+    outputs is 1 or the number of classes above two. The module maps (n, dim) to scores (n,) or
+    (n, outputs), or to two binary logits; lazy layers work. A module may stand in for the factory.
+    Weights never carry over: each trial builds its own under its own seed, and trainable layers
+    that the factory reuses are copied and reset. To fine-tune, have the factory return a deep copy.
+
+    It takes `steps` steps on the whole sample, or on `batch_size` examples, reshuffled each epoch.
+    The optimiser is Adam, or `optimizer(parameters, lr=lr)`. Trials run together under `torch.vmap`;
+    they run one by one if `optimizer` is given or vmap fails, as it does with dropout. The observed
+    fact `vmapped` says which. pacexp knows no class that holds the module, so no bound applies.
+
+    >>> learner = ModuleLearner(lambda dim: nn.Sequential(nn.Linear(dim, 8), nn.Tanh(), nn.Linear(8, 1)))
+    >>> learner.fit([[-1.0], [0.0], [1.0]], [1, -1, 1]).model.predict([[-1.0], [0.0], [1.0]]).tolist()
+    [1.0, -1.0, 1.0]
+    """
+
+    factory: Callable[..., nn.Module]
+    steps: int = 300
+    lr: float = 0.03
+    lam: float = 0.0
+    batch_size: int | None = None
+    optimizer: Callable[..., Any] | None = None
+
+    tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")
+    unconverged: ClassVar[str] = "diverged, and had their weights set to zero; lower lr or scale the inputs"
+
+    def __post_init__(self) -> None:
+        if not callable(self.factory) or _required_arguments(self.factory) > 2:
+            raise InputError(
+                "factory must be an nn.Module, or build one from (), (dim) or (dim, outputs), "
+                f"not {_one_line(self.factory)}"
+            )
+        if self.optimizer is not None and not callable(self.optimizer):
+            raise InputError(f"optimizer must be a class such as torch.optim.SGD, not {self.optimizer!r}")
+        settle(
+            self,
+            steps=require_int("steps", self.steps, 0),
+            lr=require_number("lr", self.lr, 0, ends="()"),
+            lam=require_number("lam", self.lam, 0),
+            batch_size=None if self.batch_size is None else require_int("batch_size", self.batch_size),
+        )
+
+    def __repr__(self) -> str:
+        settings = (f"{field.name}={_one_line(getattr(self, field.name))}" for field in fields(self))
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+    @property
+    def label(self) -> str:
+        source = self.factory.func if isinstance(self.factory, functools.partial) else self.factory
+        return getattr(source, "__name__", type(source).__name__).replace("<lambda>", "Module")
+
+    @property
+    def surrogate(self) -> str:
+        return "logistic"
+
+    def trial_bytes(self, m: int, dim: int) -> int:
+        with isolated(0):
+            module = self._build(torch.zeros(2, dim), outputs=1)
+        units = sum(len(weight) for weight in module.parameters() if weight.ndim > 1)
+        weights = sum(weight.numel() for weight in module.parameters())
+        activations = min(m, self.batch_size or m) * max(units, _ASSUMED_UNITS)
+        return super().trial_bytes(m, dim) + 12 * activations + 32 * weights + 2**14
+
+    def train(self, samples: Samples) -> Fit:
+        (trials, _, dim), task = samples.x.shape, samples.task
+        modules = []
+        for x, seed in zip(samples.x, samples.seeds, strict=True):
+            with isolated(seed):
+                modules.append(self._build(x, task.classes if task.classes > 2 else 1))
+        like = next(modules[0].parameters())
+        x, y = samples.x.to(like.dtype), samples.y if task.classes > 2 else samples.y.to(like.dtype)
+        with torch.enable_grad():
+            vmapped = self.optimizer is None and self._train_together(modules, x, y, samples)
+            for trial in () if vmapped else range(trials):
+                self._train_alone(modules[trial], x[trial], y[trial], task, samples.seeds[trial])
+        converged = torch.stack([_zero_if_diverged(module) for module in modules])
+        return Fit(
+            ModuleModel(modules, dim, task), converged, {"vmapped": torch.full_like(converged, vmapped)}
+        )
+
+    def _build(self, x: Tensor, outputs: int) -> nn.Module:
+        """A new module for inputs like x, on their device. The caller seeds the generators."""
+        arguments = (x.shape[-1], outputs)[: _required_arguments(self.factory)]
+        module, again = (
+            self.factory if isinstance(self.factory, nn.Module) else self.factory(*arguments)
+            for _ in range(2)
+        )
+        if not isinstance(module, nn.Module) or not any(w.requires_grad for w in module.parameters()):
+            raise InputError(
+                f"factory must return an nn.Module with weights to train, not {_one_line(module)}"
+            )
+        module = _without_reused_weights(module, again).cpu().eval()
+        try:
+            # This pass also gives lazy layers their weights, drawn on the CPU whatever the device.
+            with torch.no_grad():
+                module(x[:2].to("cpu", next(module.parameters()).dtype, copy=True))
+        except RuntimeError as error:
+            raise InputError(f"factory: the module fails on inputs (n, {x.shape[-1]}): {error}") from error
+        return module.to(x.device).train()
+
+    def _batches(self, x: Tensor, y: Tensor, seeds: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each step's examples for each trial. An epoch's last, short batch is left out."""
+        m, size = x.shape[1], self.batch_size
+        if size is None or size >= m:
+            yield from itertools.repeat((x, y))
+            return
+        generators = [torch.Generator().manual_seed(seed ^ 0x9E3779B9) for seed in seeds]
+        while True:
+            order = torch.stack([torch.randperm(m, generator=each) for each in generators]).to(x.device)
+            for rows in order[:, : m - m % size].split(size, 1):
+                yield x.gather(1, rows[..., None].expand(-1, -1, x.shape[-1])), y.gather(1, rows)
+
+    def _objective(self, scores: Tensor, y: Tensor, task: Task, weights: Sequence[Tensor]) -> Tensor:
+        loss = mean_loss(scores, y, task).sum()
+        return loss + self.lam * sum(weight.square().sum() for weight in weights) if self.lam else loss
+
+    def _train_together(self, modules: list[nn.Module], x: Tensor, y: Tensor, samples: Samples) -> bool:
+        """Train all trials under vmap. Returns False, with the modules untouched, where that fails."""
+        if any(map(_has_unregistered_tensors, modules[0].modules())):
+            return False
+        template, task = copy.deepcopy(modules[0]), samples.task
+
+        def scores(state: Any, points: Tensor) -> Tensor:
+            output = torch.func.functional_call(template, state, (points.clone(),))
+            return module_scores(output, len(points), task)
+
+        try:
+            parameters, buffers = torch.func.stack_module_state(modules)
+            weights = [weight for weight in parameters.values() if weight.requires_grad]
+            adam = Adam(weights, self.lr)
+            for points, labels in itertools.islice(self._batches(x, y, samples.seeds), self.steps):
+                loss = self._objective(
+                    torch.vmap(scores)((parameters, buffers), points), labels, task, weights
+                )
+                adam.step(torch.autograd.grad(loss, weights, materialize_grads=True))
+        except (RuntimeError, ValueError, UserWarning):
+            # A fault that is not vmap's own recurs in the loop, with a plainer traceback.
+            return False
+        with torch.no_grad():
+            for trial, module in enumerate(modules):
+                for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
+                    tensor.copy_((parameters if name in parameters else buffers)[name][trial])
+        return True
+
+    def _train_alone(self, module: nn.Module, x: Tensor, y: Tensor, task: Task, seed: int) -> None:
+        weights = [weight for weight in module.parameters() if weight.requires_grad]
+
+        def objective(points: Tensor, labels: Tensor) -> Tensor:
+            scores = module_scores(module(points.clone()), len(points), task)
+            return self._objective(scores, labels, task, weights)
+
+        def closure(points: Tensor, labels: Tensor) -> Tensor:
+            module.zero_grad()
+            (loss := objective(points, labels)).backward()
+            return loss.detach()
+
+        with isolated(seed ^ 0x7F4A7C15):
+            optimizer = self.optimizer(weights, lr=self.lr) if self.optimizer else Adam(weights, self.lr)
+            for (points,), (labels,) in itertools.islice(self._batches(x[None], y[None], [seed]), self.steps):
+                if isinstance(optimizer, Adam):
+                    loss = objective(points, labels)
+                    optimizer.step(torch.autograd.grad(loss, weights, materialize_grads=True))
+                else:
+                    optimizer.step(functools.partial(closure, points, labels))
+        module.zero_grad()
+
+
+def _one_line(value: Any) -> str:
+    return re.sub(r" at 0x[0-9a-f]+", "", " ".join(repr(value).split()))
+
+
+def _required_arguments(factory: Callable[..., Any]) -> int:
+    if isinstance(factory, nn.Module):
+        return 0
+    parameters = inspect.signature(factory).parameters.values()
+    return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
+
+
+def _without_reused_weights(module: nn.Module, again: nn.Module) -> nn.Module:
+    """`module`, or a copy whose trainable layers are reset where a second build shares them."""
+    reused = {id(tensor) for tensor in (*again.parameters(), *again.buffers())}
+    if not any(id(tensor) in reused for tensor in (*module.parameters(), *module.buffers())):
+        return module
+    fresh = copy.deepcopy(module).cpu()
+    for layer, original in zip(fresh.modules(), module.modules(), strict=True):
+        if any(id(weight) in reused and weight.requires_grad for weight in original.parameters(False)):
+            reset = getattr(layer, "reset_parameters", None) or getattr(layer, "_reset_parameters", None)
+            if reset is not None:
+                reset()
+    return fresh
+
+
+def _has_unregistered_tensors(layer: nn.Module) -> bool:
+    """Under vmap every trial would see the first trial's copy of such a tensor."""
+    values = [value for name, value in vars(layer).items() if name not in ("_parameters", "_buffers")]
+    nested = [item for value in values if isinstance(value, list | tuple) for item in value]
+    return any(hasattr(value, "__array__") for value in values + nested)
+
+
+@torch.no_grad()
+def _zero_if_diverged(module: nn.Module) -> Tensor:
+    finite = torch.stack([weight.isfinite().all() for weight in module.parameters()]).all()
+    for weight in module.parameters():
+        weight.masked_fill_(~finite, 0)
+    for buffer in module.buffers():
+        if buffer.is_floating_point():
+            buffer.masked_fill_(~finite & ~buffer.isfinite(), 0)
+    return finite
