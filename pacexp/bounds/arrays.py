@@ -1,0 +1,58 @@
+"""The formulas take numbers, arrays or tensors, check them, and compute in float64."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pacexp.bounds.declaration import to_numpy
+from pacexp.errors import InputError
+
+#: A number, or an array or tensor with one for each trial.
+Numbers = Any
+
+
+def numbers(
+    name: str, values: Numbers, low: float = 0, high: float = math.inf, ends: str = "[]"
+) -> np.ndarray:
+    """`values` in float64, each within the interval. `ends` is "[]", "()", "[)" or "(]"."""
+    try:
+        array = np.asarray(to_numpy(values), dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a number or an array of numbers, not {values!r}") from error
+    inside = (array >= low if ends[0] == "[" else array > low) & (
+        array <= high if ends[1] == "]" else array < high
+    )
+    if not inside.all():
+        interval = f"{ends[0]}{low:g}, " + ("∞)" if math.isinf(high) else f"{high:g}{ends[1]}")
+        raise InputError(f"{name} must be in {interval}, not {array[~inside][0]:g}")
+    return array
+
+
+def positive(name: str, values: Numbers) -> np.ndarray:
+    return numbers(name, values, ends="()")
+
+
+def counts(name: str, values: Numbers, least: int = 1) -> np.ndarray:
+    array = numbers(name, values, least, ends="[)")
+    if (fractional := array != np.floor(array)).any():
+        raise InputError(f"{name} must be a whole number, not {array[fractional][0]:g}")
+    return array
+
+
+def part_of(name: str, part: Numbers, m: Numbers, whole: str = "m") -> np.ndarray:
+    """A count of at most m."""
+    array = counts(name, part, 0)
+    if (array > m).any():
+        raise InputError(f"{name} must not exceed {whole}")
+    return array
+
+
+def log_inverse(delta: Numbers) -> np.ndarray:
+    """ln(1/δ)."""
+    return -np.log(numbers("delta", delta, 0, 1, "()"))
+
+
+def plain(values: Numbers) -> Numbers:
+    """A float in place of an array with no axes."""
+    return float(values) if np.ndim(values) == 0 else values

@@ -1,0 +1,108 @@
+"""Bounds that pay for the description of a rule: in bits, or in training examples kept."""
+
+import numpy as np
+
+from pacexp.bounds.arrays import Numbers, counts, log_inverse, numbers, part_of
+from pacexp.bounds.declaration import bound
+from pacexp.bounds.finite import union_gap
+from pacexp.bounds.growth import LN2
+from pacexp.bounds.inversions import binomial_upper, kl_inverse, log_choose
+
+__all__ = ["compression_binomial", "mdl_gap", "mdl_gap_textbook", "occam_binomial", "occam_kl"]
+
+
+def mdl_gap_textbook(m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
+    """√((|h| + ln(2/δ))/(2m)): `mdl_gap` as it is usually printed, with each bit charged a whole nat.
+
+    >>> round(mdl_gap_textbook(1000, 100, 0.05), 4)
+    0.2277
+    """
+    return union_gap(m, numbers("bits", bits), delta)
+
+
+def mdl_gap(m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
+    """√((|h| ln 2 + ln(2/δ))/(2m)): with probability 1 − δ, no rule h has a larger gap.
+
+    |h| is its length in a prefix-free code fixed before the data, and the loss lies in [0, 1].
+
+    >>> round(mdl_gap(1000, 100, 0.05), 4)
+    0.1911
+    """
+    return union_gap(m, numbers("bits", bits) * LN2, delta)
+
+
+def occam_binomial(k: Numbers, m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
+    """U(k, m, δ·2^−bits): with probability 1 − δ, no rule of that length with k errors has a larger risk.
+
+    The code is prefix-free and fixed before the data. U is `clopper_pearson_upper`. Arguments broadcast.
+
+    >>> round(occam_binomial(100, 1000, 100, 0.05), 4)
+    0.2463
+    """
+    m = counts("m", m)
+    return binomial_upper(part_of("k", k, m), m, numbers("bits", bits) * LN2 + log_inverse(delta))
+
+
+def occam_kl(k: Numbers, m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
+    """kl⁻¹(k/m, (bits·ln 2 + ln(1/δ))/m): Occam's bound for any loss in [0, 1] whose sum over S is k.
+
+    >>> round(occam_kl(100, 1000, 100, 0.05), 4)
+    0.2498
+    """
+    m = counts("m", m)
+    empirical = numbers("k/m", numbers("k", k) / m, 0, 1)
+    return kl_inverse(empirical, (numbers("bits", bits) * LN2 + log_inverse(delta)) / m)
+
+
+def compression_binomial(k: Numbers, m: Numbers, s: Numbers, delta: Numbers) -> Numbers:
+    """U(k, m − s, δ/(m·C(m, s))), and 1 when s = m. U is `clopper_pearson_upper`; arguments broadcast.
+
+    With probability 1 − δ it bounds the risk of a rule that is a fixed function of s retained
+    examples and errs on k of the other m − s.
+
+    >>> round(compression_binomial(0, 1000, 3, 0.05), 4)
+    0.0285
+    """
+    m = counts("m", m)
+    s = part_of("s", s, m)
+    cost = np.log(m) + log_choose(m, s) + log_inverse(delta)
+    return binomial_upper(part_of("k", k, m - s, "m − s"), m - s, cost)
+
+
+@bound(mode="HP", quantity="gap", title="MDL, textbook", textbook=True)
+def _mdl_textbook(description_bits: np.ndarray, m: int, delta: float) -> Numbers:
+    """|L_D − L_S| ≤ √((|h| + ln(2/δ))/(2m)), for a rule of |h| bits in a fixed prefix-free code."""
+    return mdl_gap_textbook(m, description_bits, delta)
+
+
+@bound(mode="HP", quantity="gap", title="MDL")
+def _mdl(description_bits: np.ndarray, m: int, delta: float) -> Numbers:
+    """|L_D − L_S| ≤ √((|h| ln 2 + ln(2/δ))/(2m)), for a rule of |h| bits in a fixed prefix-free code."""
+    return mdl_gap(m, description_bits, delta)
+
+
+@bound(mode="HP", title="Occam, binomial")
+def _occam_binomial(description_bits: np.ndarray, errors: np.ndarray, m: int, delta: float) -> Numbers:
+    """L_D ≤ U(k, m, δ·2^−|h|), for a rule with k errors and |h| bits in a prefix-free code fixed beforehand.
+
+    U is the exact binomial bound, `clopper_pearson_upper`.
+    """
+    return occam_binomial(errors, m, description_bits, delta)
+
+
+@bound(mode="HP", title="Occam, kl")
+def _occam_kl(description_bits: np.ndarray, errors: np.ndarray, m: int, delta: float) -> Numbers:
+    """L_D ≤ kl⁻¹(L_S, (|h| ln 2 + ln(1/δ))/m), for a rule of |h| bits in a fixed prefix-free code."""
+    return occam_kl(errors, m, description_bits, delta)
+
+
+@bound(mode="HP", title="compression")
+def _compression_binomial(
+    compression_size: np.ndarray, compression_errors: np.ndarray, m: int, delta: float
+) -> Numbers:
+    """L_D ≤ U(k, m − s, δ/(m·C(m, s))), for a fixed function of s retained examples that errs on k others.
+
+    U is the exact binomial bound, `clopper_pearson_upper`. A trial that keeps every example gets 1.
+    """
+    errors = np.where(compression_size < m, compression_errors, 0)
+    return compression_binomial(errors, m, compression_size, delta)
