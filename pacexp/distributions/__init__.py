@@ -1,18 +1,28 @@
 """Distributions that know their own truth."""
 
+from pacexp.distributions.ball import BallHalfspace
 from pacexp.distributions.base import Distribution, Nodes, make, register, registered
 from pacexp.distributions.discrete import Discrete
-from pacexp.distributions.gaussians import TwoGaussians, bayes_two_gaussians
+from pacexp.distributions.gaussians import ESLMixture, KGaussians, TwoGaussians, bayes_two_gaussians
 from pacexp.distributions.hard_families import MinimaxAgnostic, MinimaxRealizable, RandomTarget
 from pacexp.distributions.mixture import GaussianMixture
+from pacexp.distributions.noise import ConstantNoise
 from pacexp.distributions.quadrature import cube_nodes, density_nodes
+from pacexp.distributions.shapes import XOR, Circles, Moons
 
 __all__ = [
+    "XOR",
+    "BallHalfspace",
+    "Circles",
+    "ConstantNoise",
     "Discrete",
     "Distribution",
+    "ESLMixture",
     "GaussianMixture",
+    "KGaussians",
     "MinimaxAgnostic",
     "MinimaxRealizable",
+    "Moons",
     "Nodes",
     "RandomTarget",
     "TwoGaussians",

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 
 from pacexp.distributions.base import register
 from pacexp.distributions.mixture import Components, Mixture
-from pacexp.distributions.normal import fast_bits, standard_normal
+from pacexp.distributions.normal import fast_bits, margin_risk, standard_normal
 from pacexp.errors import require_int, require_number, settle
-from pacexp.models.linear import Linear
+from pacexp.seeding import generator_for
 from pacexp.tasks import BINARY, Task
 
-__all__ = ["TwoGaussians", "bayes_two_gaussians"]
+__all__ = ["ESLMixture", "KGaussians", "TwoGaussians", "bayes_two_gaussians"]
 
 
 def bayes_two_gaussians(distance: float, prior1: float = 0.5) -> float:
@@ -80,15 +81,108 @@ class TwoGaussians(Mixture):
         x[..., 0].add_(y, alpha=self.distance / 2)
         return x, y
 
+    def _bayes_error(self) -> float:
+        return bayes_two_gaussians(self.distance, self.prior)
+
     def bayes_risk(self, loss: str = "zero_one") -> float:
-        """In closed form, but for the squared loss."""
-        if loss in ("zero_one", "hinge"):
-            return bayes_two_gaussians(self.distance, self.prior) * (2 if loss == "hinge" else 1)
         if loss != "logistic":
             return super().bayes_risk(loss)
-        # The log-odds, which minimise the logistic risk, are linear.
-        w = 2 * self._parts.means[1]
-        with torch.no_grad():
-            risk = self.risk(Linear.of(w, w.new_tensor(math.log(self.prior / (1 - self.prior)))), loss)
-        assert risk is not None
-        return float(risk)
+        # The log-odds, which minimise the logistic risk, are normal in each class.
+        odds, weights = math.log(self.prior / (1 - self.prior)), self._parts.weights
+        signs, variance = weights.new_tensor([-1, 1]), torch.full_like(weights, self.distance**2)
+        return float(weights @ margin_risk(loss, variance / 2 + signs * odds, variance, signs > 0))
+
+
+@register("k_gaussians")
+@dataclass(frozen=True)
+class KGaussians(Mixture):
+    """Equally likely classes, each a Gaussian of unit covariance, with neighbouring means `distance` apart.
+
+    The means form a regular polygon about the origin in the first two axes, or a row if `dim` is 1.
+    The Bayes rule picks the nearest mean, and its risk has a closed form.
+
+    >>> KGaussians(classes=4).sample(10)[1].dtype, round(KGaussians(classes=4, distance=2).bayes_risk(), 6)
+    (torch.int64, 0.292139)
+    """
+
+    classes: int = 4
+    dim: int = 2
+    distance: float = 2.5
+
+    def __post_init__(self) -> None:
+        settle(
+            self,
+            classes=require_int("classes", self.classes, 2),
+            dim=require_int("dim", self.dim),
+            distance=require_number("distance", self.distance, 0),
+        )
+
+    def components(self) -> Components:
+        index = torch.arange(self.classes, dtype=torch.float64)
+        means = index.new_zeros(self.classes, self.dim)
+        if self.dim == 1:
+            means[:, 0] = self.distance * (index - index.mean())
+        else:
+            wedge = math.pi / self.classes
+            radius = self.distance / (2 * math.sin(wedge))
+            means[:, 0], means[:, 1] = radius * (2 * wedge * index).cos(), radius * (2 * wedge * index).sin()
+        return Components.round(means, range(self.classes), 1.0)
+
+    def _bayes_error(self) -> float:
+        crossed = bayes_two_gaussians(self.distance)
+        if self.dim == 1:
+            return 2 * crossed * (1 - 1 / self.classes)
+        # The Gaussian mass outside a wedge, by Owen's T function.
+        return crossed + 2 * float(special.owens_t(self.distance / 2, 1 / math.tan(math.pi / self.classes)))
+
+
+# From the data of Hastie, Tibshirani and Friedman, The Elements of Statistical Learning: ten for each class.
+_ESL_CENTRES = (
+    (-0.2534331586535965, 1.741478798763345),
+    (0.2666931784302785, 0.3712341020785001),
+    (2.0964692117434867, 1.2333641725778826),
+    (-0.06127272050452337, -0.2086791325079046),
+    (2.703540851326801, 0.5968283235061154),
+    (2.377211982197873, -1.1864147038492276),
+    (1.0569075944022723, -0.6838939375174591),
+    (0.5788835395009968, -0.06834580177840684),
+    (0.624252127188094, 0.5987383900862856),
+    (1.6733549531639544, -0.2893159217221188),
+    (1.1993686923406663, 0.24840855475368195),
+    (-0.30256109507075757, 0.9454189585972025),
+    (0.05727232057316437, 2.4197271457478964),
+    (1.3293220302477249, 0.819225984741309),
+    (-0.07938424052127376, 1.61380166597827),
+    (3.5079267267261245, 1.052986297438916),
+    (1.6139228994925994, 0.6717378253114348),
+    (1.0075357023160694, 1.3683071230542907),
+    (-0.454621406426687, 1.0860697297724693),
+    (-1.7980180475775427, 1.92978056103932),
+)
+
+
+@register("esl_mixture")
+@dataclass(frozen=True)
+class ESLMixture(Mixture):
+    """The mixture of Hastie, Tibshirani and Friedman, *The Elements of Statistical Learning*, chapter 2.
+
+    Each class is an equal mixture of 10 Gaussians with covariance I/5. The centres are the book's, unless
+    `centres_seed` redraws them by its recipe: from N((1, 0), I) for y = −1, and N((0, 1), I) for y = +1.
+    The book prints a Bayes risk of 0.210, a sum over a lattice; over the whole plane it is 0.2076.
+
+    >>> round(ESLMixture().bayes_risk(), 4)
+    0.2076
+    """
+
+    centres_seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.centres_seed is not None:
+            settle(self, centres_seed=require_int("centres_seed", self.centres_seed, 0))
+
+    def components(self) -> Components:
+        centres = torch.tensor(_ESL_CENTRES, dtype=torch.float64)
+        if self.centres_seed is not None:
+            centres.normal_(generator=generator_for("centres", self.centres_seed))
+            centres += torch.eye(2).repeat_interleave(10, 0)
+        return Components.round(centres, [0] * 10 + [1] * 10, math.sqrt(1 / 5))

@@ -1,7 +1,7 @@
 """Mixtures of labelled Gaussians, on which a linear model's risk has a closed form."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,18 +10,20 @@ import torch
 from torch import Tensor
 
 from pacexp.distributions.base import Distribution, Nodes, register
+from pacexp.distributions.linear_rules import coefficients
 from pacexp.distributions.normal import fast_bits, margin_risk, standard_normal
-from pacexp.distributions.quadrature import cached, density_nodes
+from pacexp.distributions.quadrature import cached, cube_nodes, density_nodes
 from pacexp.errors import InputError, require_choice, settle
 from pacexp.losses import losses_of
 from pacexp.models.base import Model, model_inputs
-from pacexp.models.linear import Linear
-from pacexp.tasks import Task, as_inputs, as_tensor, require_finite
+from pacexp.tasks import BINARY, Task, as_inputs, as_tensor, require_finite
 
 __all__ = ["GaussianMixture"]
 
 _BOX_DEVIATIONS = 5.5
+_WIDEST_BOX = 40
 _SOBOL_POINTS = 2**18
+_NUMBERS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -42,40 +44,55 @@ class Components:
         ones = torch.ones(len(means), dtype=torch.float64)
         return cls(ones / len(means), torch.tensor(classes), means.double(), spread * ones)
 
+    @property
+    def task(self) -> Task:
+        return Task(max(int(self.classes.max()) + 1, 2))
+
     def variances(self) -> Tensor:
         """Each component's variance along each axis, (K, d)."""
         if self.roots.ndim == 1:
             return self.roots.square()[:, None].expand_as(self.means)
         return self.roots.square().sum(-1)
 
-    def place(self, index: int, noise: Tensor) -> Tensor:
-        """Carry standard normals (n, d) to one component."""
-        root = self.roots[index].to(noise.dtype)
-        return self.means[index].to(noise.dtype) + (noise @ root.mT if root.ndim else noise * root)
+    def place(self, chosen: Tensor, noise: Tensor) -> Tensor:
+        """Carry standard normals (..., d), in place, to the components `chosen` (...)."""
+        roots = self.roots.to(noise.dtype)
+        if roots.ndim == 1:
+            noise *= roots[chosen, None]
+        else:
+            for index, root in enumerate(roots):
+                noise[chosen == index] @= root.T
+        return noise.add_(self.means.to(noise.dtype)[chosen])
 
-    def log_joint(self, x: Tensor) -> Tensor:
-        """ln(weight · density) of each component at x (..., n, d), up to one constant: (..., n, K)."""
-        terms = []
-        for weight, mean, root in zip(self.weights.tolist(), self.means, self.roots, strict=True):
-            offset = x - mean.to(x.device)
-            white = offset @ root.inverse().mT.to(x.device) if root.ndim else offset / float(root)
-            log_volume = root.diagonal().log().sum() if root.ndim else root.log() * x.shape[-1]
-            terms.append(
-                float(torch.tensor(weight, dtype=x.dtype).log() - log_volume) - white.square().sum(-1) / 2
-            )
-        return torch.stack(terms, -1)
+    def choose(self, uniform: Tensor) -> Tensor:
+        return torch.bucketize(uniform.contiguous(), self.weights.cumsum(0)[:-1], right=True)
 
+    def from_cube(self, cube: Tensor) -> Tensor:
+        """Carry uniform points (n, d) to the mixture: the first axis picks the component too."""
+        chosen, within = self.choose(cube[:, 0]), cube.clone()
+        within[:, 0] = 1 - (self.weights.cumsum(0)[chosen] - cube[:, 0]) / self.weights[chosen]
+        return self.place(chosen, torch.special.ndtri(within.clamp(1e-15, 1 - 1e-15)))
 
-def is_linear(model: Model) -> bool:
-    """Whether the scores are surely w·x + b: a subclass may compute anything."""
-    return isinstance(model, Linear) and type(model).forward is Linear.forward
+    def log_densities(self, x: Tensor) -> Tensor:
+        """ln P(class, x) for x (..., n, d) in float64, up to one constant: (..., n, classes)."""
+        members = [(self.classes == index).nonzero()[:, 0] for index in range(self.task.classes)]
+        blocks = x.reshape(-1, x.shape[-1]).split(max(1, _NUMBERS_AT_ONCE // len(self.means)))
+        totals = [
+            torch.stack([joint[:, member.to(x.device)].logsumexp(-1) for member in members], -1)
+            for joint in map(self._log_joint, blocks)
+        ]
+        return torch.cat(totals).reshape(*x.shape[:-1], -1)
 
-
-def coefficients(model: Any, dim: int) -> tuple[Tensor, Tensor]:
-    """A linear model's w and b in float64."""
-    if model.weight.shape[-1] != dim:
-        raise InputError(f"the model takes {model.weight.shape[-1]} inputs, but the distribution has {dim}")
-    return model.weight.double(), model.bias.double()
+    def _log_joint(self, x: Tensor) -> Tensor:
+        means, roots = self.means.to(x), self.roots.to(x)
+        if roots.ndim == 1:
+            squares = torch.cdist(x, means, compute_mode="donot_use_mm_for_euclid_dist").div(roots).square()
+            log_volume = x.shape[-1] * roots.log()
+        else:
+            pairs = zip(means, self.roots.inverse().to(x), strict=True)
+            squares = torch.stack([((x - mean) @ whiten.T).square().sum(-1) for mean, whiten in pairs], -1)
+            log_volume = roots.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+        return self.weights.to(x).log() - log_volume - squares / 2
 
 
 class Mixture(Distribution):
@@ -91,20 +108,14 @@ class Mixture(Distribution):
 
     @property
     def task(self) -> Task:
-        return Task(max(int(self._parts.classes.max()) + 1, 2))
+        return self._parts.task
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
         parts = self._parts
-        x = standard_normal((*batch, m, parts.means.shape[-1]), fast_bits(generator))
-        uniform = torch.rand(*batch, m, dtype=torch.float64, generator=generator)
-        chosen = torch.bucketize(uniform, parts.weights.cumsum(0)[:-1], right=True)
-        if parts.roots.ndim == 1:
-            x.mul_(parts.roots.float()[chosen, None]).add_(parts.means.float()[chosen])
-        else:
-            for index in range(len(parts.means)):
-                x[chosen == index] = parts.place(index, x[chosen == index])
+        chosen = parts.choose(torch.rand(*batch, m, dtype=torch.float64, generator=generator))
+        x = parts.place(chosen, standard_normal((*batch, m, parts.means.shape[-1]), fast_bits(generator)))
         y = parts.classes[chosen]
         return x, 2 * y.float() - 1 if self.task.classes == 2 else y
 
@@ -115,16 +126,15 @@ class Mixture(Distribution):
     def posterior(self, x: Tensor) -> Tensor:
         parts = self._parts
         x = model_inputs(x := as_inputs(x), parts.means.shape[-1], x).double()
-        membership = torch.nn.functional.one_hot(parts.classes, self.task.classes).to(x.device, x.dtype)
-        return parts.log_joint(x).softmax(-1) @ membership
+        return parts.log_densities(x).softmax(-1)
 
     def risk(self, model: Model, loss: str = "zero_one") -> Tensor | None:
         """Exact for a `Linear` model, and differentiable in its parameters."""
-        if not is_linear(model) or self.task.classes != 2:
-            return None
-        require_choice("loss", loss, losses_of(self.task))
         parts = self._parts
-        w, b = coefficients(model, parts.means.shape[-1])
+        if self.task.classes != 2 or (linear := coefficients(model, parts.means.shape[-1])) is None:
+            return None
+        require_choice("loss", loss, losses_of(BINARY))
+        w, b = linear
         labels, roots = (2.0 * parts.classes - 1).to(w), parts.roots.to(w)
         mean = labels * (w @ parts.means.T.to(w) + b[..., None])
         if roots.ndim == 1:
@@ -135,36 +145,44 @@ class Mixture(Distribution):
 
     @cached
     def bayes_risk(self, loss: str = "zero_one") -> float:
-        """By quasi-Monte Carlo over the components: to about 1e-5 in two dimensions, 1e-4 in many."""
+        """In closed form where there is one, else by quasi-Monte Carlo, to about 1e-5 in the plane."""
         require_choice("loss", loss, losses_of(self.task))
-        posterior, mass = self._posterior_sample()
+        if loss in ("zero_one", "hinge"):
+            return self._bayes_error() * (2 if loss == "hinge" else 1)
         if loss == "logistic":
-            least = torch.special.entr(posterior).sum(-1)
-        elif loss == "squared":
-            least = 4 * posterior.prod(-1)
-        else:
-            least = (1 - posterior.amax(-1)) * (2 if loss == "hinge" else 1)
-        return float(least @ mass)
+            return self._mean_of(lambda posterior: torch.special.entr(posterior).sum(-1))
+        return self._mean_of(lambda posterior: 4 * posterior.prod(-1))
 
-    def _posterior_sample(self) -> tuple[Tensor, Tensor]:
-        parts = self._parts
+    @cached
+    def _bayes_error(self) -> float:
+        return self._mean_of(lambda posterior: 1 - posterior.amax(-1))
+
+    def _mean_of(self, function: Callable[[Tensor], Tensor]) -> float:
+        """The mean of a function of the posterior, by a Sobol sequence in each component."""
+        parts, total = self._parts, 0.0
         count, dim = parts.means.shape
-        each = 1 << max(10, (_SOBOL_POINTS // max(count, dim // 8)).bit_length() - 1)
+        each = 1 << max(8, (_SOBOL_POINTS // max(count, count * dim // 32)).bit_length() - 1)
         engine = torch.quasirandom.SobolEngine(dim, scramble=True, seed=0)
-        posteriors = []
-        for index in range(count):
+        for index, weight in enumerate(parts.weights.tolist()):
+            # Sobol points are multiples of 2⁻³⁰, and may be 0.
             noise = torch.special.ndtri(engine.draw(each, dtype=torch.float64) + 2.0**-31)
-            posteriors.append(self.posterior(parts.place(index, noise)))
-        return torch.cat(posteriors), parts.weights.repeat_interleave(each) / each
+            x = parts.place(torch.full((each,), index), noise)
+            total += weight * float(function(self.posterior(x)).mean())
+        return total
 
     @cached
     def nodes(self) -> Nodes | None:
         parts = self._parts
-        if parts.means.shape[-1] > 2:
+        if (dim := parts.means.shape[-1]) > 2:
             return None
         reach = _BOX_DEVIATIONS * parts.variances().sqrt()
-        box = torch.stack([(parts.means - reach).amin(0), (parts.means + reach).amax(0)], -1).tolist()
-        return density_nodes(lambda x: parts.log_joint(x).exp().sum(-1), box, posterior=self.posterior)
+        low, high = (parts.means - reach).amin(0), (parts.means + reach).amax(0)
+        narrowest = (parts.roots if parts.roots.ndim == 1 else torch.linalg.svdvals(parts.roots)).min()
+        # One rule for the whole density is the more accurate, unless its grid could miss a component.
+        if dim == 1 or narrowest < (high - low).max() / _WIDEST_BOX:
+            return cube_nodes(parts.from_cube, dim, posterior=self.posterior)
+        box = list(zip(low.tolist(), high.tolist(), strict=True))
+        return density_nodes(lambda x: parts.log_densities(x).exp().sum(-1), box, posterior=self.posterior)
 
 
 def _numbers(name: str, values: Any) -> Tensor:
@@ -186,6 +204,7 @@ class GaussianMixture(Mixture):
     variances, one (d, d) matrix or K of them. `weights` are equal unless given. A linear model's 0-1,
     hinge, logistic and squared risks are exact; other models get quadrature in one or two dimensions.
 
+    >>> from pacexp.models import Linear
     >>> mixture = GaussianMixture(means=[[0, 0], [2, 0]], labels=[-1, 1], covariances=1)
     >>> round(mixture.risk(Linear.of(torch.tensor([1.0, 0.0]), torch.tensor(-1.0))).item(), 6)
     0.158655

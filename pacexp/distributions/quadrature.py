@@ -1,6 +1,6 @@
 """Randomised quadrature in one or two dimensions, for the risk of any model.
 
-A rule is eight independently shifted lattices. The loss of a classifier jumps at its boundary, so no
+A rule is eight randomly shifted lattices. The loss of a classifier jumps at its boundary, so no
 fixed rule has a useful error bound; the spread of the eight estimates gives a standard error instead.
 """
 
@@ -41,12 +41,14 @@ def cached(method: Method) -> Method:
 
 
 def lattices(dim: int, points: int | None = None) -> Tensor:
-    """`REPLICATES` even point sets, one after another, each point uniform on the open unit cube."""
+    """`REPLICATES` even point sets, one after another, that together are uniform on the open unit cube."""
     if dim not in _POINTS:
         raise InputError(f"quadrature needs one or two dimensions, not {dim}")
     points = points or _POINTS[dim]
     index = torch.arange(points, dtype=torch.float64)
     shifts = torch.rand(REPLICATES, 1, 2, dtype=torch.float64, generator=generator_for("quadrature"))
+    # Interleaved along the first axis, the replicates are together finer than their spread suggests.
+    shifts[:, 0, 0] = (shifts[:, 0, 0] + torch.arange(REPLICATES)) / REPLICATES
     cube = torch.stack(
         [(index + shifts[..., 0]) / points, (index * (5**0.5 - 1) / 2 + shifts[..., 1]) % 1], -1
     )

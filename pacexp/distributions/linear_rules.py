@@ -1,0 +1,16 @@
+"""Recognise the models and classes whose risks have closed forms."""
+
+from torch import Tensor
+
+from pacexp.errors import InputError
+from pacexp.models.base import Model
+from pacexp.models.linear import Linear
+
+
+def coefficients(model: Model, dim: int) -> tuple[Tensor, Tensor] | None:
+    """w and b in float64 if the scores are surely w·x + b. A subclass may compute anything else."""
+    if not isinstance(model, Linear) or type(model).forward is not Linear.forward:
+        return None
+    if model.weight.shape[-1] != dim:
+        raise InputError(f"the model takes {model.weight.shape[-1]} inputs, but the distribution has {dim}")
+    return model.weight.double(), model.bias.double()

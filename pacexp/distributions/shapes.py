@@ -1,0 +1,134 @@
+"""Blurred shapes in the plane that no halfspace separates: moons, circles and XOR."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pacexp.distributions.base import register
+from pacexp.distributions.mixture import Components, Mixture
+from pacexp.errors import require_number, settle
+from pacexp.tasks import BINARY, Task
+
+__all__ = ["XOR", "Circles", "Moons"]
+
+#: A curve needs about 1 / noise components, so a sharper one would be slow.
+_LEAST_NOISE = 0.02
+
+
+class _Curves(Mixture):
+    """A uniform point on one of two curves, plus Gaussian noise.
+
+    Samples follow the curves exactly. For the posterior and the risks, each curve is a quadrature rule
+    of Gaussians, so close together that they agree with it to 1e-9.
+    """
+
+    noise: float
+
+    @abstractmethod
+    def _curve(self, position: Tensor, y: Tensor) -> Tensor:
+        """The points (..., 2) at a position in [0, 1] along the curve of the label y."""
+
+    @abstractmethod
+    def _rule(self) -> tuple[np.ndarray, np.ndarray]:
+        """Positions in [0, 1], and their masses."""
+
+    @property
+    def task(self) -> Task:
+        return BINARY
+
+    def components(self) -> Components:
+        position, mass = (torch.from_numpy(each).repeat(2) for each in self._rule())
+        classes = torch.arange(2).repeat_interleave(len(mass) // 2)
+        means = self._curve(position, 2.0 * classes.double() - 1)
+        return Components(mass / 2, classes, means, torch.full_like(mass, self.noise))
+
+    def sample(
+        self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
+        position, coin = torch.rand(2, *batch, m, generator=generator)
+        y = 2 * (coin < 0.5).float() - 1
+        return self._curve(position, y) + self.noise * torch.randn(*batch, m, 2, generator=generator), y
+
+
+def _on_circle(angle: Tensor) -> Tensor:
+    return torch.stack([angle.cos(), angle.sin()], -1)
+
+
+@register("moons")
+@dataclass(frozen=True)
+class Moons(_Curves):
+    """Two interleaved half circles of radius 1, plus Gaussian noise of standard deviation `noise`.
+
+    They are those of scikit-learn's `make_moons`, moved by (−½, −¼) to centre them on the origin.
+
+    >>> round(Moons(noise=0.25).bayes_risk(), 3)
+    0.056
+    """
+
+    noise: float = 0.25
+
+    def __post_init__(self) -> None:
+        settle(self, noise=require_number("noise", self.noise, _LEAST_NOISE))
+
+    def _curve(self, position: Tensor, y: Tensor) -> Tensor:
+        return y[..., None] * (position.new_tensor([0.5, 0.25]) - _on_circle(math.pi * position))
+
+    def _rule(self) -> tuple[np.ndarray, np.ndarray]:
+        points, weights = np.polynomial.legendre.leggauss(12 + math.ceil(5.5 / self.noise))
+        return (points + 1) / 2, weights / 2
+
+
+@register("circles")
+@dataclass(frozen=True)
+class Circles(_Curves):
+    """The unit circle (y = −1) around one of radius `factor` (y = +1), plus Gaussian noise.
+
+    `noise` is its standard deviation, as in scikit-learn's `make_circles`.
+
+    >>> round(Circles(noise=0.15, factor=0.5).bayes_risk(), 3)
+    0.05
+    """
+
+    noise: float = 0.15
+    factor: float = 0.5
+
+    def __post_init__(self) -> None:
+        noise = require_number("noise", self.noise, _LEAST_NOISE)
+        settle(self, noise=noise, factor=require_number("factor", self.factor, 0, 1, "[)"))
+
+    def _curve(self, position: Tensor, y: Tensor) -> Tensor:
+        return (1 + (self.factor - 1) * (y[..., None] + 1) / 2) * _on_circle(2 * math.pi * position)
+
+    def _rule(self) -> tuple[np.ndarray, np.ndarray]:
+        count = 12 + math.ceil(7 / self.noise)
+        return np.arange(count) / count, np.full(count, 1 / count)
+
+
+@register("xor")
+@dataclass(frozen=True)
+class XOR(Mixture):
+    """Gaussians of standard deviation `noise` at the corners (±1, ±1), labelled by the corner's product.
+
+    The Bayes rule is sign(x₁x₂), with risk 2p(1 − p) for p = Φ(−1/noise).
+
+    >>> round(XOR(noise=0.5).bayes_risk(), 6)
+    0.044465
+    """
+
+    noise: float = 0.5
+
+    def __post_init__(self) -> None:
+        settle(self, noise=require_number("noise", self.noise, 0, ends="()"))
+
+    def components(self) -> Components:
+        corners = torch.tensor([[1, 1], [-1, -1], [1, -1], [-1, 1]])
+        return Components.round(corners, [1, 1, 0, 0], self.noise)
+
+    def _bayes_error(self) -> float:
+        crossed = math.erfc(1 / (self.noise * math.sqrt(2))) / 2
+        return 2 * crossed * (1 - crossed)
