@@ -1,6 +1,12 @@
 """Each theorem as a plain function, and its declaration as a bound that runs can audit."""
 
 from pacexp.bounds.declaration import Bound, bound, shipped_bounds
+from pacexp.bounds.exact_laws import (
+    coins_expected_sup_gap,
+    memorize_consistency,
+    memorize_expected_risk,
+    threshold_erm_expected_risk,
+)
 from pacexp.bounds.finite import finite_class_gap
 from pacexp.bounds.growth import (
     Growth,
@@ -13,8 +19,26 @@ from pacexp.bounds.growth import (
     vc_from_growth,
 )
 from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper, kl_inverse
+from pacexp.bounds.lower import (
+    minimax_agnostic,
+    minimax_realizable,
+    nfl_exact_tail,
+    nfl_expected_risk,
+    nfl_probability,
+)
 from pacexp.bounds.occam import compression_binomial, mdl_gap, mdl_gap_textbook, occam_binomial, occam_kl
 from pacexp.bounds.pac_bayes import pac_bayes_kl
+from pacexp.bounds.sample_complexity import (
+    finite_class_m_pac,
+    finite_class_m_uc,
+    held_out_m,
+    least_m,
+    mdl_m,
+    minimax_m,
+    srm_m,
+    vc_classic_m,
+    vc_markov_m_uc,
+)
 from pacexp.bounds.vc import (
     srm_gap,
     vapnik_relative,
@@ -31,27 +55,45 @@ __all__ = [
     "bound",
     "clopper_pearson_lower",
     "clopper_pearson_upper",
+    "coins_expected_sup_gap",
     "compression_binomial",
     "finite_class_gap",
+    "finite_class_m_pac",
+    "finite_class_m_uc",
     "growth_halfspaces",
     "growth_intervals",
     "growth_polynomial",
     "growth_thresholds",
+    "held_out_m",
     "kl_inverse",
+    "least_m",
     "log_growth",
     "mdl_gap",
     "mdl_gap_textbook",
+    "mdl_m",
+    "memorize_consistency",
+    "memorize_expected_risk",
+    "minimax_agnostic",
+    "minimax_m",
+    "minimax_realizable",
+    "nfl_exact_tail",
+    "nfl_expected_risk",
+    "nfl_probability",
     "occam_binomial",
     "occam_kl",
     "pac_bayes_kl",
     "sauer",
     "shipped_bounds",
     "srm_gap",
+    "srm_m",
+    "threshold_erm_expected_risk",
     "vapnik_relative",
     "vc_classic_gap",
+    "vc_classic_m",
     "vc_expected_gap",
     "vc_from_growth",
     "vc_markov_gap",
+    "vc_markov_m_uc",
     "vc_mcdiarmid_gap",
     "vc_zero_error",
 ]

@@ -1,3 +1,6 @@
 """Derived facts: what takes both the distribution and the learner to know."""
 
-from pacexp.measures import risk  # noqa: F401
+from pacexp.measures import (
+    fitting,  # noqa: F401
+    risk,  # noqa: F401
+)

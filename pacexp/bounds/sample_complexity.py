@@ -1,0 +1,235 @@
+"""How many examples the bounds ask for, and how many no learner can do without."""
+
+import math
+from collections.abc import Callable
+from decimal import Decimal, localcontext
+
+import numpy as np
+from scipy import special
+
+from pacexp.bounds.arrays import Numbers
+from pacexp.bounds.inversions import clopper_pearson_upper
+from pacexp.bounds.lower import minimax_agnostic
+from pacexp.bounds.vc import AnyGrowth, vc_classic_gap, vc_mcdiarmid_gap
+from pacexp.bounds.votes import majority_against
+from pacexp.errors import InputError, require_int, require_number
+
+__all__ = [
+    "finite_class_m_pac",
+    "finite_class_m_uc",
+    "held_out_m",
+    "least_m",
+    "mdl_m",
+    "minimax_m",
+    "srm_m",
+    "vc_classic_m",
+    "vc_markov_m_uc",
+]
+
+#: Below this, the exact binomial sums behind the lower bounds and the certificates grow slow.
+LEAST_EPS = 1e-4
+_DIGITS = 100
+
+
+def _unit(name: str, value: float) -> float:
+    return require_number(name, value, 0, 1, "()")
+
+
+def _decimal(name: str, value: float) -> Decimal:
+    """The number as it was typed: 0.1 is a tenth, and not the nearest float."""
+    return Decimal(repr(_unit(name, value)))
+
+
+def first_size(is_enough: Callable[[int], bool], most: float = 1e100) -> int | None:
+    """An m that is enough while m − 1 is not (to 15 digits), by doubling and bisection; None past `most`."""
+    low, high = 0, 1
+    while not is_enough(high):
+        if high > most:
+            return None
+        low, high = high, 2 * high
+    while high - low > max(1, high >> 50):
+        middle = (low + high) // 2
+        low, high = (low, middle) if is_enough(middle) else (middle, high)
+    return high
+
+
+def least_m(slack: Callable[[int], Numbers], eps: float) -> int:
+    """The least m with slack(m) ≤ ε, for a slack that falls with m.
+
+    The inequality is checked at the m returned, so that m is enough even if the slack wavers.
+
+    >>> least_m(lambda m: 3 / m**0.5, 0.125)
+    576
+    """
+    eps = require_number("eps", eps, 0, ends="()")
+    if (m := first_size(lambda m: bool(slack(m) <= eps))) is None:
+        raise InputError(f"eps: the bound does not fall to {eps:g} by m = 1e100")
+    return m
+
+
+def _hoeffding_m(size: int, bits: float, eps: float, delta: float, halves: int) -> int:
+    """⌈ln(2·size·2^bits/δ) / (2(ε/halves)²)⌉, exact however many digits it has."""
+    with localcontext(prec=_DIGITS):
+        nats = (2 * require_int("size", size) / _decimal("delta", delta)).ln()
+        nats += Decimal(require_number("bits", bits, 0)) * Decimal(2).ln()
+        return math.ceil(nats * halves**2 / (2 * _decimal("eps", eps) ** 2))
+
+
+def finite_class_m_uc(size: int, eps: float, delta: float) -> int:
+    """⌈ln(2|H|/δ)/(2ε²)⌉ examples make a sample ε-representative for `size` rules, with probability 1 − δ.
+
+    >>> finite_class_m_uc(1000, 0.1, 0.05)
+    530
+    """
+    return _hoeffding_m(size, 0, eps, delta, halves=1)
+
+
+def finite_class_m_pac(size: int, eps: float, delta: float) -> int:
+    """⌈2 ln(2|H|/δ)/ε²⌉ examples bring exact ERM within ε of the best rule, with probability 1 − δ.
+
+    >>> finite_class_m_pac(1000, 0.1, 0.05)
+    2120
+    """
+    return _hoeffding_m(size, 0, eps, delta, halves=2)
+
+
+def mdl_m(bits: float, eps: float, delta: float) -> int:
+    """⌈2(|h| ln 2 + ln(2/δ))/ε²⌉ examples bring MDL within ε of a rule of |h| bits, with probability 1 − δ.
+
+    >>> mdl_m(20, 0.1, 0.05)
+    3511
+    """
+    return _hoeffding_m(1, bits, eps, delta, halves=2)
+
+
+def vc_markov_m_uc(d: int, eps: float, delta: float) -> int:
+    """⌈8du ln(4du) + 4du ln(2^(1/d) e/d)⌉, u = 1/(δε)²: enough for `vc_markov_gap` ≤ ε at VC dimension d.
+
+    >>> vc_markov_m_uc(3, 0.1, 0.1)
+    2822752
+    """
+    d = require_int("d", d)
+    with localcontext(prec=_DIGITS):
+        scale = 4 * d / (_decimal("delta", delta) * _decimal("eps", eps)) ** 2
+        return math.ceil(scale * (2 * scale.ln() + Decimal(2).ln() / d + 1 - Decimal(d).ln()))
+
+
+def vc_classic_m(growth: AnyGrowth, eps: float, delta: float) -> int:
+    """The least m with `vc_classic_gap` ≤ ε: then no rule's gap exceeds ε, with probability 1 − δ.
+
+    >>> vc_classic_m(("lfd", 3), 0.1, 0.1)
+    29300
+    """
+    return least_m(lambda m: vc_classic_gap(m, growth, delta), eps)
+
+
+def srm_m(weight: float, growth: AnyGrowth, eps: float, delta: float) -> int:
+    """The non-uniform sample size: m_UC of one class at (ε/2, weight·δ), by `vc_mcdiarmid_gap`.
+
+    That many examples bring SRM within ε of every rule in the class, with probability 1 − δ.
+
+    >>> srm_m(0.1, ("sauer", 3), 0.1, 0.05)
+    35466
+    """
+    share = require_number("weight", weight, 0, 1, "(]") * _unit("delta", delta)
+    return least_m(lambda m: 2 * vc_mcdiarmid_gap(m, growth, share), eps)
+
+
+def within_for_every_count(
+    upper: Callable[[np.ndarray], Numbers], m: int, width: float, tolerance: float = 0.0
+) -> bool:
+    """Whether upper(k) ≤ k/m + width for every k = 0, ..., m, where `upper` rises with k.
+
+    A range of counts is settled from its two ends, or else halved. One that is still open when it
+    spans less than tolerance·width counts as a failure, which errs on the safe side.
+    """
+    edges = np.unique(np.linspace(0, m + 1, 9).round().astype(np.int64))
+    first, last = edges[:-1], edges[1:] - 1
+    while len(first):
+        values = np.minimum(upper(last), 1.0)
+        if (values > last / m + width).any():
+            return False
+        open_ranges = np.broadcast_to(values > first / m + width, first.shape)
+        first, last = first[open_ranges], last[open_ranges]
+        if (last - first < tolerance * width * m).any():
+            return False
+        middle = (first + last) // 2
+        first, last = np.concatenate([first, middle + 1]), np.concatenate([middle, last])
+    return True
+
+
+def held_out_m(width: float, delta: float, error_rate: float | None = None) -> int:
+    """The held-out rows with which `clopper_pearson_upper` lies within `width` of the observed error.
+
+    With an `error_rate`, that holds when ⌈error_rate·m⌉ rows are wrong; without, for any number.
+
+    >>> held_out_m(0.01, 0.05, error_rate=0), held_out_m(0.05, 0.05)
+    (299, 291)
+    """
+    width, delta = require_number("width", width, LEAST_EPS, 1, "[)"), _unit("delta", delta)
+    rate = None if error_rate is None else require_number("error_rate", error_rate, 0, 1)
+
+    def is_enough(m: int) -> bool:
+        if rate is None:
+            # Every count is settled exactly up to a million rows, and to a thousandth of the width beyond.
+            tolerance = 0.0 if m <= 10**6 else 1e-3
+            return within_for_every_count(lambda k: clopper_pearson_upper(k, m, delta), m, width, tolerance)
+        errors = math.ceil(rate * m)
+        return bool(errors < m or rate == 1) and clopper_pearson_upper(errors, m, delta) <= errors / m + width
+
+    rows = first_size(is_enough)
+    assert rows is not None
+    return rows
+
+
+def _not_below(m: float) -> int:
+    """The least whole size that is not surely below m."""
+    return max(1, math.ceil(m * (1 - 1e-12)))
+
+
+def _failure_share(scale: Numbers, eps: float, delta: float) -> Numbers:
+    """A loss in [0, scale] that exceeds ε with probability at most δ has at most this mean, over `scale`."""
+    return eps / scale + delta * (1 - eps / scale)
+
+
+def realizable_lower_sizes(d: int, eps: float, delta: float) -> dict[str, int]:
+    """Smaller samples leave every learner with P(L_D > ε) > δ on some noiseless distribution."""
+    if d < 2:
+        return {}
+    # Light points of total mass w cost at most w, and (1 − w/(d − 1))^m · w/2 on average.
+    mass = np.geomspace(eps, 1, 500)[:-1]
+    family = np.log(2 * _failure_share(mass, eps, delta)) / np.log1p(-mass / (d - 1))
+    # One light point of mass just above ε is missed, and then guessed wrongly, (1 − ε)^m/2 of the time.
+    one_point = math.log(2 * delta) / math.log1p(-eps)
+    return {"minimax": _not_below(family.max()), "one_point": _not_below(one_point)}
+
+
+def agnostic_lower_sizes(d: int, eps: float, delta: float) -> dict[str, int]:
+    """Smaller samples leave every learner with P(excess risk > ε) > δ on some distribution."""
+    if d < 1:
+        return {}
+    # The excess lies in [0, b]. Any edge b is sound; the normal approximation only picks a good one.
+    edges = np.geomspace(eps, 1, 500)
+    edge = float(edges[np.argmin(special.ndtri(_failure_share(edges, eps, delta)) / edges)])
+    allowed = _failure_share(edge, eps, delta) * (1 + 1e-9)
+    family = first_size(lambda m: minimax_agnostic(m, d, edge) / edge <= allowed)
+    # At one point whose edge is just above ε, a wrong sign is a failure.
+    agreement = min(1.0, (1 + eps * (1 + 1e-9)) / 2)
+    one_point = first_size(lambda m: majority_against(np.array(m), agreement, 0.5) <= delta * (1 + 1e-9))
+    return {"minimax": family or 1, "one_point": one_point or 1}
+
+
+def minimax_m(d: int, eps: float, delta: float, realizable: bool = False) -> int:
+    """A lower bound on sample complexity, for every learner of a class that shatters d points.
+
+    With fewer examples, some distribution makes the excess risk exceed ε with probability above δ.
+    It is the larger of two sizes: where the minimax family's mean risk forces that probability, by
+    Markov's inequality reversed, and where one rare or nearly fair point does. d must not exceed
+    the VC dimension, so an upper bound on it will not do.
+
+    >>> minimax_m(100, 0.05, 0.05, realizable=True), minimax_m(100, 0.05, 0.05)
+    (291, 1081)
+    """
+    d, eps = require_int("d", d, 0), require_number("eps", eps, LEAST_EPS, 1, "[)")
+    sizes = list(realizable_lower_sizes(d, eps, _unit("delta", delta)).values())
+    return max([1, *sizes, *([] if realizable else agnostic_lower_sizes(d, eps, delta).values())])
