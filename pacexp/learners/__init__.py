@@ -2,6 +2,19 @@
 
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.estimator import EstimatorLearner
+from pacexp.learners.hinge import HingeMinimizer
+from pacexp.learners.logistic import Logistic
 from pacexp.learners.module import ModuleLearner
+from pacexp.learners.svm import SoftSVM, TunedLam
 
-__all__ = ["EstimatorLearner", "Fit", "Learner", "ModuleLearner", "Samples"]
+__all__ = [
+    "EstimatorLearner",
+    "Fit",
+    "HingeMinimizer",
+    "Learner",
+    "Logistic",
+    "ModuleLearner",
+    "Samples",
+    "SoftSVM",
+    "TunedLam",
+]

@@ -1,0 +1,51 @@
+"""Hinge-loss minimisation with no penalty."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pacexp.errors import require_choice, require_number, settle
+from pacexp.learners.base import Fit, Learner, Samples
+from pacexp.learners.convex.design import BIASES, Whitened, halfspace_facts, norm_of
+from pacexp.learners.convex.interior import minimise_hinge
+from pacexp.tasks import Task
+
+__all__ = ["HingeMinimizer"]
+
+
+@dataclass(frozen=True)
+class HingeMinimizer(Learner):
+    """Minimise mean max(0, 1 − y (w·x + b)), a linear programme, by an interior-point method.
+
+    A trial converges when the programme's duality gap and dual residual together are at most `tol`,
+    an absolute figure since the minimum is often 0. A separable sample has many minimisers, and gets
+    the first that the method reaches; it need not have the widest margin. With no penalty, `bias`
+    "penalized" and "free" give the same rule: the first counts b in `w_norm`, which lets the margin
+    bounds apply.
+
+    >>> model = HingeMinimizer().fit([[0.0], [1.0], [1.0], [1.0], [0.0]], [0, 1, 1, 0, 0]).model
+    >>> model([[1.0]]).round(decimals=3).tolist()
+    [1.0]
+    """
+
+    bias: str = "penalized"
+    tol: float = 1e-6
+
+    def __post_init__(self) -> None:
+        require_choice("bias", self.bias, BIASES)
+        settle(self, tol=require_number("tol", self.tol, 0, 1, "()"))
+
+    @property
+    def surrogate(self) -> str:
+        return "hinge"
+
+    def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
+        return halfspace_facts(dim, self.bias)
+
+    def trial_bytes(self, m: int, dim: int) -> int:
+        return 8 * m * (5 * dim + 40)
+
+    def train(self, samples: Samples) -> Fit:
+        white = Whitened.of(samples.x, self.bias != "none")
+        weights, converged = minimise_hinge(white.features, samples.y.double(), self.tol)
+        model = white.model(weights, samples.x.dtype)
+        return Fit(model, converged, {"w_norm": norm_of(model, self.bias)})

@@ -1,0 +1,159 @@
+"""The soft-margin support vector machine, linear or with a kernel."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from pacexp.errors import InputError, require_choice, require_int, require_number, settle
+from pacexp.facts import Unavailable
+from pacexp.learners.base import Fit, Learner, Samples
+from pacexp.learners.convex.design import BIASES, FREE_BIAS, feature_map, halfspace_facts, norm_of
+from pacexp.learners.convex.problem import Solution
+from pacexp.learners.convex.soft_margin import solve_kernel, solve_linear
+from pacexp.models.base import Model
+from pacexp.models.kernel_model import KernelModel
+from pacexp.models.kernels import RBF, Kernel, KernelFunction, Polynomial, make_kernel
+from pacexp.models.linear import Linear
+from pacexp.tasks import Task
+
+__all__ = ["SoftSVM", "TunedLam"]
+
+_DEFAULT_TOL = {"gd": 1e-3, "dual": 1e-4}
+_FLOAT32_TOL = 1e-5
+
+
+@dataclass(frozen=True)
+class TunedLam:
+    """The λ = √(2ρ² / (B² m)) that minimises the soft-SVM's stability bound at each sample size.
+
+    `B` is the norm of the rules to compete with, and `rho` bounds the norm of the features, the
+    constant of a penalised bias included. Both are fixed before the data.
+
+    >>> TunedLam(B=2.0, rho=1.0).at(50)
+    0.1
+    """
+
+    B: float
+    rho: float
+
+    def __post_init__(self) -> None:
+        settle(
+            self, **{name: require_number(name, getattr(self, name), 0, ends="(]") for name in ("B", "rho")}
+        )
+
+    def at(self, m: int) -> float:
+        return math.sqrt(2 / m) * self.rho / self.B
+
+
+@dataclass(frozen=True, repr=False)
+class SoftSVM(Learner):
+    """Minimise λ|w|² + mean max(0, 1 − y (w·φ(x) + b)). In libsvm's terms, C = 1 / (2λm).
+
+    `lam` is a positive number, or a `TunedLam` that follows m. `bias` is "penalized" (λb² is added, as
+    if a constant 1 were a feature), "free" (as in libsvm; bounds that need |w| then do not apply) or
+    "none". `kernel` is None, "rbf" for exp(−γ|x − x′|²), "poly" for (1 + γ x·x′)^degree, or a positive
+    semidefinite function from tensors (..., n, d) and (..., k, d) to (..., n, k).
+
+    `solver` is "gd" (accelerated gradient descent on a less and less smoothed hinge, for at most
+    `max_steps` gradients), "dual" (coordinate descent on the CPU, an interior-point method elsewhere
+    and where that stalls), or "auto": "gd" without a kernel and "dual" with one. A trial converges
+    when its duality gap, in float64, proves its objective within a factor 1 + `tol` of the least.
+    `tol` defaults to 1e-3 for "gd" and 1e-4 for "dual".
+
+    A fit's facts are `w_norm`, `objective`, `objective_gap` (a proven bound on the objective's
+    excess) and, from the dual solver, `support_size`. A linear model has the inputs' dtype, or
+    float64 if `tol` is below 1e-5.
+
+    >>> fit = SoftSVM(lam=0.25, bias="none", solver="dual").fit([[2.0], [-2.0]], [1, -1])
+    >>> round(fit.model.weight.item(), 3), round(fit.facts["objective"].item(), 4)
+    (0.5, 0.0625)
+    """
+
+    lam: float | TunedLam = 0.01
+    bias: str = "penalized"
+    solver: str = "auto"
+    tol: float | None = None
+    kernel: str | KernelFunction | None = None
+    gamma: float = 1.0
+    degree: int = 3
+    max_steps: int = 20_000
+
+    unconverged: ClassVar[str] = (
+        "did not reach the duality gap `tol` (standardise the inputs, raise lam, or use solver=dual)"
+    )
+
+    def __post_init__(self) -> None:
+        require_choice("bias", self.bias, BIASES)
+        require_choice("solver", self.solver, ("auto", *_DEFAULT_TOL))
+        settle(
+            self,
+            lam=self.lam if isinstance(self.lam, TunedLam) else require_number("lam", self.lam, 0, ends="(]"),
+            tol=None if self.tol is None else require_number("tol", self.tol, 0, 1, "()"),
+            gamma=require_number("gamma", self.gamma, 0, ends="(]"),
+            degree=require_int("degree", self.degree),
+            max_steps=require_int("max_steps", self.max_steps),
+        )
+        make_kernel(self.kernel)
+
+    def __repr__(self) -> str:
+        shown = {
+            name: value
+            for name, value in vars(self).items()
+            if name == "lam" or value != getattr(SoftSVM, name)
+        }
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+    @property
+    def _kernel(self) -> Kernel | None:
+        return make_kernel(self.kernel, self.gamma, self.degree)
+
+    @property
+    def surrogate(self) -> str:
+        return "hinge"
+
+    def lam_at(self, m: int) -> float:
+        """The λ used on samples of size m."""
+        return self.lam.at(m) if isinstance(self.lam, TunedLam) else self.lam
+
+    def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
+        kernel = self._kernel
+        known = halfspace_facts(dim, self.bias) | {
+            "feature_map": feature_map(kernel, self.bias),
+            "svm_lam": FREE_BIAS if self.bias == "free" else self.lam_at(m),
+        }
+        if isinstance(self.lam, TunedLam):
+            known["comparator_norm"] = self.lam.B
+        return known
+
+    def trial_bytes(self, m: int, dim: int) -> int:
+        return super().trial_bytes(m, dim) + (0 if self._kernel is None else 32 * m * m)
+
+    def train(self, samples: Samples) -> Fit:
+        x, y, kernel = samples.x, samples.y, self._kernel
+        solver = self.solver if self.solver != "auto" else "gd" if kernel is None else "dual"
+        lam, tol = self.lam_at(x.shape[-2]), self.tol or _DEFAULT_TOL[solver]
+        model: Model
+        if kernel is None:
+            found = solve_linear(x, y, lam, self.bias, solver, tol, self.max_steps)
+            dtype = x.dtype if tol >= _FLOAT32_TOL else torch.float64
+            model = Linear.of(found.weights.to(dtype), None if self.bias == "none" else found.bias.to(dtype))
+            norm = norm_of(model, self.bias)
+            rounding = _cost_of_rounding(found, model, x, lam * norm)
+        else:
+            found, norm = solve_kernel(x, y, kernel, lam, self.bias, solver, tol, self.max_steps)
+            model, rounding = KernelModel.of_support(kernel, x, found.weights, found.bias), 0.0
+        gap = (found.objective - found.lower).clamp_min(0) + rounding
+        facts = {"w_norm": norm, "objective": found.objective, "objective_gap": gap}
+        if solver == "dual":
+            facts["support_size"] = torch.count_nonzero(found.dual, -1)
+        return Fit(model, found.meets(tol), facts)
+
+
+def _cost_of_rounding(found: Solution, model: Linear, x: Tensor, lam_times_norm: Tensor) -> Tensor:
+    """How much storing the solution in the model's dtype can have raised its objective."""
+    in_weight, in_bias = (model.weight - found.weights).norm(dim=-1), (model.bias - found.bias).abs()
+    typical_norm = torch.linalg.vector_norm(x, dim=(-2, -1)) / math.sqrt(x.shape[-2])
+    return in_weight * typical_norm + in_bias + 2 * lam_times_norm * (in_weight + in_bias)
