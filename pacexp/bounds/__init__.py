@@ -26,6 +26,7 @@ from pacexp.bounds.lower import (
     nfl_expected_risk,
     nfl_probability,
 )
+from pacexp.bounds.networks import network_growth, network_vc
 from pacexp.bounds.occam import compression_binomial, mdl_gap, mdl_gap_textbook, occam_binomial, occam_kl
 from pacexp.bounds.pac_bayes import pac_bayes_kl
 from pacexp.bounds.sample_complexity import (
@@ -76,6 +77,8 @@ __all__ = [
     "minimax_agnostic",
     "minimax_m",
     "minimax_realizable",
+    "network_growth",
+    "network_vc",
     "nfl_exact_tail",
     "nfl_expected_risk",
     "nfl_probability",

@@ -5,6 +5,7 @@ from pacexp.learners.estimator import EstimatorLearner
 from pacexp.learners.hinge import HingeMinimizer
 from pacexp.learners.logistic import Logistic
 from pacexp.learners.module import ModuleLearner
+from pacexp.learners.network import Network
 from pacexp.learners.svm import SoftSVM, TunedLam
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Learner",
     "Logistic",
     "ModuleLearner",
+    "Network",
     "Samples",
     "SoftSVM",
     "TunedLam",

@@ -5,5 +5,16 @@ from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import FeatureMap, Kernel
 from pacexp.models.linear import Linear
+from pacexp.models.network import LayeredNetwork, boolean_network
 
-__all__ = ["EstimatorModel", "FeatureMap", "Kernel", "KernelModel", "Linear", "Model", "ModuleModel"]
+__all__ = [
+    "EstimatorModel",
+    "FeatureMap",
+    "Kernel",
+    "KernelModel",
+    "LayeredNetwork",
+    "Linear",
+    "Model",
+    "ModuleModel",
+    "boolean_network",
+]

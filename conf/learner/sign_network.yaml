@@ -1,0 +1,4 @@
+# A layered network of sign units, trained with a straight-through gradient.
+defaults: [network, _self_]
+activation: sign
+bits: null
