@@ -18,6 +18,7 @@ from pacexp.bounds.growth import (
     sauer,
     vc_from_growth,
 )
+from pacexp.bounds.hypergeometric import hypergeometric_vc
 from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper, kl_inverse
 from pacexp.bounds.lower import (
     minimax_agnostic,
@@ -26,9 +27,10 @@ from pacexp.bounds.lower import (
     nfl_expected_risk,
     nfl_probability,
 )
+from pacexp.bounds.margin import margin_linear, margin_linear_any_norm
 from pacexp.bounds.networks import network_growth, network_vc
 from pacexp.bounds.occam import compression_binomial, mdl_gap, mdl_gap_textbook, occam_binomial, occam_kl
-from pacexp.bounds.pac_bayes import pac_bayes_kl
+from pacexp.bounds.pac_bayes import pac_bayes_kl, pac_bayes_linear
 from pacexp.bounds.sample_complexity import (
     finite_class_m_pac,
     finite_class_m_uc,
@@ -40,6 +42,7 @@ from pacexp.bounds.sample_complexity import (
     vc_classic_m,
     vc_markov_m_uc,
 )
+from pacexp.bounds.stability import soft_svm_excess, soft_svm_tuned
 from pacexp.bounds.vc import (
     srm_gap,
     vapnik_relative,
@@ -66,9 +69,12 @@ __all__ = [
     "growth_polynomial",
     "growth_thresholds",
     "held_out_m",
+    "hypergeometric_vc",
     "kl_inverse",
     "least_m",
     "log_growth",
+    "margin_linear",
+    "margin_linear_any_norm",
     "mdl_gap",
     "mdl_gap_textbook",
     "mdl_m",
@@ -85,8 +91,11 @@ __all__ = [
     "occam_binomial",
     "occam_kl",
     "pac_bayes_kl",
+    "pac_bayes_linear",
     "sauer",
     "shipped_bounds",
+    "soft_svm_excess",
+    "soft_svm_tuned",
     "srm_gap",
     "srm_m",
     "threshold_erm_expected_risk",

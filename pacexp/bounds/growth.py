@@ -202,6 +202,9 @@ class Growth:
         return plain(np.reshape([_log(self, each) for each in sizes.ravel().tolist()], sizes.shape))
 
 
+AnyGrowth = Growth | Sequence[Any]
+
+
 @functools.lru_cache(maxsize=4096)
 def _log(growth: Growth, m: float) -> float:
     return float(_KINDS[growth.kind][1](m, growth.size)) if m else 0.0
@@ -216,7 +219,7 @@ def as_growth(growth: Any) -> Growth:
     return Growth(*growth)
 
 
-def log_growth(m: Numbers, growth: Growth | Sequence[Any]) -> Numbers:
+def log_growth(m: Numbers, growth: AnyGrowth) -> Numbers:
     """ln τ(m). Here and in every formula, `growth` is a `Growth` or its kind and size.
 
     >>> round(log_growth(1000, ("edges", 65)), 1)
@@ -225,7 +228,7 @@ def log_growth(m: Numbers, growth: Growth | Sequence[Any]) -> Numbers:
     return as_growth(growth).log(m)
 
 
-def vc_from_growth(growth: Growth | Sequence[Any]) -> int:
+def vc_from_growth(growth: AnyGrowth) -> int:
     """The largest m with 2^m ≤ τ(m): an upper bound on the VC dimension.
 
     >>> vc_from_growth(("edges", 65))

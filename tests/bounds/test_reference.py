@@ -30,6 +30,12 @@ ROUNDED = [
     "vc_zero_error",
     "compression_binomial",
     "pac_bayes_kl",
+    "pac_bayes_linear",
+    "hypergeometric_vc",
+    "margin_linear",
+    "margin_linear_any_norm",
+    "soft_svm_excess",
+    "soft_svm_tuned",
 ]
 
 

@@ -1,0 +1,88 @@
+"""Margin bounds for rules w·φ(x), by Rademacher complexity. They do not depend on the dimension."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pacexp.bounds.arrays import Numbers, counts, log_inverse, numbers, plain, positive
+from pacexp.bounds.declaration import bound
+from pacexp.errors import NotApplicable
+from pacexp.facts import derived
+from pacexp.models.kernels import FeatureMap
+
+__all__ = ["margin_linear", "margin_linear_any_norm"]
+
+
+def margin_linear(
+    ramp: Numbers, m: Numbers, B: Numbers, gamma: Numbers, sum_sq_norms: Numbers, delta: Numbers
+) -> Numbers:
+    """ramp + 2B√(Σ|x_i|²)/(γm) + 3√(ln(2/δ)/(2m)): with probability 1 − δ, a bound on L_D for all |w| ≤ B.
+
+    `ramp` is the sample's mean of min(1, max(0, 1 − y w·x/γ)). B and γ are fixed before the data.
+    With a kernel, `sum_sq_norms` is the trace of the Gram matrix. Arguments broadcast.
+
+    >>> round(margin_linear(0.05, 10_000, 1, 0.2, 10_000, 0.05), 4)
+    0.1907
+    """
+    m, scale = counts("m", m), numbers("B", B) / positive("gamma", gamma)
+    complexity = 2 * scale * np.sqrt(numbers("sum_sq_norms", sum_sq_norms)) / m
+    deviation = 3 * np.sqrt((math.log(2) + log_inverse(delta)) / (2 * m))
+    return plain(numbers("ramp", ramp, 0, 1) + complexity + deviation)
+
+
+def margin_linear_any_norm(
+    ramp: Numbers, m: Numbers, w_norm: Numbers, sum_sq_norms: Numbers, delta: Numbers
+) -> Numbers:
+    """`margin_linear` for a trained norm: γ = 1, B = 2^j and δ/((j + 1)(j + 2)).
+
+    j is the least whole number with |w| ≤ 2^j.
+
+    >>> round(margin_linear_any_norm(0.05, 10_000, 5, 10_000, 0.05), 4)
+    0.2648
+    """
+    # frexp is exact where a logarithm would round a norm just above 2^j down to j.
+    mantissa, exponent = np.frexp(np.maximum(numbers("w_norm", w_norm, ends="[)"), 1))
+    j = exponent - (mantissa == 0.5)
+    share = numbers("delta", delta, 0, 1, "()") / ((j + 1) * (j + 2))
+    return margin_linear(ramp, m, np.exp2(j), 1, sum_sq_norms, share)
+
+
+@derived(observed=True)
+def train_margins(train_scores: Tensor, y: Tensor, binary_task: bool) -> Tensor:
+    """The products y_i f(x_i), (trials, m)."""
+    if not binary_task:
+        raise NotApplicable("speaks of margins, which need two classes")
+    return train_scores * y
+
+
+@derived(observed=True)
+def ramp_risk(train_margins: Tensor) -> Tensor:
+    """The sample's mean ramp loss, min(1, max(0, 1 − y f(x)))."""
+    return 1 - train_margins.clamp(0, 1).sum(-1, dtype=torch.float64) / train_margins.shape[-1]
+
+
+@derived(observed=True)
+def feature_sq_norms(feature_map: FeatureMap, x: Tensor) -> Tensor:
+    """The squared norms |φ(x_i)|², (trials, m)."""
+    return feature_map.sq_norms(x)
+
+
+@derived(observed=True)
+def sum_sq_norms(feature_sq_norms: Tensor) -> Tensor:
+    """Σ|φ(x_i)|², the trace of the Gram matrix."""
+    return feature_sq_norms.sum(-1)
+
+
+@bound(mode="HP", needs=["feature_map"], title="margin")
+def _margin(
+    w_norm: np.ndarray, ramp_risk: np.ndarray, sum_sq_norms: np.ndarray, m: int, delta: float
+) -> Numbers:
+    """A rule w·φ(x) has L_D ≤ ramp_S + 2^(j+1) √(Σ|φ(x_i)|²)/m + 3√(ln(2(j + 1)(j + 2)/δ)/(2m)).
+
+    j is the least whole number with |w| ≤ 2^j. The map φ is fixed beforehand, and a bias counts in |w|.
+    """
+    finite = np.isfinite(w_norm)
+    value = margin_linear_any_norm(ramp_risk, m, np.where(finite, w_norm, 0), sum_sq_norms, delta)
+    return np.where(finite, value, np.inf)
