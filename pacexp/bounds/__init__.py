@@ -28,9 +28,11 @@ from pacexp.bounds.lower import (
     nfl_probability,
 )
 from pacexp.bounds.margin import margin_linear, margin_linear_any_norm
+from pacexp.bounds.neighbour_laws import knn_constant_eta, knn_regression_risk, one_nn_limit_two_gaussians
 from pacexp.bounds.networks import network_growth, network_vc
 from pacexp.bounds.occam import compression_binomial, mdl_gap, mdl_gap_textbook, occam_binomial, occam_kl
 from pacexp.bounds.pac_bayes import pac_bayes_kl, pac_bayes_linear
+from pacexp.bounds.regression_laws import min_norm_expected_risk, ols_expected_risks
 from pacexp.bounds.sample_complexity import (
     finite_class_m_pac,
     finite_class_m_uc,
@@ -71,6 +73,8 @@ __all__ = [
     "held_out_m",
     "hypergeometric_vc",
     "kl_inverse",
+    "knn_constant_eta",
+    "knn_regression_risk",
     "least_m",
     "log_growth",
     "margin_linear",
@@ -80,6 +84,7 @@ __all__ = [
     "mdl_m",
     "memorize_consistency",
     "memorize_expected_risk",
+    "min_norm_expected_risk",
     "minimax_agnostic",
     "minimax_m",
     "minimax_realizable",
@@ -90,6 +95,8 @@ __all__ = [
     "nfl_probability",
     "occam_binomial",
     "occam_kl",
+    "ols_expected_risks",
+    "one_nn_limit_two_gaussians",
     "pac_bayes_kl",
     "pac_bayes_linear",
     "sauer",

@@ -1,3 +1,5 @@
 """Hypothesis classes: VC dimension, growth, labelings and exact ERM."""
 
-__all__ = []
+from pacexp.classes.functions import PolynomialFunctions
+
+__all__ = ["PolynomialFunctions"]

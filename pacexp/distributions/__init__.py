@@ -8,6 +8,7 @@ from pacexp.distributions.hard_families import MinimaxAgnostic, MinimaxRealizabl
 from pacexp.distributions.mixture import GaussianMixture
 from pacexp.distributions.noise import ConstantNoise
 from pacexp.distributions.quadrature import cube_nodes, density_nodes
+from pacexp.distributions.regression import LinearGaussian, NoisyPolynomial, NoisySine
 from pacexp.distributions.shapes import XOR, Circles, Moons
 
 __all__ = [
@@ -20,10 +21,13 @@ __all__ = [
     "ESLMixture",
     "GaussianMixture",
     "KGaussians",
+    "LinearGaussian",
     "MinimaxAgnostic",
     "MinimaxRealizable",
     "Moons",
     "Nodes",
+    "NoisyPolynomial",
+    "NoisySine",
     "RandomTarget",
     "TwoGaussians",
     "bayes_two_gaussians",

@@ -3,16 +3,20 @@
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.estimator import EstimatorLearner
 from pacexp.learners.hinge import HingeMinimizer
+from pacexp.learners.knn import KNN
+from pacexp.learners.least_squares import LeastSquares
 from pacexp.learners.logistic import Logistic
 from pacexp.learners.module import ModuleLearner
 from pacexp.learners.network import Network
 from pacexp.learners.svm import SoftSVM, TunedLam
 
 __all__ = [
+    "KNN",
     "EstimatorLearner",
     "Fit",
     "HingeMinimizer",
     "Learner",
+    "LeastSquares",
     "Logistic",
     "ModuleLearner",
     "Network",

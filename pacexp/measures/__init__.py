@@ -2,5 +2,6 @@
 
 from pacexp.measures import (
     fitting,  # noqa: F401
+    posterior,  # noqa: F401
     risk,  # noqa: F401
 )

@@ -1,0 +1,5 @@
+# Linear, polynomial or ridge regression, and the least-squares classifier.
+_target_: pacexp.learners.LeastSquares
+degree: 1
+lam: 0.0
+intercept: true

@@ -1,0 +1,34 @@
+"""Classes of real-valued functions, for regression."""
+
+import math
+from dataclasses import dataclass
+
+from pacexp.errors import InputError, require_choice, require_int, settle
+
+__all__ = ["PolynomialFunctions"]
+
+
+@dataclass(frozen=True)
+class PolynomialFunctions:
+    """The real polynomials of total degree at most `degree` in `dim` variables.
+
+    Without `intercept` it is the linear functions through the origin, and the degree must be 1.
+
+    >>> PolynomialFunctions(degree=2, dim=3).parameters
+    10
+    """
+
+    degree: int = 1
+    dim: int = 1
+    intercept: bool = True
+
+    def __post_init__(self) -> None:
+        settle(self, degree=require_int("degree", self.degree, 0), dim=require_int("dim", self.dim))
+        require_choice("intercept", self.intercept, [True, False])
+        if not self.intercept and self.degree != 1:
+            raise InputError(f"intercept can be false only at degree 1, not {self.degree}")
+
+    @property
+    def parameters(self) -> int:
+        """Its dimension as a vector space."""
+        return math.comb(self.dim + self.degree, self.degree) - (not self.intercept)

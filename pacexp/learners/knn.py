@@ -1,0 +1,77 @@
+"""k nearest neighbours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import torch
+
+from pacexp.errors import require_choice, require_int, require_number, settle
+from pacexp.facts import Unavailable, declare
+from pacexp.learners.base import Fit, Learner, Samples
+from pacexp.models.neighbours import DISTANCES, Neighbours
+from pacexp.tasks import Task
+
+__all__ = ["KNN"]
+
+declare(
+    observed=False,
+    neighbours="the number of examples that vote in a nearest-neighbour rule",
+    fixed_k="the k of a nearest-neighbour rule that keeps it as m grows",
+)
+
+
+@dataclass(frozen=True)
+class KNN(Learner):
+    """The majority class, or the mean target, of the k nearest training examples.
+
+    `distance` is "euclidean", "manhattan" or "chebyshev". With `power` in (0, 1), k grows to k·m^power,
+    rounded, which makes the rule consistent. A k above m counts as m. A training example is its own
+    nearest neighbour. Points tied at the k-th distance share the remaining votes, and a tied vote goes
+    to the nearest of the tied classes: see `pacexp.models.Neighbours`. A sweep over k searches once.
+
+    >>> KNN(k=3).fit([[0.0], [1.0], [2.0], [9.0]], [1, 1, 0, 0]).model.predict([[1.9], [8.0]]).tolist()
+    [1.0, -1.0]
+    >>> KNN(k=1, power=0.5).neighbours(400)
+    20
+    """
+
+    k: int = 5
+    distance: str = "euclidean"
+    power: float = 0.0
+
+    tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")
+
+    def __post_init__(self) -> None:
+        require_choice("distance", self.distance, DISTANCES)
+        settle(self, k=require_int("k", self.k), power=require_number("power", self.power, 0, 1, "[)"))
+
+    def neighbours(self, m: int) -> int:
+        """How many of m examples vote."""
+        return min(m, round(min(self.k, m) * m**self.power))
+
+    def train(self, samples: Samples) -> Fit:
+        return self.train_many([self], samples)[0]
+
+    @classmethod
+    def train_many(cls, learners: Sequence[Self], samples: Samples) -> list[Fit]:
+        x, y, m = samples.x.clone(), samples.y.clone(), samples.x.shape[-2]
+        converged = x.new_ones(len(x), dtype=torch.bool)
+        return [
+            Fit(Neighbours.of(x, y, each.neighbours(m), samples.task, each.distance), converged)
+            for each in learners
+        ]
+
+    def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
+        return {
+            "hypothesis_class": Unavailable("nearest-neighbour rules have infinite VC dimension"),
+            "neighbours": self.neighbours(m),
+            "interpolates": self.neighbours(m) == 1,
+            "fixed_k": Unavailable("is the limit for a fixed k, and k grows with m")
+            if self.power
+            else self.k,
+        }
+
+    def trial_bytes(self, m: int, dim: int) -> int:
+        # A sweep holds the training scores of every k at once.
+        return 16 * m * (dim + 8)

@@ -1,0 +1,109 @@
+"""Linear, polynomial and ridge regression, and the least-squares classifier."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from pacexp.classes.functions import PolynomialFunctions
+from pacexp.errors import InputError, require_number, settle
+from pacexp.facts import Unavailable, declare
+from pacexp.learners.base import Fit, Learner, Samples
+from pacexp.learners.normal_equations import solve
+from pacexp.models.linear import Linear
+from pacexp.models.polynomial import Polynomial, legendre_features
+from pacexp.tasks import Task
+
+__all__ = ["LeastSquares"]
+
+_MOST_TERMS = 20_000
+
+declare(observed=False, least_squares="the functions over which unpenalised least squares is run")
+
+
+@dataclass(frozen=True)
+class LeastSquares(Learner):
+    """min (1/m) Σ (f(x_i) − y_i)² + lam·|w|² over polynomials f of total degree at most `degree`.
+
+    w is f's coefficients but for the intercept, which is free. Among several minimisers it returns the
+    one of least |w|. At degree 1, w multiplies the inputs as given, and `intercept=False` is allowed.
+    At higher degrees, w multiplies Legendre polynomials of inputs rescaled from the sample's range to
+    [−1, 1], so the fit does not depend on their origin or units. It is solved in float64.
+
+    As a classifier it regresses the ±1 labels and cuts at 0, or regresses each class's indicator and
+    takes the largest. The model is `Linear` up to degree 1 with one output, and else `Polynomial`.
+
+    >>> model = LeastSquares(degree=2).fit([[0.0], [1.0], [2.0], [3.0]], [1.0, 2.0, 5.0, 10.0]).model
+    >>> round(model.predict([[4.0]]).item(), 6)
+    17.0
+    """
+
+    degree: int = 1
+    lam: float = 0.0
+    intercept: bool = True
+
+    tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")
+
+    def __post_init__(self) -> None:
+        degree = PolynomialFunctions(self.degree, intercept=self.intercept).degree
+        settle(self, degree=degree, lam=require_number("lam", self.lam, 0), intercept=bool(self.intercept))
+
+    def _functions(self, dim: int) -> PolynomialFunctions:
+        functions = PolynomialFunctions(self.degree, dim, self.intercept)
+        if self.degree > 1 and functions.parameters > _MOST_TERMS:
+            raise InputError(
+                f"degree {self.degree} in {dim} variables has {functions.parameters:,} terms; "
+                f"lower it to at most {_MOST_TERMS:,} terms"
+            )
+        return functions
+
+    def train(self, samples: Samples) -> Fit:
+        x, task = samples.x.double(), samples.task
+        self._functions(x.shape[-1])
+        targets = samples.y[:, None]
+        if task.classes > 2:
+            targets = targets == torch.arange(task.classes, device=x.device)[:, None]
+        converged = x.new_ones(len(x), dtype=torch.bool)
+        if self.degree > 1:
+            low, high = x.amin(-2), x.amax(-2)
+            centre, radius = (low + high) / 2, torch.where(high > low, (high - low) / 2, torch.ones_like(low))
+            weight = self._regress(legendre_features(x, centre, radius, self.degree)[:, 1:], targets.double())
+            return Fit(Polynomial.of(weight.squeeze(1), centre, radius, self.degree, task), converged)
+
+        features = x.mT * self.degree
+        rounding = features.norm(dim=-1) * torch.finfo(samples.x.dtype).eps
+        weight = self._regress(features, targets.double(), rounding)
+        if task.classes > 2:
+            origin = torch.zeros_like(x[:, 0])
+            return Fit(Polynomial.of(weight, origin, origin + 1, 1, task), converged)
+        weight = weight[:, 0].to(samples.x.dtype)
+        model = Linear.of(weight[:, 1:].clone(), weight[:, 0].clone() if self.intercept else None)
+        model.task = task
+        return Fit(model, converged)
+
+    def _regress(self, features: Tensor, targets: Tensor, rounding: Tensor | None = None) -> Tensor:
+        """The intercept and then w, (trials, outputs, 1 + p), from features (trials, p, m)."""
+        ridge = self.lam * features.shape[-1]
+        if not self.intercept:
+            return torch.nn.functional.pad(solve(features, targets, ridge, rounding), (1, 0))
+        # Taking away the first example before the mean leaves a constant column exactly 0.
+        centred = features - features[..., :1]
+        shift, level = centred.mean(-1, keepdim=True), targets.mean(-1, keepdim=True)
+        weight = solve(centred.sub_(shift), targets - level, ridge, rounding)
+        return torch.cat([level - weight @ (features[..., :1] + shift), weight], -1)
+
+    def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
+        functions = self._functions(dim)
+        if task.kind == "binary":
+            return {}
+        counts = Unavailable(f"is defined for binary rules, and this task is {task.kind}")
+        facts: dict[str, Any] = dict.fromkeys(["growth", "vc_dim", "log_class_size", "realizable"], counts)
+        if task.kind == "multiclass":
+            return facts
+        ordinary = Unavailable("speaks of least squares without a penalty") if self.lam else functions
+        return facts | {"hypothesis_class": functions, "least_squares": ordinary}
+
+    def trial_bytes(self, m: int, dim: int) -> int:
+        terms = max(dim, self._functions(dim).parameters)
+        return 32 * terms * (m + min(m, terms))

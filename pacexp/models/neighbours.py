@@ -1,0 +1,162 @@
+"""The k-nearest-neighbour rule."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from pacexp.errors import require_choice, require_int
+from pacexp.models.base import Model, model_inputs
+from pacexp.tasks import Task
+
+__all__ = ["Neighbours"]
+
+#: Each distance's Minkowski exponent.
+DISTANCES = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
+#: Distances this close, relatively, are tied: the order of the columns changes only their rounding.
+_SAME_DISTANCE = 1e-12
+#: Added to the winner of a tied vote, so that the scores alone decide the prediction.
+_CASTING_VOTE = 2.0**-20
+_NUMBERS_AT_ONCE = {"cpu": 2**18, "cuda": 2**24}
+
+
+class Neighbours(Model):
+    """The mean target of the k nearest stored examples, or each class's share of their votes.
+
+    The buffers are `x` (*batch, m, dim) and `y` (*batch, m). A binary score is the mean of ±1 labels.
+    `classes` is 0 for regression, and a k above m counts as m.
+
+    Points tied at the k-th distance (to a relative 1e-12) share the remaining votes equally. A tied
+    vote goes to the class with more points at the least distance where the tied classes differ, whose
+    score gains 2⁻²⁰. So predictions ignore the order of rows and columns, and swap with the labels.
+    Only classes that match at every distance fall back on +1, or the lowest index.
+
+    >>> model = Neighbours.of(torch.tensor([[0.0], [1.0], [3.0]]), torch.tensor([2.0, 4.0, 9.0]), 2, Task(0))
+    >>> model(torch.tensor([[0.2], [1.5]])).tolist()
+    [3.0, 4.75]
+    """
+
+    x: Tensor
+    y: Tensor
+
+    def __init__(
+        self,
+        dim: int,
+        m: int,
+        k: int,
+        classes: int = 2,
+        distance: str = "euclidean",
+        batch: Sequence[int] = (),
+    ) -> None:
+        super().__init__()
+        require_choice("distance", distance, DISTANCES)
+        self.k = min(require_int("k", k), require_int("m", m))
+        self.task, self.distance = Task(classes), distance
+        self.register_buffer("x", torch.zeros(*batch, m, require_int("dim", dim)))
+        self.register_buffer("y", torch.zeros(*batch, m, dtype=torch.int64 if classes > 2 else None))
+
+    @classmethod
+    def of(cls, x: Tensor, y: Tensor, k: int, task: Task, distance: str = "euclidean") -> "Neighbours":
+        """The model that holds these tensors. Models that hold the same ones can share a search."""
+        model = cls(x.shape[-1], x.shape[-2], k, task.classes, distance, batch=(0,))
+        model.x, model.y = x, y
+        return model
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        return self.x.shape[:-2]
+
+    def config(self) -> dict[str, Any]:
+        shape = {"dim": self.x.shape[-1], "m": self.x.shape[-2], "batch": list(self.batch_shape)}
+        return shape | {"k": self.k, "classes": self.task.classes, "distance": self.distance}
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._scores(x, [self.k])[0]
+
+    @classmethod
+    def forward_many(cls, models: Sequence[Self], x: Tensor) -> list[Tensor]:
+        """One search serves all the models that differ only in k."""
+        searches: dict[Any, list[Self]] = {}
+        for model in models:
+            searches.setdefault((id(model.x), id(model.y), model.distance, model.task), []).append(model)
+        scores = {}
+        for group in searches.values():
+            ks = sorted({model.k for model in group})
+            found = group[0]._scores(x, ks)
+            scores |= {id(model): found[ks.index(model.k)] for model in group}
+        return [scores[id(model)] for model in models]
+
+    @torch.no_grad()
+    def _scores(self, x: Tensor, ks: list[int]) -> Tensor:
+        """The scores for each k of an increasing list, stacked on a new first axis."""
+        m, dim = self.x.shape[-2:]
+        x = model_inputs(x, dim, self.x).detach()
+        batch, n = torch.broadcast_shapes(self.batch_shape, x.shape[:-2]), x.shape[-2]
+        trials, classes = batch.numel(), self.task.classes
+        queries = x.expand(*batch, n, dim).reshape(trials, n, dim)
+        stored = self.x.expand(*batch, m, dim).reshape(trials, m, dim)
+        targets = self.y.expand(*batch, m).reshape(trials, m)
+        targets = (targets > 0).long() if classes == 2 else targets
+        exponent, outputs = DISTANCES[self.distance], (classes,) if classes > 2 else ()
+        scores = x.new_empty(len(ks), trials, n, *outputs)
+        rows = max(1, _NUMBERS_AT_ONCE.get(x.device.type, 2**18) // (m * max(1, classes)))
+
+        def settle_ties(trial: slice, points: slice | Tensor) -> None:
+            # The matrix-product form of the distance cancels to noise far from the origin.
+            ends = queries[trial, points].double(), stored[trial].double()
+            distances = torch.cdist(*ends, exponent, compute_mode="donot_use_mm_for_euclid_dist")
+            scores[:, trial, points] = _vote(distances, targets[trial], ks, classes).to(scores.dtype)
+
+        if x.device.type == "cpu":
+            from pacexp.models.neighbour_search import untied_scores
+
+            arrays = (tensor.numpy() for tensor in (queries, stored, targets, scores))
+            tied = torch.from_numpy(untied_scores(*arrays, ks, classes, exponent, _CASTING_VOTE))
+            for trial in tied.any(-1).nonzero()[:, 0].tolist():
+                for points in tied[trial].nonzero()[:, 0].split(rows):
+                    settle_ties(slice(trial, trial + 1), points)
+        else:
+            step = max(1, rows // max(1, n))
+            for trial, start in itertools.product(range(0, trials, step), range(0, n, rows)):
+                settle_ties(slice(trial, trial + step), slice(start, start + rows))
+        return scores.reshape(len(ks), *batch, n, *outputs)
+
+
+def _vote(distances: Tensor, targets: Tensor, ks: list[int], classes: int) -> Tensor:
+    """Scores (k, trials, n[, classes]) under the tie rules, from distances (trials, n, m)."""
+    distances, order = distances.sort(-1)
+    values = targets[:, None].expand_as(order).gather(-1, order)[..., None]
+    values = (values == torch.arange(classes, device=values.device) if classes else values).double()
+    farther = distances[..., 1:] > distances[..., :-1] * (1 + _SAME_DISTANCE)
+    shell = torch.nn.functional.pad(farther.cumsum(-1), (1, 0))
+    running = torch.nn.functional.pad(values.cumsum(-2), (0, 0, 1, 0))
+
+    k = torch.tensor(ks, device=shell.device)
+    last_shell = shell.index_select(-1, k - 1)
+    start, stop = (torch.searchsorted(shell, last_shell, right=right)[..., None] for right in (False, True))
+    inner, through = (running.gather(-2, end.expand(-1, -1, -1, values.shape[-1])) for end in (start, stop))
+    # Scaled by the size of the last shell, votes are whole numbers and their ties exact.
+    votes = inner * (stop - start) + (through - inner) * (k[:, None] - start)
+    shares = votes / ((stop - start) * k[:, None])
+    if classes:
+        leading = votes == votes.amax(-1, keepdim=True)
+        precedence = _precedence(values, shell)[..., None, :].expand_as(votes).masked_fill(~leading, -1)
+        wins = (precedence == precedence.amax(-1, keepdim=True)) & (leading.sum(-1, keepdim=True) > 1)
+        shares = shares + _CASTING_VOTE * wins.double()
+    if classes <= 2:
+        shares = shares[..., 1] - shares[..., 0] if classes else shares[..., 0]
+    return shares.movedim(2, 0)
+
+
+def _precedence(indicators: Tensor, shell: Tensor) -> Tensor:
+    """How many rivals each class outnumbers in the first shell where the two differ."""
+    counts = torch.zeros_like(indicators).scatter_add(-2, shell[..., None].expand_as(indicators), indicators)
+    beaten = []
+    for own in counts.split(1, -1):
+        lead = own - counts
+        first = (lead != 0).byte().argmax(-2, keepdim=True)
+        beaten.append((lead.gather(-2, first) > 0).sum((-2, -1)))
+    return torch.stack(beaten, -1)

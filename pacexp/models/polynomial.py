@@ -1,0 +1,100 @@
+"""Polynomials, in a basis that stays accurate at high degree and far from the origin."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pacexp.errors import require_int
+from pacexp.models.base import Model, model_inputs
+from pacexp.tasks import Task, as_tensor
+
+__all__ = ["Polynomial"]
+
+_NUMBERS_AT_ONCE = {"cpu": 2**19, "cuda": 2**25}
+
+
+@functools.lru_cache(maxsize=64)
+def _terms(dim: int, degree: int) -> list[list[tuple[int, int]]]:
+    """The (variable, degree) factors of each basis function after the constant, by total degree."""
+    return [
+        [(variable, variables.count(variable)) for variable in dict.fromkeys(variables)]
+        for total in range(1, degree + 1)
+        for variables in itertools.combinations_with_replacement(range(dim), total)
+    ]
+
+
+def legendre_features(x: Tensor, centre: Tensor, radius: Tensor, degree: int) -> Tensor:
+    """The basis of `Polynomial` at x (..., n, dim), as (..., terms, n)."""
+    t = (x.mT - centre[..., None]) / radius[..., None]
+    legendre = [torch.ones_like(t), t]
+    for j in range(1, degree):
+        legendre.append(torch.addcmul(legendre[-2] * (-j / (j + 1)), t, legendre[-1], value=2 - 1 / (j + 1)))
+    products = [
+        functools.reduce(torch.mul, [legendre[power][..., variable, :] for variable, power in factors])
+        for factors in _terms(x.shape[-1], degree)
+    ]
+    return torch.stack([legendre[0][..., 0, :], *products], -2)
+
+
+class Polynomial(Model):
+    """A polynomial of total degree at most `degree` in `dim` variables, from zero.
+
+    Its basis is the products of Legendre polynomials in (x − centre) / radius, ordered by total degree.
+    `weight` is (*batch, terms), or (*batch, classes, terms) for three or more classes; the buffers
+    `centre` and `radius` are (*batch, dim). `classes` is 0 for regression. It computes in float64,
+    since an interpolating fit has large weights that cancel, and returns scores in the dtype of x.
+
+    >>> model = Polynomial(dim=1, degree=2, classes=0)
+    >>> _ = model.weight.data.copy_(torch.tensor([0.5, 0.0, 1.0]))
+    >>> model(torch.tensor([[2.0]])).tolist()
+    [6.0]
+    """
+
+    centre: Tensor
+    radius: Tensor
+
+    def __init__(self, dim: int, degree: int, classes: int = 0, batch: Sequence[int] = ()) -> None:
+        super().__init__()
+        self.degree, self.task = require_int("degree", degree, 0), Task(classes)
+        terms = math.comb(require_int("dim", dim) + self.degree, self.degree)
+        outputs = (classes,) if classes > 2 else ()
+        self.weight = nn.Parameter(torch.zeros(*batch, *outputs, terms, dtype=torch.float64))
+        self.register_buffer("centre", torch.zeros(*batch, dim, dtype=torch.float64))
+        self.register_buffer("radius", torch.ones(*batch, dim, dtype=torch.float64))
+
+    @classmethod
+    def of(cls, weight: Tensor, centre: Tensor, radius: Tensor, degree: int, task: Task) -> "Polynomial":
+        """The model that holds these tensors, on their device."""
+        model = cls(centre.shape[-1], degree, task.classes)
+        model.weight, model.centre, model.radius = nn.Parameter(weight), centre, radius
+        return model
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        return self.centre.shape[:-1]
+
+    def config(self) -> dict[str, Any]:
+        shape = {"dim": self.centre.shape[-1], "batch": list(self.batch_shape)}
+        return shape | {"degree": self.degree, "classes": self.task.classes}
+
+    def forward(self, x: Tensor) -> Tensor:
+        given = as_tensor("x", x)
+        x, several = model_inputs(given, self.centre.shape[-1], self.weight), self.task.classes > 2
+        dtype = given.dtype if given.is_floating_point() else x.dtype
+        if x.shape[-1] == 1 and not several and x.device.type == "cpu" and not torch.is_grad_enabled():
+            from pacexp.models.legendre_series import evaluate
+
+            return evaluate(self.weight, self.centre, self.radius, x).to(dtype)
+        weight = self.weight if several else self.weight.unsqueeze(-2)
+        per_point = torch.broadcast_shapes(self.batch_shape, x.shape[:-2]).numel() * weight.shape[-1]
+        step = max(1, _NUMBERS_AT_ONCE.get(x.device.type, 2**19) // max(1, per_point))
+        parts = [
+            (weight @ legendre_features(part, self.centre, self.radius, self.degree)).mT.to(dtype)
+            for part in x.split(step, -2)
+        ]
+        return torch.cat(parts, -2) if several else torch.cat(parts, -2).squeeze(-1)
