@@ -71,8 +71,8 @@ def labelled(learners: Learners) -> dict[str, Learner]:
     return named
 
 
-def _cell(value: Any) -> Any:
-    return value if isinstance(value, Real | str) else str(value)
+def _all_numbers(values: Sequence[Any]) -> bool:
+    return all(isinstance(value, Real) for value in values)
 
 
 def expand(
@@ -100,7 +100,7 @@ def expand(
         values = list({repr(value): value for value in as_list(values)}.values())
         if not values or name in axes:
             raise InputError(f"sweep: give {name} once, with at least one value")
-        axes[name] = sorted(values) if all(isinstance(value, Real) for value in values) else values
+        axes[name] = sorted(values) if _all_numbers(values) else values
 
     groups: dict[str, tuple[Distribution, list[Variant]]] = {}
     for combination in itertools.product(*axes.values()):
@@ -110,7 +110,7 @@ def expand(
             for side in sides[name]:
                 varied[side] = [with_parameter(owner, name, value) for owner in varied[side]]
         group = repr([value for name, value in setting.items() if "distribution" in sides[name]])
-        cells = {name: _cell(value) for name, value in setting.items()}
+        cells = {name: value if _all_numbers(axes[name]) else str(value) for name, value in setting.items()}
         groups.setdefault(group, (varied["distribution"][0], []))[1].extend(
             Variant(learner, {"learner": label} | cells)
             for label, learner in zip(named, varied["learner"], strict=True)

@@ -99,6 +99,7 @@ def learning_curve(
     info = {
         "distribution": repr(distribution),
         "learners": {label: repr(each) for label, each in named.items()},
+        "sweep": [key.rpartition(".")[2] for key in sweep or {}],
         "trials": trials,
         "seed": seed,
         "delta": delta,

@@ -119,6 +119,10 @@ def combine(studies: Mapping[str, Result]) -> Result:
         files={name: value for result in results for name, value in result.files.items()},
         figures=list(figures.values()),
         notes=[f"{study}: {note}" for study, result in studies.items() for note in result.notes],
-        info={"studies": {study: result.info for study, result in studies.items()}},
+        info={
+            "device": next(iter(results)).info.get("device"),
+            "show": list(dict.fromkeys(name for result in results for name in result.info.get("show", []))),
+            "studies": {study: result.info for study, result in studies.items()},
+        },
         finished=all(result.finished for result in results),
     )

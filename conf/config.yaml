@@ -1,0 +1,43 @@
+defaults:
+  - _self_
+  - distribution: two_gaussians
+  - learner: soft_svm
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+# A function in pacexp.protocols. Each key below goes to the argument of the same name, where the
+# protocol has one; null leaves the protocol's default.
+protocol: learning_curve
+sizes: null
+trials: null
+seed: 0
+delta: 0.05
+sweep: null
+pictures: true
+
+# A file, its label column, and the label that counts as +1.
+data: null
+target: null
+positive: null
+
+# Further learners on the same samples; runs of the protocol with some keys replaced; figures.
+compare: null
+studies: null
+figures: null
+
+# How the run is carried out. None of these changes its samples.
+device: auto
+workers: null
+scheduler: null
+resume: null
+
+hydra:
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  # run.json holds the config, so Hydra need write nothing into a folder that may be taken.
+  output_subdir: null
+  job:
+    name: pacexp
+    chdir: false

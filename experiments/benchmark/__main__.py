@@ -1,0 +1,68 @@
+"""Rerun the speed table: python -m experiments.benchmark [--device cuda] [--only TEXT]"""
+
+import argparse
+import importlib
+import time
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from experiments.benchmark.workload import Workload
+
+MODULES = ("svm", "regression", "network")
+
+
+def timed(side: Callable[[int], float], trials: int, clock: Callable[[], float]) -> tuple[float, float]:
+    """Seconds per trial, and the side's accuracy figure."""
+    start = clock()
+    accuracy = side(trials)
+    return (clock() - start) / trials, accuracy
+
+
+def row(workload: Workload, device: str, repeats: int, clock: Callable[[], float]) -> str:
+    sides = [(workload.peer, workload.peer_trials)]
+    for ours in filter(None, (workload.ours, workload.same_test_set)):
+        sides.append((partial(lambda run, trials: run(trials, device), ours), workload.trials))
+    for side, _ in sides:
+        side(2)
+    # The sides take turns, so that a slow spell of the machine falls on all of them.
+    rounds = [[timed(side, trials, clock) for side, trials in sides] for _ in range(repeats)]
+    (peer, peer_accuracy), (seconds, accuracy), *others = map(min, zip(*rounds, strict=True))
+    cells = [
+        workload.name,
+        workload.peer_name,
+        f"{1e3 * seconds:.3g}",
+        f"{1e3 * peer:.3g}",
+        f"**{peer / seconds:.0f}×**" + (" (short)" if peer / seconds < workload.floor else ""),
+        f"{peer / others[0][0]:.0f}×" if others else "",
+        f"{workload.floor:g}×",
+        f"{workload.accuracy} {accuracy:.4f}, {peer_accuracy:.4f}",
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", default="", help="run the rows whose name or module contains this")
+    parser.add_argument("--repeats", type=int, default=3, help="each side's best of this many counts")
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine: CPU time, not wall time")
+    arguments = parser.parse_args()
+    clock = time.process_time if arguments.cpu_time else time.perf_counter
+    torch.set_num_threads(1)
+    print(
+        "| Workload | Peer | ms a trial | Peer's ms | Ratio | With the peer's test set | Floor | Ours, peer's |"
+    )
+    print("|---|---|--:|--:|--:|--:|--:|---|")
+    for module in MODULES:
+        workloads = importlib.import_module(f"experiments.benchmark.{module}").WORKLOADS
+        for workload in workloads:
+            if arguments.only in f"{module} {workload.name}":
+                with threadpool_limits(1):
+                    print(row(workload, arguments.device, arguments.repeats, clock), flush=True)
+
+
+if __name__ == "__main__":
+    main()

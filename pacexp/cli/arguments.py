@@ -1,0 +1,150 @@
+"""Turn what users type into what Hydra accepts: no quoting of paths, no `+` rules, flags anywhere."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from pacexp.cli.catalogue import GROUPS, options
+from pacexp.errors import InputError, require_choice
+
+#: Keys that say how a run is carried out, and may differ when it is resumed.
+EXECUTION_KEYS = ("device", "workers", "scheduler", "resume")
+
+_PATH_KEYS = ("data", "resume", "dir")
+_TEXT_KEYS = (*_PATH_KEYS, "target", "positive", "bound", "scheduler")
+_REPLACED_WHOLE = ("sweep", "compare", "studies")
+_FLAGS_WITH_VALUE = ("--config-dir", "-cd", "--config-path", "-cp", "--config-name", "-cn", "--package", "-p")
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _reads_as(value: str) -> str:
+    """How Hydra's grammar takes a value: "single", "sweep" or "error"."""
+    try:
+        return (
+            "sweep"
+            if OverridesParser.create().parse_override(f"key={value}").is_sweep_override()
+            else "single"
+        )
+    except HydraException:
+        return "error"
+
+
+@dataclass
+class Command:
+    """A command line. `overrides` maps each key, without its `+`, to its value as typed."""
+
+    overrides: dict[str, str] = field(default_factory=dict)
+    flags: list[str] = field(default_factory=list)
+    config_dirs: list[Path] = field(default_factory=list)
+
+    @classmethod
+    def parse(cls, arguments: Sequence[str]) -> "Command":
+        command, remaining = cls(), iter(arguments)
+        for argument in remaining:
+            key, equals, value = argument.partition("=")
+            if key in ("--config-dir", "-cd"):
+                command.config_dirs = [Path(value if equals else next(remaining, "")).expanduser().resolve()]
+            elif argument in _FLAGS_WITH_VALUE:
+                command.flags += [argument, next(remaining, "")]
+            elif equals and not key.startswith(("-", "~")):
+                command.overrides[key.lstrip("+")] = value
+            elif argument.startswith(("-", "~")) or command.flags[-1:] in (
+                ["--cfg"],
+                ["-c"],
+                ["--info"],
+                ["-i"],
+            ):
+                command.flags.append(argument)
+            else:
+                raise InputError(f"{argument!r} is not of the form key=value; quote a value that has spaces")
+        return command
+
+    @property
+    def multirun(self) -> bool:
+        return bool({"-m", "--multirun"} & set(self.flags)) or self.overrides.get("hydra.mode") == "MULTIRUN"
+
+    def inherit_from_resumed_run(self) -> None:
+        """`resume=FOLDER` alone is enough: the folder remembers the command that began it."""
+        if self.overrides.get("resume", "null") == "null":
+            return
+        if self.multirun:
+            raise InputError("resume finishes one run; give it one folder of the sweep, without -m")
+        folder = Path(self.overrides["resume"].strip("'\"")).expanduser()
+        try:
+            began = json.loads((folder / "run.json").read_bytes())["command"]
+        except (OSError, ValueError, KeyError):
+            raise InputError(
+                f"resume: {folder} is not the folder of a run begun on the command line"
+            ) from None
+        self.overrides = began["overrides"] | self.overrides | {"hydra.run.dir": str(folder)}
+        self.config_dirs = self.config_dirs or [Path(path) for path in began["config_dirs"]]
+
+    def check_names(self) -> None:
+        for folder in self.config_dirs:
+            if not folder.is_dir():
+                raise InputError(f"--config-dir: there is no folder {folder}")
+        for group in GROUPS:
+            files, typed = options(group, self.config_dirs), self.overrides.get(group, "null")
+            for name in (
+                [] if typed == "null" or "(" in typed else typed.split(",") if self.multirun else [typed]
+            ):
+                require_choice(group, name, files)
+                if group == "exp" and not re.search(
+                    r"#\s*@package\s+_global_", files[name].read_text("utf-8")
+                ):
+                    raise InputError(
+                        f"{files[name]} would change nothing: begin it with '# @package _global_'"
+                    )
+
+    def for_hydra(self) -> list[str]:
+        overrides, swept = [], []
+        for key, typed in self.overrides.items():
+            value = self._value(key, typed)
+            if key in _REPLACED_WHOLE and value.startswith("{"):
+                overrides.append(f"++{key}=null")
+            overrides.append(f"{self._prefix(key)}{key}={value}")
+            if _reads_as(value) == "sweep" and key.rpartition(".")[2] not in _TEXT_KEYS and "@" not in key:
+                swept.append(f"{key}=${{{'hydra.runtime.choices.' * (key in GROUPS)}{key}}}")
+        if self.multirun and "hydra.sweep.subdir" not in self.overrides:
+            # TensorBoard names runs by their folders.
+            overrides.append("hydra.sweep.subdir=" + _quoted("_".join(["${hydra.job.num}", *swept])))
+        deletions = [flag for flag in self.flags if flag.startswith("~")]
+        flags = [flag for flag in self.flags if flag not in deletions]
+        return overrides + deletions + flags + [f"--config-dir={folder}" for folder in self.config_dirs]
+
+    @staticmethod
+    def _prefix(key: str) -> str:
+        """Any key may be set or added here; the run then checks it against what reads it."""
+        if key == "exp" or "@" in key:
+            return "+" if key == "exp" else ""
+        return "" if key in GROUPS or "/" in key else "++"
+
+    def _value(self, key: str, typed: str) -> str:
+        name = key.rpartition(".")[2]
+        if typed == "null" or (len(typed) > 1 and typed[0] == typed[-1] and typed[0] in "'\""):
+            return typed
+
+        def literal(text: str) -> str:
+            text = str(Path(text).expanduser()) if name in _PATH_KEYS and text.startswith("~/") else text
+            return _quoted(text if key.startswith("hydra.") else text.replace("${", "\\${"))
+
+        if name in _TEXT_KEYS:
+            several = self.multirun and name != "dir" and not Path(typed).expanduser().exists()
+            return ",".join(map(literal, typed.split(",") if several else [typed]))
+        reading = _reads_as(typed)
+        if reading == "single" or (reading == "sweep" and self.multirun):
+            return typed
+        if reading == "sweep":
+            raise InputError(f"{key}={typed}: add -m for one run of each value, or write a list as [{typed}]")
+        if name == "bounds":
+            return f"[{','.join(literal(entry.strip()) for entry in typed.strip('[]').split(','))}]"
+        return literal(typed)

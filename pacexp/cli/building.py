@@ -1,0 +1,185 @@
+"""From a resolved config to calls of a protocol, refusing every key that nothing reads."""
+
+import difflib
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Collection
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pacexp import protocols
+from pacexp.errors import InputError, require_choice
+
+#: Keys that the command line reads itself.
+_WIRING = ("protocol", "studies", "figures", "resume", "device", "workers", "scheduler")
+#: A study that sets one of these keeps it when the user types another value.
+_DEFINE_A_STUDY = ("learner", "distribution", "compare", "sweep", "protocol")
+
+
+def locate(key: str, address: str) -> Any:
+    """The object at "package.module.name" or "path/to/file.py:name"."""
+    location, colon, name = address.rpartition(":")
+    if colon and location.endswith(".py"):
+        path = Path(location).expanduser().resolve()
+        if not path.is_file():
+            raise InputError(f"{key}: there is no file {location}")
+        return _from_file(key, path, name)
+    parts = address.replace(":", ".").split(".")
+    for cut in range(len(parts) - 1, 0, -1):
+        module = ".".join(parts[:cut])
+        try:
+            found = importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            if not f"{module}.".startswith(f"{error.name}."):
+                raise
+            continue
+        for attribute in parts[cut:]:
+            found = _attribute(key, found, attribute)
+        return found
+    raise InputError(f"{key}: cannot import {address!r}; write module.name or file.py:name")
+
+
+def _attribute(key: str, owner: Any, name: str) -> Any:
+    if not hasattr(owner, name):
+        raise InputError(f"{key}: {getattr(owner, '__file__', owner)} defines no {name!r}")
+    return getattr(owner, name)
+
+
+def _from_file(key: str, path: Path, name: str) -> Any:
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    # Run outside sys.modules, its classes travel to workers by value, and it can hide no real module.
+    module = type(sys)(f"{path.stem}_by_path")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    finally:
+        del sys.modules[module.__name__]
+    return _attribute(key, module, name)
+
+
+def _refuse(key: str, reader: str, allowed: Collection[str]) -> InputError:
+    close = difflib.get_close_matches(key.rpartition(".")[2], allowed, 1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    return InputError(f"{key}: {reader} has no such key.{hint} It takes: {', '.join(allowed) or 'nothing'}")
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
+    """Its named parameters, and whether it takes any other keyword."""
+    parameters = inspect.signature(function).parameters.values()
+    named = {
+        each.name: each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+    }
+    return named, any(each.kind is each.VAR_KEYWORD for each in parameters)
+
+
+def _require_given(prefix: str, named: dict[str, inspect.Parameter], given: Collection[str]) -> None:
+    for name, parameter in named.items():
+        if parameter.default is parameter.empty and name not in given:
+            raise InputError(f"{prefix}{name} needs a value")
+
+
+def build(key: str, node: Any) -> Any:
+    """Instantiate each `_target_` in a config. Unlike Hydra's own, errors keep their type and traceback."""
+    if isinstance(node, list):
+        return [build(f"{key}.{index}", item) for index, item in enumerate(node)]
+    if not isinstance(node, dict):
+        return node
+    arguments = {name: build(f"{key}.{name}", value) for name, value in node.items()}
+    if "_target_" not in arguments:
+        return arguments
+    target = locate(f"{key}._target_", arguments.pop("_target_"))
+    positional = arguments.pop("_args_", [])
+    if arguments.pop("_partial_", False):
+        return partial(target, *positional, **arguments)
+    named, takes_any = _parameters(target)
+    for name in arguments:
+        if name not in named and not takes_any:
+            raise _refuse(f"{key}.{name}", target.__name__, named)
+    _require_given(f"{key}.", named, [*list(named)[: len(positional)], *arguments])
+    try:
+        return target(*positional, **arguments)
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from error
+
+
+def _bound(key: str, entry: Any) -> Any:
+    from pacexp.bounds import shipped_bounds
+
+    if not isinstance(entry, str) or (key == "bounds" and entry == "all"):
+        return entry
+    if "." in entry or ":" in entry:
+        return locate(key, entry)
+    require_choice(f"{key} (or your own, as file.py:name)", entry, shipped_bounds())
+    return shipped_bounds()[entry]
+
+
+def _protocol(name: Any) -> Callable[..., Any]:
+    if "." in str(name):
+        return locate("protocol", name)
+    functions = [each for each in protocols.__all__ if inspect.isfunction(getattr(protocols, each))]
+    require_choice("protocol", name, functions)
+    return getattr(protocols, name)
+
+
+def _call(config: dict[str, Any]) -> partial[Any]:
+    protocol = _protocol(config["protocol"])
+    named, _ = _parameters(protocol)
+    given = {key: build(key, value) for key, value in config.items() if key in named and value is not None}
+    if "learner" in named and (others := [each for each in (config["compare"] or {}).values() if each]):
+        first = [given["learner"]] if "learner" in given else []
+        given["learner"] = first + build("compare", others)
+    if isinstance(given.get("sweep"), dict):
+        given["sweep"] = _flattened(given["sweep"])
+    if "bound" in given:
+        given["bound"] = _bound("bound", given["bound"])
+    if "bounds" in given:
+        entries = given["bounds"] if isinstance(given["bounds"], list) else [given["bounds"]]
+        given["bounds"] = [_bound("bounds", entry) for entry in entries]
+    _require_given("", named, given)
+    return partial(protocol, **given)
+
+
+def _flattened(sweep: dict[str, Any]) -> dict[str, Any]:
+    """Hydra reads sweep.learner.lam=[...] as nested keys."""
+    flat = {}
+    for key, values in sweep.items():
+        flat |= (
+            {f"{key}.{name}": each for name, each in values.items()}
+            if isinstance(values, dict)
+            else {key: values}
+        )
+    return {key: values for key, values in flat.items() if values is not None}
+
+
+def calls(
+    config: dict[str, Any], typed: Collection[str], optional: Collection[str]
+) -> dict[str, partial[Any]]:
+    """The protocol call of each study, or of the study "" if there are none.
+
+    `typed` holds the keys on the command line, and `optional` those that a protocol may leave unread.
+    """
+    roots = {key.partition(".")[0] for key in typed}
+    studies = {name: study for name, study in (config["studies"] or {"": {}}).items() if study is not None}
+    if not studies:
+        raise InputError("studies: at least one must be left")
+    configs = {}
+    for name, study in studies.items():
+        forced = [key for key in roots if key not in _DEFINE_A_STUDY and f"studies.{name}.{key}" not in typed]
+        configs[name] = config | {key: value for key, value in study.items() if key not in forced}
+
+    read = list(
+        dict.fromkeys(key for each in configs.values() for key in _parameters(_protocol(each["protocol"]))[0])
+    )
+    read += ["compare"] * ("learner" in read)
+    for key in {key for each in configs.values() for key in each} - {*read, *_WIRING, *optional}:
+        raise _refuse(key, "this experiment", [*read, "device", "workers", "scheduler", "resume"])
+    for key in roots.intersection(_DEFINE_A_STUDY):
+        if all(key in study for study in studies.values()):
+            raise InputError(
+                f"{key}: each study here sets its own; change studies.NAME.{key} for {', '.join(studies)}"
+            )
+    return {name: _call(each) for name, each in configs.items()}

@@ -1,0 +1,104 @@
+"""Start Hydra, hand each job on, and turn bad input into one line and an exit status."""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+from unittest import mock
+
+import hydra
+import yaml
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from pacexp.cli.arguments import EXECUTION_KEYS, Command
+from pacexp.cli.catalogue import built_in_folder, help_text
+from pacexp.errors import InputError
+
+
+def _job(composed: DictConfig) -> None:
+    settings = HydraConfig.get()
+    sources = [Path(each.path) for each in settings.runtime.config_sources if each.provider == "command-line"]
+    # Users' own classes live where they run the command, or beside their config files.
+    sys.path += [path for path in map(str, [Path.cwd(), *sources]) if path not in sys.path]
+    folder = Path(settings.runtime.output_dir)
+    folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    typed = Command.parse(settings.overrides.task).overrides
+    try:
+        from pacexp.cli import building, running
+        from pacexp.report.layout import Figure
+
+        config = cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
+        defaults = set(yaml.safe_load((built_in_folder() / "config.yaml").read_bytes())) | {
+            "learner",
+            "distribution",
+        }
+        interpolated = set(re.findall(r"\$\{(?:oc\.select:)?(\w+)", OmegaConf.to_yaml(composed)))
+        set_by_user = {key.partition(".")[0] for key, value in typed.items() if value != "null"}
+        calls = building.calls(config, set(typed) - {"exp"}, (defaults - set_by_user) | interpolated)
+        figures = [Figure.of(description) for description in config["figures"] or []]
+        if {"learner", "distribution"} & set(typed):
+            # The exp file's titles speak of its own learner and distribution.
+            figures = [replace(figure, title="") for figure in figures]
+        overrides = {key: value for key, value in typed.items() if key not in EXECUTION_KEYS}
+        command = {"overrides": overrides, "config_dirs": [str(path) for path in sources]}
+        swept = settings.mode == RunMode.MULTIRUN
+        running.run(
+            calls, config, figures, command, folder, folder.parent if swept else folder / "tensorboard"
+        )
+    finally:
+        # Hydra made the folder; a refused run leaves none behind.
+        with suppress(OSError):
+            folder.rmdir()
+
+
+@contextmanager
+def _hydra_environment(arguments: list[str]) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(sys, "argv", ["pacexp", *arguments]))
+        # Hydra then lets exceptions through, for `main` to sort.
+        stack.enter_context(mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"))
+        if hasattr(argparse.ArgumentParser, "_check_help"):
+            # Python 3.14 checks help strings, and one of Hydra 1.3's is not a string.
+            stack.enter_context(mock.patch.object(argparse.ArgumentParser, "_check_help"))
+        yield
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run `python -m pacexp` with these arguments, and return its exit status.
+
+    >>> main(["+exp=none_such"])
+    2
+    """
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        command = Command.parse(arguments)
+        if {"-h", "--help"} & set(command.flags) or not (command.overrides or command.flags):
+            print(help_text(command.config_dirs))
+            return 0
+        command.inherit_from_resumed_run()
+        command.check_names()
+        with _hydra_environment(command.for_hydra()):
+            hydra.main(str(built_in_folder()), "config", version_base="1.3")(_job)()
+    except InputError as error:
+        return _fail(str(error), 2)
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        return _fail(str(error).split("\n\nConfig search path")[0].strip() or repr(error.__cause__), 2)
+    except OSError as error:
+        return _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error), 1)
+    except KeyboardInterrupt:
+        return _fail("interrupted", 130)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    print(f"pacexp: {message}", file=sys.stderr)
+    return status

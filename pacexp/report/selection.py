@@ -1,0 +1,58 @@
+"""What a chart or a table shows of a result: its axis, its series and its leading bounds."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from pacexp.report.result import Result
+
+RISKS = ("empirical_risk", "test_risk", "bayes_risk")
+UPPER_MODES = ("HP", "EXP", "SURE")
+RISK_QUANTITIES = ("risk", "gap", "supremum", "excess")
+LOSS_NAMES = {
+    "zero_one": "0-1 loss",
+    "hinge": "hinge loss",
+    "logistic": "logistic loss",
+    "squared": "squared loss",
+}
+
+
+def varying(table: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    return [key for key in keys if table[key].nunique() > 1]
+
+
+def split(table: pd.DataFrame, keys: Sequence[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """The rows of each combination of the keys, in order of appearance."""
+    if not keys:
+        yield {}, table
+        return
+    for values, rows in table.groupby(list(keys), sort=False, dropna=False, observed=True):
+        yield {key: value for key, value in zip(keys, values, strict=True) if pd.notna(value)}, rows
+
+
+def studies(result: Result) -> Iterator[tuple[str, Result]]:
+    if "study" not in result.summary:
+        yield "", result
+        return
+    for study in result.summary["study"].unique():
+        yield study, result.where(study=study)
+
+
+def number_text(value: Any) -> str:
+    if isinstance(value, str | bool) or not pd.api.types.is_number(value):
+        return str(value)
+    return f"{int(value):,}" if abs(value) < 1e12 and value == int(value) else f"{float(value):.4g}"
+
+
+def series_name(setting: dict[str, Any]) -> str:
+    """A label such as "SoftSVM, lam = 0.1"."""
+    parts = (
+        str(v) if key in ("learner", "study") else f"{key} = {number_text(v)}" for key, v in setting.items()
+    )
+    return ", ".join(parts)
+
+
+def declarations(result: Result) -> pd.DataFrame:
+    """Each bound's title, loss, quantity, mode and textbook flag, indexed by its name."""
+    return result.audit.drop_duplicates("bound").set_index("bound")

@@ -1,0 +1,142 @@
+"""A result in a few lines of text. Everything is passed to rich as `Text`, so "[red]" stays text."""
+
+import io
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from pacexp.report.result import Result
+from pacexp.report.selection import (
+    LOSS_NAMES,
+    RISK_QUANTITIES,
+    RISKS,
+    UPPER_MODES,
+    number_text,
+    series_name,
+    split,
+    studies,
+    varying,
+)
+
+_MOST_ROWS = 24
+_VERDICTS = {"violated": "bold red", "consistent": "green", "vacuous": "yellow"}
+_HEADINGS = {"empirical_risk": "empirical", "test_risk": "test risk", "bayes_risk": "Bayes"}
+_METHODS = {"exact": "exact", "quadrature": "by quadrature", "sample": "from a test sample"}
+
+
+def _cell(value: Any) -> Text:
+    if isinstance(value, Text):
+        return value
+    return Text("" if value is None or (isinstance(value, float) and np.isnan(value)) else number_text(value))
+
+
+def _table(title: str, rows: Sequence[dict[str, Any]]) -> Table:
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    shown = np.unique(np.linspace(0, len(rows) - 1, _MOST_ROWS).round().astype(int)) if rows else []
+    title += f" ({len(shown)} of {len(rows)} rows)" if len(shown) < len(rows) else ""
+    table = Table(box=box.SIMPLE_HEAD, title=Text(title, "bold"), title_justify="left", pad_edge=False)
+    table.collapse_padding, table.show_edge = True, False
+    table.min_width = len(title)
+    for heading in headings:
+        numeric = any(pd.api.types.is_number(row.get(heading)) for row in rows)
+        table.add_column(Text(str(heading)), justify="right" if numeric else "left", overflow="fold")
+    for index in shown:
+        table.add_row(*(_cell(rows[index].get(heading)) for heading in headings))
+    return table
+
+
+def _risk(value: float) -> Text:
+    return Text(f"{value:.4f}" if 1e-3 <= abs(value) < 100 or value == 0 else f"{value:.3g}", justify="right")
+
+
+def _point_row(means: pd.Series, audit: pd.DataFrame) -> dict[str, Any]:
+    row: dict[str, Any] = {_HEADINGS[name]: _risk(means[name]) for name in RISKS if name in means}
+    tested = audit[audit["verdict"] != "not_applicable"]
+    upper = tested[tested["mode"].isin(UPPER_MODES) & tested["quantity"].isin(RISK_QUANTITIES)]
+    upper = upper.assign(value=[means[f"bound/{name}"] for name in upper["bound"]]).sort_values("value")
+    if len(textbook := upper[upper["textbook"].astype(bool)]):
+        row["textbook"] = _risk(textbook["value"].iloc[0])
+    if len(upper):
+        row |= {"tightest": _risk(upper["value"].iloc[0]), "which": upper["bound"].iloc[0]}
+    if len(tested):
+        verdict = next(verdict for verdict in _VERDICTS if (tested["verdict"] == verdict).any())
+        row["audit"] = Text(verdict, _VERDICTS[verdict])
+    return row
+
+
+def _risk_tables(result: Result) -> Iterator[Table]:
+    for study, part in studies(result):
+        risks = part.summary[part.summary["quantity"].isin(RISKS)]
+        keys = varying(risks, result.keys) or [key for key in result.keys if key == "m"]
+        for loss in risks["loss"].unique():
+            own = part.where(loss=loss)
+            points = list(split(own.summary, keys))
+            order = list(own.summary["learner"].unique())
+            points.sort(key=lambda point: order.index(point[1]["learner"].iloc[0]))
+            rows = [
+                setting | _point_row(point.set_index("quantity")["mean"], _matching(own.audit, setting))
+                for setting, point in points
+            ]
+            methods = part.trials.get(f"{loss}/test_risk_method", pd.Series()).dropna().unique()
+            how = (
+                f"; test risk {' or '.join(_METHODS.get(name, name) for name in methods)}"
+                if len(methods)
+                else ""
+            )
+            title = f"{LOSS_NAMES[loss]}, mean of {own.summary['trials'].max():,} trials{how}"
+            yield _table(f"{study}: {title}" if study else title, rows)
+
+
+def _matching(audit: pd.DataFrame, setting: dict[str, Any]) -> pd.DataFrame:
+    for key, value in setting.items():
+        audit = audit[audit[key] == value] if key in audit else audit
+    return audit
+
+
+def _audit_lines(result: Result) -> Iterator[Text]:
+    audit = result.audit
+    tested = audit[audit["verdict"] != "not_applicable"]
+    counts = ", ".join(f"{(tested['verdict'] == verdict).sum()} {verdict}" for verdict in _VERDICTS)
+    others = audit["bound"].nunique() - tested["bound"].nunique()
+    yield Text(f"Audit of {tested['bound'].nunique()} bounds at each point: {counts}.")
+    if others > 3:
+        yield Text(f"{others} more do not apply; audit.csv says why.")
+    for _, row in (
+        audit[~audit["bound"].isin(tested["bound"])].drop_duplicates("bound").iterrows()
+        if others <= 3
+        else ()
+    ):
+        yield Text(f"{row['bound']} does not apply: {row['reason']}.")
+    keys = [key for key in result.keys if key in audit]
+    for _, rows in audit[audit["verdict"] == "violated"].groupby("bound"):
+        worst = rows.loc[rows["p_value"].idxmin()]
+        where = series_name(worst[keys].dropna().to_dict())
+        yield Text(f"VIOLATED: {worst['bound']}, at {where}: {worst['reason']}.", _VERDICTS["violated"])
+
+
+def renderables(result: Result) -> Iterator[RenderableType]:
+    if not result.finished:
+        yield Text("This run did not finish: the tables hold the trials that were done.", "yellow")
+    shown = [name for name in result.info.get("show", []) if name in result.tables]
+    for table in [
+        *_risk_tables(result),
+        *(_table(name.replace("_", " "), result.tables[name].to_dict("records")) for name in shown),
+    ]:
+        yield from (table, Text())
+    if len(result.audit):
+        yield from _audit_lines(result)
+    yield from (Text(note) for note in result.notes)
+
+
+def as_text(result: Result) -> str:
+    console = Console(file=io.StringIO(), width=110, color_system=None, force_jupyter=False)
+    with console.capture() as captured:
+        for renderable in renderables(result):
+            console.print(renderable)
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
