@@ -1,4 +1,4 @@
 # Discrete points whose masses fall geometrically.
 defaults: [discrete, _self_]
-size: 256
+points: 256
 masses: geometric

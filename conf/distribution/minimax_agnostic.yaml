@@ -1,5 +1,5 @@
 # The hardest noisy family: each point's label is a coin with a small edge of random sign.
 _target_: pacexp.distributions.MinimaxAgnostic
-size: 16
+points: 16
 edge: 0.25  # P(y = +1) = (1 ± edge)/2
-points: integers  # integers, one_hot, or a list of coordinates
+layout: integers  # integers, one_hot, or a list of coordinates

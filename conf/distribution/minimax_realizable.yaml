@@ -1,5 +1,5 @@
 # The hardest noiseless family: one heavy point, many light ones, a random target.
 _target_: pacexp.distributions.MinimaxRealizable
-size: 16
+points: 16
 mass: 0.25  # of the light points together
-points: integers  # integers, one_hot, or a list of coordinates
+layout: integers  # integers, one_hot, or a list of coordinates

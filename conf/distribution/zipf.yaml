@@ -1,4 +1,4 @@
 # Discrete points whose masses fall as a power of their rank: a long tail.
 defaults: [discrete, _self_]
-size: 1024
+points: 1024
 masses: zipf

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pacexp.distributions.base import register
-from pacexp.distributions.finite_support import FiniteSupport, Points
+from pacexp.distributions.finite_support import FiniteSupport, Layout
 from pacexp.errors import InputError, require_choice, require_number, settle
 
 __all__ = ["Discrete"]
@@ -18,26 +18,26 @@ __all__ = ["Discrete"]
 @register("discrete")
 @dataclass(frozen=True)
 class Discrete(FiniteSupport):
-    """Points i = 0, ..., size − 1 with known masses and labels, so that every risk is an exact sum.
+    """Points i = 0, ..., points − 1 with known masses and labels, so that every risk is an exact sum.
 
     `masses` is "uniform", "geometric" (∝ ratio^i), "zipf" (∝ (i + 1)^−exponent) or a list that sums
-    to 1; the named laws are cut off at `size` points. `target` is "alternating" (+1 at even i),
-    "halves" (+1 from size/2 on), "random" (fair coins, fresh in each trial) or a list of P(y = +1).
-    Each label is then flipped with probability `noise`. `points` places point i at "integers"
+    to 1; the named laws are cut off at that many points. `target` is "alternating" (+1 at even i),
+    "halves" (+1 from points/2 on), "random" (fair coins, fresh in each trial) or a list of P(y = +1).
+    Each label is then flipped with probability `noise`. `layout` places point i at "integers"
     (x = [i]), at "one_hot" vectors, or at listed coordinates.
 
-    >>> coins = Discrete(size=2, masses=[0.75, 0.25], target=[0.9, 0.4])
+    >>> coins = Discrete(points=2, masses=[0.75, 0.25], target=[0.9, 0.4])
     >>> round(coins.bayes_risk(), 3), Discrete(masses="zipf").sample(5, batch=(3,))[0].shape
     (0.175, torch.Size([3, 5, 1]))
     """
 
-    size: int = 64
+    points: int = 64
     masses: str | Sequence[float] = "uniform"
     target: str | Sequence[float] = "alternating"
     noise: float = 0.0
     ratio: float = 0.9
     exponent: float = 1.5
-    points: Points = "integers"
+    layout: Layout = "integers"
 
     def __post_init__(self) -> None:
         self._settle_support()
@@ -57,8 +57,8 @@ class Discrete(FiniteSupport):
         if not isinstance(value, list | tuple):
             require_choice(f"{key}, unless it is a list,", value, names)
             return value
-        if len(value) != self.size:
-            raise InputError(f"{key} must list size = {self.size} probabilities, not {len(value)}")
+        if len(value) != self.points:
+            raise InputError(f"{key} must list points = {self.points} probabilities, not {len(value)}")
         return tuple(require_number(f"each of {key}", each, 0, 1) for each in value)
 
     @property
@@ -66,7 +66,7 @@ class Discrete(FiniteSupport):
         return isinstance(self.target, str) and self.target == "random"
 
     def point_masses(self) -> Tensor:
-        rank = torch.arange(self.size, dtype=torch.float64)
+        rank = torch.arange(self.points, dtype=torch.float64)
         if self.masses == "uniform":
             weights = torch.ones_like(rank)
         elif self.masses == "geometric":
@@ -78,11 +78,11 @@ class Discrete(FiniteSupport):
         return weights / weights.sum()
 
     def positive_rates(self) -> Tensor:
-        rank = torch.arange(self.size, dtype=torch.float64)
+        rank = torch.arange(self.points, dtype=torch.float64)
         if self.target == "alternating":
             clean = 1 - rank % 2
         elif self.target == "halves":
-            clean = (2 * rank >= self.size).double()
+            clean = (2 * rank >= self.points).double()
         elif self.target == "random":
             clean = torch.ones_like(rank)
         else:
@@ -91,4 +91,4 @@ class Discrete(FiniteSupport):
 
     def facts(self) -> dict[str, Any]:
         is_no_free_lunch = self.masses == "uniform" and self.random_target and self.noise == 0
-        return super().facts() | ({"nfl_points": self.size} if is_no_free_lunch else {})
+        return super().facts() | ({"nfl_points": self.points} if is_no_free_lunch else {})

@@ -12,7 +12,7 @@ from pacexp.distributions.base import Distribution, Nodes
 from pacexp.errors import InputError, require_choice, require_int, settle
 from pacexp.tasks import BINARY, Task, as_inputs
 
-Points = str | Sequence[Sequence[float]]
+Layout = str | Sequence[Sequence[float]]
 
 # Every trial scores every point, and a random target is a further number a point and trial.
 _MOST_POINTS = 2**16
@@ -20,20 +20,38 @@ _MOST_RANDOM_POINTS = 2**12
 _MOST_ONE_HOT_POINTS = 2**10
 
 
-def _checked_points(points: Points, size: int) -> Points:
-    """The name of a layout, or `size` distinct rows of coordinates as nested tuples."""
-    if isinstance(points, str):
-        require_choice("points, unless it lists coordinates,", points, ["integers", "one_hot"])
-        if points == "one_hot" and size > _MOST_ONE_HOT_POINTS:
-            raise InputError(f"size must be at most {_MOST_ONE_HOT_POINTS:,} on one_hot points, not {size:,}")
-        return points
+def _checked_layout(layout: Layout, points: int) -> Layout:
+    """The name of a layout, or `points` distinct rows of coordinates as nested tuples."""
+    if isinstance(layout, str):
+        require_choice("layout, unless it lists coordinates,", layout, ["integers", "one_hot"])
+        if layout == "one_hot" and points > _MOST_ONE_HOT_POINTS:
+            raise InputError(
+                f"points must be at most {_MOST_ONE_HOT_POINTS:,} in the one_hot layout, not {points:,}"
+            )
+        return layout
     try:
-        rows = as_inputs(points)
+        rows = as_inputs(layout)
     except InputError as error:
-        raise InputError(f"points must be integers, one_hot or {size} rows of finite coordinates") from error
-    if rows.ndim != 2 or len(rows) != size or len(rows.unique(dim=0)) != size:
-        raise InputError(f"points must hold size = {size} distinct rows of coordinates")
+        raise InputError(
+            f"layout must be integers, one_hot or {points} rows of finite coordinates"
+        ) from error
+    if rows.ndim != 2 or len(rows) != points or len(rows.unique(dim=0)) != points:
+        raise InputError(f"layout must hold points = {points} distinct rows of coordinates")
     return tuple(map(tuple, rows.tolist()))
+
+
+def _least_excess(hypothesis_class: Any, x: Tensor, stakes: Tensor) -> float | None:
+    """The least sum of |stakes| over the points where a rule differs from their signs."""
+    if not len(x):
+        return 0.0
+    agreements = hypothesis_class.max_correlation(x[None], stakes.sign()[None])
+    if agreements is None:
+        return 0.0 if len(x) <= _MOST_ONE_HOT_POINTS and hypothesis_class.realizes(x, stakes.sign()) else None
+    # Whole numbers decide whether it is 0, so that rounding neither makes nor hides a realizable target.
+    if int(agreements) == len(x):
+        return 0.0
+    excess = (stakes.abs().sum() - hypothesis_class.max_correlation(x[None], stakes[None])) / 2
+    return max(float(excess), float(stakes.abs().min()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,17 +93,17 @@ class Labelled(Distribution):
 
 
 class FiniteSupport(Distribution):
-    """Binary labels on `size` points. With a random target, each trial flips a fair coin at each point."""
+    """Binary labels on finitely many points. A random target is a fair coin at each point."""
 
-    size: int
-    points: Points
+    points: int
+    layout: Layout
 
     def _settle_support(self, least: int = 1) -> None:
-        size = require_int("size", self.size, least)
+        points = require_int("points", self.points, least)
         most = _MOST_RANDOM_POINTS if self.random_target else _MOST_POINTS
-        if size > most:
-            raise InputError(f"size must be at most {most:,} for {type(self).__name__}, not {size:,}")
-        settle(self, size=size, points=_checked_points(self.points, size))
+        if points > most:
+            raise InputError(f"points must be at most {most:,} for {type(self).__name__}, not {points:,}")
+        settle(self, points=points, layout=_checked_layout(self.layout, points))
 
     @property
     def random_target(self) -> bool:
@@ -93,26 +111,26 @@ class FiniteSupport(Distribution):
 
     @abstractmethod
     def point_masses(self) -> Tensor:
-        """The probability of each point, (size,)."""
+        """The probability of each point, (points,)."""
 
     def positive_rates(self) -> Tensor:
-        """P(y = +1) at each point, (size,). A random target exchanges it with its complement."""
-        return torch.ones(self.size, dtype=torch.float64)
+        """P(y = +1) at each point, (points,). A random target exchanges it with its complement."""
+        return torch.ones(self.points, dtype=torch.float64)
 
     @property
     def task(self) -> Task:
         return BINARY
 
     def support(self) -> Tensor:
-        """The points, (size, d)."""
-        if self.points == "integers":
-            return torch.arange(self.size, dtype=torch.float64)[:, None]
-        if self.points == "one_hot":
-            return torch.eye(self.size, dtype=torch.float64)
-        return torch.tensor(self.points, dtype=torch.float64)
+        """The points, (points, d)."""
+        if self.layout == "integers":
+            return torch.arange(self.points, dtype=torch.float64)[:, None]
+        if self.layout == "one_hot":
+            return torch.eye(self.points, dtype=torch.float64)
+        return torch.tensor(self.layout, dtype=torch.float64)
 
     def given(self, targets: Tensor | None = None) -> Labelled:
-        """The distribution whose targets, True for +1 and of shape (..., size), are those `draw` gave."""
+        """The distribution whose targets, True for +1 and of shape (..., points), are those `draw` gave."""
         rates = self.positive_rates()
         rates = rates if targets is None else torch.where(targets, rates, 1 - rates)
         return Labelled(self.support(), self.point_masses(), rates)
@@ -122,7 +140,7 @@ class FiniteSupport(Distribution):
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         targets = None
         if self.random_target:
-            targets = torch.randint(2, (*batch, self.size), generator=generator, dtype=torch.bool)
+            targets = torch.randint(2, (*batch, self.points), generator=generator, dtype=torch.bool)
         return *self.given(targets).sample(m, batch, generator), targets
 
     def sample(
@@ -141,12 +159,19 @@ class FiniteSupport(Distribution):
         return self.given().bayes_risk(loss)
 
     def best_risk(self, hypothesis_class: Any, loss: str = "zero_one") -> float | None:
-        """The Bayes risk if the class holds the Bayes rule of every target that can be drawn."""
+        """The least 0-1 risk in the class; with random targets, only if the class shatters the points."""
+        support = self.support()
+        if loss != "zero_one" or hypothesis_class.input_dim not in (None, support.shape[-1]):
+            return None
         try:
-            holds_every_target = loss == "zero_one" and hypothesis_class.shatters(self.support())
+            if self.random_target:
+                excess = 0.0 if hypothesis_class.shatters(support) else None
+            else:
+                stakes = self.point_masses() * (2 * self.positive_rates() - 1)
+                excess = _least_excess(hypothesis_class, support[stakes != 0], stakes[stakes != 0])
         except InputError:
             return None
-        return self.bayes_risk() if holds_every_target else None
+        return None if excess is None else excess + (self.bayes_risk() or 0.0)
 
     def facts(self) -> dict[str, Any]:
         masses, rates, sq_norms = self.point_masses(), self.positive_rates(), self.support().square().sum(-1)
@@ -157,7 +182,7 @@ class FiniteSupport(Distribution):
             "positive_rates": rates,
             "random_target": self.random_target,
         }
-        if self.points == "one_hot" and ((rates == 0) | (rates == 1)).all():
+        if self.layout == "one_hot" and ((rates == 0) | (rates == 1)).all():
             # The labels themselves, as a weight vector, separate the points.
-            facts["margin"] = self.size**-0.5
+            facts["margin"] = self.points**-0.5
         return facts

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pacexp.distributions.base import register
-from pacexp.distributions.finite_support import FiniteSupport, Points
+from pacexp.distributions.finite_support import FiniteSupport, Layout
 from pacexp.errors import require_int, require_number, settle
 
 __all__ = ["MinimaxAgnostic", "MinimaxRealizable", "RandomTarget"]
@@ -16,89 +16,89 @@ __all__ = ["MinimaxAgnostic", "MinimaxRealizable", "RandomTarget"]
 @register("random_target")
 @dataclass(frozen=True)
 class RandomTarget(FiniteSupport):
-    """No free lunch: `size` equally likely points, labelled without noise by a random target.
+    """No free lunch: equally likely `points`, labelled without noise by a random target.
 
-    `points` is "integers" (x = [i]), "one_hot" (which halfspaces shatter) or listed coordinates.
+    `layout` is "integers" (x = [i]), "one_hot" (which halfspaces shatter) or listed coordinates.
     Every entry of a batch has its own target; `draw` returns them and `given` fixes them.
 
-    >>> x, y, targets = RandomTarget(size=4, points="one_hot").draw(6, (3,), None)
+    >>> x, y, targets = RandomTarget(points=4, layout="one_hot").draw(6, (3,), None)
     >>> x.shape, targets.shape, RandomTarget().bayes_risk()
     (torch.Size([3, 6, 4]), torch.Size([3, 4]), 0.0)
     """
 
-    size: int = 64
-    points: Points = "integers"
+    points: int = 64
+    layout: Layout = "integers"
 
     def __post_init__(self) -> None:
         self._settle_support()
 
     def point_masses(self) -> Tensor:
-        return torch.full((self.size,), 1 / self.size, dtype=torch.float64)
+        return torch.full((self.points,), 1 / self.points, dtype=torch.float64)
 
     def facts(self) -> dict[str, Any]:
-        return super().facts() | {"nfl_points": self.size}
+        return super().facts() | {"nfl_points": self.points}
 
 
 @register("minimax_realizable")
 @dataclass(frozen=True)
 class MinimaxRealizable(FiniteSupport):
-    """Point 0 is heavy, and the other size − 1 share `mass` equally; a random target, without noise.
+    """Point 0 is heavy, and the others share `mass` equally; a random target, without noise.
 
-    A light point that the sample misses is a coin toss for any learner. `points` is as in
-    `RandomTarget`. `hardest(size, m)` gives the member on which samples of size m do worst.
+    A light point that the sample misses is a coin toss for any learner. `layout` is as in
+    `RandomTarget`. `hardest(points, m)` gives the member on which samples of size m do worst.
 
-    >>> MinimaxRealizable.hardest(size=3, m=9).point_masses().tolist()
+    >>> MinimaxRealizable.hardest(points=3, m=9).point_masses().tolist()
     [0.8, 0.1, 0.1]
     """
 
-    size: int = 16
+    points: int = 16
     mass: float = 0.25
-    points: Points = "integers"
+    layout: Layout = "integers"
 
     def __post_init__(self) -> None:
         self._settle_support(least=2)
         settle(self, mass=require_number("mass", self.mass, 0, 1, "(]"))
 
     @classmethod
-    def hardest(cls, size: int, m: int, points: Points = "integers") -> Self:
-        """Mass 1/max(m + 1, size − 1) on each light point."""
-        light = require_int("size", size, 2) - 1
-        return cls(size, light / max(require_int("m", m) + 1, light), points)
+    def hardest(cls, points: int, m: int, layout: Layout = "integers") -> Self:
+        """Mass 1/max(m + 1, points − 1) on each light point."""
+        light = require_int("points", points, 2) - 1
+        return cls(points, light / max(require_int("m", m) + 1, light), layout)
 
     def point_masses(self) -> Tensor:
         return torch.tensor(
-            [1 - self.mass] + [self.mass / (self.size - 1)] * (self.size - 1), dtype=torch.float64
+            [1 - self.mass] + [self.mass / (self.points - 1)] * (self.points - 1), dtype=torch.float64
         )
 
     def facts(self) -> dict[str, Any]:
-        return super().facts() | {"light_mass": self.mass / (self.size - 1)}
+        return super().facts() | {"light_mass": self.mass / (self.points - 1)}
 
 
 @register("minimax_agnostic")
 @dataclass(frozen=True)
 class MinimaxAgnostic(FiniteSupport):
-    """`size` equally likely points with P(y = +1) = (1 ± edge)/2, the signs drawn at random.
+    """Equally likely `points` with P(y = +1) = (1 ± edge)/2, the signs drawn at random.
 
-    The Bayes risk is (1 − edge)/2, and each wrong sign adds edge/size. For samples of size m the
-    hardest edge is near 0.75·√(size/m). `points` is as in `RandomTarget`.
+    The Bayes risk is (1 − edge)/2, and each wrong sign adds edge/points. For samples of size m the
+    hardest edge is near 0.75·√(points/m). `layout` is as in `RandomTarget`.
 
-    >>> round(MinimaxAgnostic(size=5, edge=0.2).bayes_risk(), 3)
+    >>> round(MinimaxAgnostic(points=5, edge=0.2).bayes_risk(), 3)
     0.4
     """
 
-    size: int = 16
+    points: int = 16
     edge: float = 0.25
-    points: Points = "integers"
+    layout: Layout = "integers"
 
     def __post_init__(self) -> None:
         self._settle_support()
         settle(self, edge=require_number("edge", self.edge, 0, 1))
 
     def point_masses(self) -> Tensor:
-        return torch.full((self.size,), 1 / self.size, dtype=torch.float64)
+        return torch.full((self.points,), 1 / self.points, dtype=torch.float64)
 
     def positive_rates(self) -> Tensor:
-        return torch.full((self.size,), (1 + self.edge) / 2, dtype=torch.float64)
+        return torch.full((self.points,), (1 + self.edge) / 2, dtype=torch.float64)
 
     def facts(self) -> dict[str, Any]:
         return super().facts() | {"label_edge": self.edge}
