@@ -20,6 +20,7 @@ from pacexp.bounds.growth import (
 )
 from pacexp.bounds.hypergeometric import hypergeometric_vc
 from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper, kl_inverse
+from pacexp.bounds.least import least_of
 from pacexp.bounds.lower import (
     minimax_agnostic,
     minimax_realizable,
@@ -76,6 +77,7 @@ __all__ = [
     "knn_constant_eta",
     "knn_regression_risk",
     "least_m",
+    "least_of",
     "log_growth",
     "margin_linear",
     "margin_linear_any_norm",

@@ -95,6 +95,25 @@ bound(mode="EXP", name="stability_zero_one", title="stability, 2ρ²")(_stabilit
 bound(mode="EXP", name="stability_sharp_zero_one", title="stability, E|x|²")(_stability_sharp.formula)
 
 
+@bound(mode="EXP", loss="hinge", title="stability, tuned λ")
+def _stability_tuned(
+    comparator_norm: float,
+    svm_lam: float,
+    feature_sq_radius: float,
+    feature_mean_sq_norm: float,
+    best_hinge_within_norm: float,
+    objective_gap: np.ndarray,
+    m: int,
+) -> Numbers:
+    """Soft-SVM at λ = √(2ρ²/(B²m)) has E L_D^hinge ≤ min over |u| ≤ B of L_D^hinge(u) + √(8ρ²B²/m).
+
+    The last term is computed as λB² + 2ρ²/(λm) with the distribution's ρ, so it stays valid if λ was
+    tuned for another. The solver's slack E √(E|φ(x)|² η/λ) is added.
+    """
+    excess = soft_svm_excess(m, np.sqrt(feature_sq_radius), svm_lam, comparator_norm)
+    return best_hinge_within_norm + excess + _reach(feature_mean_sq_norm, objective_gap, svm_lam)
+
+
 def _both_slacks(mean_sq_norm: float, sample_sq_norm: np.ndarray, gap: np.ndarray, lam: float) -> np.ndarray:
     # η varies with the sample, so the training loss moves by the sample's own norms, not by their mean.
     return _reach(mean_sq_norm, gap, lam) + _reach(sample_sq_norm, gap, lam)

@@ -1,0 +1,69 @@
+"""The least of several high-probability bounds, which must share δ between them."""
+
+import functools
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pacexp.bounds.declaration import Bound, select_bounds, to_numpy
+from pacexp.errors import InputError, NotApplicable
+from pacexp.facts import VOCABULARY, arguments_of
+
+__all__ = ["least_of"]
+
+
+def _spends_delta(name: str) -> bool:
+    """Whether a derived fact reads δ, of which it would not get its share."""
+    # PAC-Bayes holds for every μ, so choosing μ at the whole δ spends none of it.
+    if name == "posterior_scale" or name not in VOCABULARY or (derive := VOCABULARY[name].derive) is None:
+        return False
+    return any(each == "delta" or _spends_delta(each) for each in arguments_of(derive))
+
+
+def _risk_bound(member: Bound, facts: dict[str, Any]) -> np.ndarray | None:
+    arguments = arguments_of(member.formula)
+    if any(facts.get(name, False) is False for name in member.needs):
+        return None
+    if any(required and name not in facts for name, required in arguments.items()):
+        return None
+    try:
+        value = np.asarray(to_numpy(member(**{name: facts[name] for name in arguments if name in facts})))
+    except NotApplicable:
+        return None
+    return value if member.quantity == "risk" else value + facts["empirical_risk"]
+
+
+def least_of(bounds: Sequence[str | Bound], name: str = "least") -> Bound:
+    """The least of J bounds on the risk in each trial, each computed at δ/J, so that it holds at δ.
+
+    `bounds` are shipped names or `Bound` objects: high-probability bounds on the risk, the gap or the
+    supremum, under one loss. One that does not apply still takes its share of δ.
+
+    >>> least_of(["hypergeometric_vc", "pac_bayes"]).title
+    'least of 2'
+    """
+    members = select_bounds(bounds)
+    if len({member.loss for member in members}) != 1:
+        raise InputError("least_of takes one or more bounds that speak of the same loss")
+    for member in members:
+        if member.mode != "HP" or member.quantity not in ("risk", "gap", "supremum"):
+            raise InputError(
+                f"least_of takes HP bounds on the risk, gap or supremum; {member.name} is not one"
+            )
+        if "delta" not in arguments_of(member.formula) or any(map(_spends_delta, member.reads)):
+            raise InputError(f"least_of: {member.name} must read δ through its own argument `delta` alone")
+
+    def least(**facts: Any) -> np.ndarray:
+        facts["delta"] /= len(members)
+        values = [value for member in members if (value := _risk_bound(member, facts)) is not None]
+        if not values:
+            raise NotApplicable(f"none of {', '.join(member.name for member in members)} applies")
+        return functools.reduce(np.minimum, values)
+
+    names = dict.fromkeys(["empirical_risk", *(each for member in members for each in member.reads)])
+    optional = [inspect.Parameter(each, inspect.Parameter.KEYWORD_ONLY, default=None) for each in names]
+    least.__signature__ = inspect.Signature(optional)  # type: ignore[attr-defined]
+    least.__doc__ = f"The least of {', '.join(member.name for member in members)}, each at δ/{len(members)}."
+    return Bound(name, least, loss=members[0].loss, title=f"least of {len(members)}")
