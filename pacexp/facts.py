@@ -189,6 +189,7 @@ declare(
     observed=True,
     x="the training inputs, (trials, m, dim)",
     y="the training labels, (trials, m)",
+    seeds="a seed for each trial, independent of its sample",
     truth="the distribution, with each trial's own target where targets are random",
     model="the trained models",
     converged="whether the solver met its stopping rule",

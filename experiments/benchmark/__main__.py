@@ -56,7 +56,7 @@ def main() -> None:
         "| Workload | Peer | ms a trial | Peer's ms | Ratio | With the peer's test set | Floor | Ours, peer's |"
     )
     print("|---|---|--:|--:|--:|--:|--:|---|")
-    for module in MODULES:
+    for module in filter(lambda name: arguments.only not in MODULES or name == arguments.only, MODULES):
         workloads = importlib.import_module(f"experiments.benchmark.{module}").WORKLOADS
         for workload in workloads:
             if arguments.only in f"{module} {workload.name}":

@@ -51,7 +51,13 @@ def fit_all(learners: Sequence[Learner], samples: Samples) -> list[Fit]:
 
 
 def observed_facts(known: Facts, fit: Fit, samples: Samples, train_scores: Tensor, **more: Any) -> Facts:
-    given = {"x": samples.x, "y": samples.y, "model": fit.model, "converged": fit.converged}
+    given = {
+        "x": samples.x,
+        "y": samples.y,
+        "seeds": samples.seeds,
+        "model": fit.model,
+        "converged": fit.converged,
+    }
     return known.observe(fit.facts | given | {"train_scores": train_scores} | more)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from rich import box
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -25,8 +25,10 @@ from pacexp.report.selection import (
 )
 
 _MOST_ROWS = 24
+_MOST_REASONS = 3
 _VERDICTS = {"violated": "bold red", "consistent": "green", "vacuous": "yellow"}
 _HEADINGS = {"empirical_risk": "empirical", "test_risk": "test risk", "bayes_risk": "Bayes"}
+_RISK_COLUMNS = (*_HEADINGS.values(), "textbook", "tightest")
 _METHODS = {"exact": "exact", "quadrature": "by quadrature", "sample": "from a test sample"}
 
 
@@ -36,23 +38,21 @@ def _cell(value: Any) -> Text:
     return Text("" if value is None or (isinstance(value, float) and np.isnan(value)) else number_text(value))
 
 
-def _table(title: str, rows: Sequence[dict[str, Any]]) -> Table:
+def _table(title: str, rows: Sequence[dict[str, Any]]) -> Group:
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     shown = np.unique(np.linspace(0, len(rows) - 1, _MOST_ROWS).round().astype(int)) if rows else []
     title += f" ({len(shown)} of {len(rows)} rows)" if len(shown) < len(rows) else ""
-    table = Table(box=box.SIMPLE_HEAD, title=Text(title, "bold"), title_justify="left", pad_edge=False)
-    table.collapse_padding, table.show_edge = True, False
-    table.min_width = len(title)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for heading in headings:
-        numeric = any(pd.api.types.is_number(row.get(heading)) for row in rows)
+        numeric = heading in _RISK_COLUMNS or any(pd.api.types.is_number(row.get(heading)) for row in rows)
         table.add_column(Text(str(heading)), justify="right" if numeric else "left", overflow="fold")
     for index in shown:
         table.add_row(*(_cell(rows[index].get(heading)) for heading in headings))
-    return table
+    return Group(Text(title, "bold"), table, Text())
 
 
 def _risk(value: float) -> Text:
-    return Text(f"{value:.4f}" if 1e-3 <= abs(value) < 100 or value == 0 else f"{value:.3g}", justify="right")
+    return Text(f"{value:.4f}" if 1e-3 <= abs(value) < 100 or value == 0 else f"{value:.3g}")
 
 
 def _point_row(means: pd.Series, audit: pd.DataFrame) -> dict[str, Any]:
@@ -70,7 +70,7 @@ def _point_row(means: pd.Series, audit: pd.DataFrame) -> dict[str, Any]:
     return row
 
 
-def _risk_tables(result: Result) -> Iterator[Table]:
+def _risk_tables(result: Result) -> Iterator[Group]:
     for study, part in studies(result):
         risks = part.summary[part.summary["quantity"].isin(RISKS)]
         keys = varying(risks, result.keys) or [key for key in result.keys if key == "m"]
@@ -103,16 +103,13 @@ def _audit_lines(result: Result) -> Iterator[Text]:
     audit = result.audit
     tested = audit[audit["verdict"] != "not_applicable"]
     counts = ", ".join(f"{(tested['verdict'] == verdict).sum()} {verdict}" for verdict in _VERDICTS)
-    others = audit["bound"].nunique() - tested["bound"].nunique()
-    yield Text(f"Audit of {tested['bound'].nunique()} bounds at each point: {counts}.")
-    if others > 3:
-        yield Text(f"{others} more do not apply; audit.csv says why.")
-    for _, row in (
-        audit[~audit["bound"].isin(tested["bound"])].drop_duplicates("bound").iterrows()
-        if others <= 3
-        else ()
-    ):
-        yield Text(f"{row['bound']} does not apply: {row['reason']}.")
+    unused = audit[~audit["bound"].isin(tested["bound"])].drop_duplicates("bound")
+    if len(tested):
+        yield Text(f"Audit of {tested['bound'].nunique()} bounds, point by point: {counts}.")
+    if len(unused) > _MOST_REASONS:
+        yield Text(f"{len(unused)} bounds do not apply here; audit.csv says why.")
+    else:
+        yield from (Text(f"{row.bound} does not apply: {row.reason}.") for row in unused.itertuples())
     keys = [key for key in result.keys if key in audit]
     for _, rows in audit[audit["verdict"] == "violated"].groupby("bound"):
         worst = rows.loc[rows["p_value"].idxmin()]
@@ -124,11 +121,8 @@ def renderables(result: Result) -> Iterator[RenderableType]:
     if not result.finished:
         yield Text("This run did not finish: the tables hold the trials that were done.", "yellow")
     shown = [name for name in result.info.get("show", []) if name in result.tables]
-    for table in [
-        *_risk_tables(result),
-        *(_table(name.replace("_", " "), result.tables[name].to_dict("records")) for name in shown),
-    ]:
-        yield from (table, Text())
+    yield from _risk_tables(result)
+    yield from (_table(name.replace("_", " "), result.tables[name].to_dict("records")) for name in shown)
     if len(result.audit):
         yield from _audit_lines(result)
     yield from (Text(note) for note in result.notes)

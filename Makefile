@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run test lint wheel-check benchmark gallery
+
+run: $(VENV)/.installed
+	$(BIN)/python -m pacexp +exp=svm
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest --quiet --numprocesses=auto --maxprocesses=4
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel-check: $(VENV)/.installed
+	bash .ci/wheel-check $(BIN)/python
+
+benchmark: $(VENV)/.installed-dev
+	$(BIN)/python -m experiments.benchmark
+	$(BIN)/python -m experiments.benchmark.scale
+
+gallery: $(VENV)/.installed-dev
+	$(BIN)/python -m experiments.gallery
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[dev]"
+	touch $@ $(VENV)/.installed
