@@ -1,6 +1,7 @@
 """Learning algorithms, batched over trials."""
 
 from pacexp.learners.base import Fit, Learner, Samples
+from pacexp.learners.erm import ERM
 from pacexp.learners.estimator import EstimatorLearner
 from pacexp.learners.hinge import HingeMinimizer
 from pacexp.learners.knn import KNN
@@ -11,6 +12,7 @@ from pacexp.learners.network import Network
 from pacexp.learners.svm import SoftSVM, TunedLam
 
 __all__ = [
+    "ERM",
     "KNN",
     "EstimatorLearner",
     "Fit",

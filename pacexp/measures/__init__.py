@@ -1,6 +1,7 @@
 """Derived facts: what takes both the distribution and the learner to know."""
 
 from pacexp.measures import (
+    capacity,  # noqa: F401
     comparator,  # noqa: F401
     fitting,  # noqa: F401
     posterior,  # noqa: F401

@@ -5,20 +5,26 @@ from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import FeatureMap, Kernel
 from pacexp.models.linear import Linear
+from pacexp.models.monomials import Monomials
 from pacexp.models.neighbours import Neighbours
 from pacexp.models.network import LayeredNetwork, boolean_network
 from pacexp.models.polynomial import Polynomial
+from pacexp.models.regions import Box, LookupTable, SignChanges
 
 __all__ = [
+    "Box",
     "EstimatorModel",
     "FeatureMap",
     "Kernel",
     "KernelModel",
     "LayeredNetwork",
     "Linear",
+    "LookupTable",
     "Model",
     "ModuleModel",
+    "Monomials",
     "Neighbours",
     "Polynomial",
+    "SignChanges",
     "boolean_network",
 ]

@@ -1,0 +1,198 @@
+"""What a hypothesis class knows: its capacity, the labelings it gives to points, and exact ERM."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pacexp.bounds.growth import Growth
+from pacexp.classes.changes import Changes
+from pacexp.errors import InputError
+from pacexp.models.base import Model
+from pacexp.tasks import BINARY, as_examples, as_inputs
+
+__all__ = ["HypothesisClass"]
+
+MOST_SHATTERED = 20
+_MOST_LABELS_LISTED = 2**25
+_BYTES_AT_ONCE = 2**26
+
+
+@dataclass(frozen=True)
+class Minimizer:
+    """Each trial's rule, and its observed facts. `attained` is False where rounding lost the minimum."""
+
+    model: Model
+    facts: dict[str, Tensor] = field(default_factory=dict)
+    attained: Tensor | None = None
+
+
+class HypothesisClass:
+    """A set of rules from inputs to ±1. Points are x (m, dim), and a labeling is y (m,).
+
+    A class of your own needs only `realizes`. It can then list and count labelings, and
+    `search_shattered` finds a lower bound on its VC dimension. Bounds read `vc_dim`, `growth` and
+    `log_size`, so set those only to values that are proven never to be too small.
+
+    >>> class Singletons(HypothesisClass):
+    ...     def realizes(self, x, y):
+    ...         return len(x[y > 0].unique(dim=0)) <= 1 and not (x[y > 0, None] == x[y < 0]).all(-1).any()
+    >>> Singletons().count_labelings([[0], [1], [2]]), Singletons().shatters([[0], [1]])
+    (4, False)
+    """
+
+    @property
+    def input_dim(self) -> int | None:
+        """The dimension of its inputs: its attribute `dim`, or None if any will do."""
+        return getattr(self, "dim", None)
+
+    @property
+    def vc_dim(self) -> int | None:
+        """The VC dimension, or an upper bound on it. None if it is infinite or not known."""
+        return None
+
+    @property
+    def growth(self) -> Growth | None:
+        """An upper bound on the growth function, by default Sauer's sum."""
+        return None if self.vc_dim is None else Growth("sauer", self.vc_dim)
+
+    @property
+    def log_size(self) -> float | None:
+        """ln |H| for a finite class."""
+        size = getattr(self, "size", None)
+        return None if size is None else math.log(size)
+
+    def realizes(self, x: Any, y: Any) -> bool:
+        """Whether some rule gives the points these labels."""
+        x, y = self._labelled(x, y)
+        return bool(self._realizes_each(x, y[None]))
+
+    def realizing_rule(self, x: Any, y: Any) -> Model | None:
+        """A rule that gives the points these labels, or None if there is none."""
+        x, y = self._labelled(x, y)
+        if not self.realizes(x, y):
+            return None
+        rule = self._fit_labelings(x, y[None])[0]
+        if (rule.predict(x) != y).any():
+            raise InputError(
+                "x: these labels need a border closer to some points than floating point can hold"
+            )
+        return rule
+
+    def labelings(self, x: Any) -> Tensor:
+        """Every labeling of the points, (count, m), in lexicographic order with −1 first."""
+        x = self._points(x)
+        found = x.new_ones(1, 0)
+        for m in range(1, len(x) + 1):
+            if 2 * len(found) * m > _MOST_LABELS_LISTED:
+                raise InputError(
+                    f"x: too many labelings to list; the first {m - 1} of its {len(x)} points have "
+                    f"{len(found):,} already, and a list holds at most {_MOST_LABELS_LISTED:,} labels"
+                )
+            # A labeling restricts to one of the earlier points, so only those need extending.
+            last = x.new_tensor([[-1], [1]]).repeat(len(found), 1)
+            candidates = torch.cat([found.repeat_interleave(2, 0), last], -1)
+            found = candidates[self._realizable(x[:m], candidates)]
+        return found
+
+    def count_labelings(self, x: Any) -> int:
+        """The number of labelings of these points: a lower estimate of τ(m), which no bound may use."""
+        x, changes = self._points(x), self.on_line()
+        return len(self.labelings(x)) if changes is None else changes.count(len(x.unique()))
+
+    def shatters(self, x: Any) -> bool:
+        """Whether the points get all 2^m labelings. Where each must be tried, the limit is 20 points."""
+        x = self._points(x)
+        if self.vc_dim is not None and len(x) > self.vc_dim:
+            return False
+        return self.unrealizable_labeling(x) is None
+
+    def unrealizable_labeling(self, x: Any) -> Tensor | None:
+        """A labeling (m,) that no rule gives the points, or None if they are shattered."""
+        x = self._points(x)
+        if self.on_line() is not None:
+            return self._unrealizable_alternation(x)
+        # More points than the VC dimension have such a labeling, whatever labels the rest get.
+        m = len(x) if self.vc_dim is None else min(len(x), self.vc_dim + 1)
+        if m > MOST_SHATTERED:
+            raise InputError(
+                f"x: too many points to shatter; {m} points have 2^{m} labelings, "
+                f"and the limit is {MOST_SHATTERED} points"
+            )
+        # Odd multiples run through every code, and meet mixed labels, the likeliest to fail, early.
+        codes = torch.arange(1, 2**m + 1, device=x.device) * 0x55555
+        for part in codes.tensor_split([2**power for power in range(2, m)]):
+            y = 2 * (part[:, None] >> torch.arange(m, device=x.device) & 1).to(x.dtype) - 1
+            if len(missing := y[~self._realizable(x[:m], y)]):
+                return torch.cat([missing[0], x.new_ones(len(x) - m)])
+        return None
+
+    def require_erm(self, m: int, dim: int) -> None:
+        """Raise `InputError`, naming the limit, unless `minimize` can take samples of this shape."""
+        if type(self).minimize is HypothesisClass.minimize:
+            raise self._cannot_minimize()
+        self._require_dim(dim)
+
+    def minimize(self, x: Tensor, y: Tensor) -> Minimizer:
+        """Rules with the fewest errors on x (trials, m, dim) and y (trials, m)."""
+        raise self._cannot_minimize()
+
+    def trial_bytes(self, m: int) -> int:
+        """The working memory of `minimize` and `max_correlation` for one trial."""
+        changes = self.on_line()
+        return 8 * (m + 1) * (16 + 2 * (self.input_dim or 1) + (2 * changes.most if changes else 0))
+
+    def max_correlation(self, x: Tensor, weights: Tensor) -> Tensor | None:
+        """The exact max over rules of Σ weights·h(x), for x (trials, n, dim) and real weights (trials, n).
+
+        None where the class has no such method. Exact gaps and least risks are built on it.
+        """
+        changes = self.on_line()
+        return None if changes is None else changes.best_score(x[..., 0], weights)
+
+    def on_line(self) -> Changes | None:
+        """The same class in terms of sign changes, if it is such a class on the line."""
+        return None
+
+    def borders_near(self, t: Tensor) -> Tensor:
+        """Where cuts may lie only at fixed places on the line: those next to the points t (trials, n)."""
+        return t[:, :0]
+
+    def _unrealizable_alternation(self, x: Tensor) -> Tensor | None:
+        """On the line, where labels that alternate from left to right are the hardest."""
+        alternating = 1 - 2 * (x[:, 0].argsort(stable=True).argsort() % 2).to(x.dtype)
+        y = torch.stack([alternating, -alternating])
+        return next(iter(y[~self._realizable(x, y)]), None)
+
+    def _fit_labelings(self, x: Tensor, y: Tensor) -> Model:
+        """For each labeling in y (count, m), a rule that realises it if any does."""
+        return self.minimize(x.expand(len(y), -1, -1), y).model
+
+    def _realizes_each(self, x: Tensor, y: Tensor) -> Tensor:
+        return (self._fit_labelings(x, y).predict(x) == y).all(-1)
+
+    def _realizable(self, x: Tensor, y: Tensor) -> Tensor:
+        """Which of the labelings y (count, m) the class realises."""
+        if type(self).realizes is not HypothesisClass.realizes:
+            return torch.tensor([bool(self.realizes(x, row)) for row in y], dtype=torch.bool, device=x.device)
+        rows = max(1, _BYTES_AT_ONCE // self.trial_bytes(len(x)))
+        return torch.cat([self._realizes_each(x, part) for part in y.split(rows)])
+
+    def _cannot_minimize(self) -> InputError:
+        return InputError(f"{type(self).__name__} has no exact ERM and builds no rules without `minimize`")
+
+    def _require_dim(self, dim: int) -> None:
+        if self.input_dim not in (None, dim):
+            raise InputError(f"{self!r} takes inputs of dimension {self.input_dim}, but these have {dim}")
+
+    def _points(self, x: Any) -> Tensor:
+        x = as_inputs(x)
+        if x.ndim != 2:
+            raise InputError(f"x must be one set of points, of shape (m, d), not {tuple(x.shape)}")
+        self._require_dim(x.shape[-1])
+        return x.detach()
+
+    def _labelled(self, x: Any, y: Any) -> tuple[Tensor, Tensor]:
+        return as_examples(self._points(x), y, BINARY)[:2]

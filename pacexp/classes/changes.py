@@ -1,0 +1,90 @@
+"""The best rule on the line with few sign changes, by dynamic programming in O(m log m + m·changes).
+
+With weights w, a rule h scores Σ w_i h(x_i). Labels as weights give ERM; the sample less the
+distribution gives the largest gap.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Each trial's first label (trials,), and the sorted points on either side of each cut (trials, changes).
+
+    `below` is −∞ for a cut left of every point, and `above` is +∞ for a cut that is not used.
+    """
+
+    first: Tensor
+    below: Tensor
+    above: Tensor
+
+    def midpoints(self) -> Tensor:
+        """Cuts with below < cut ≤ above, even between neighbouring floats."""
+        middle = self.below / 2 + self.above / 2
+        return torch.where(middle > self.below, middle, self.above)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The rules that change sign at most `most` times, from −1 on the far left or, if `signed`, from ±1."""
+
+    most: int
+    signed: bool
+
+    def count(self, points: int) -> int:
+        """The labelings of that many distinct points."""
+        if self.signed:
+            return 2 * sum(math.comb(points - 1, cuts) for cuts in range(min(self.most, points) + 1))
+        return sum(math.comb(points, cuts) for cuts in range(min(self.most, points) + 1))
+
+    def _stages(self, t: Tensor, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """For k = 0, 1, ...: the best score with k cuts, and what the last cut gains at each place.
+
+        `t` is sorted. The shapes are (trials, first labels) and (trials, first labels, n + 1).
+        """
+        sums = pad(weights.double().cumsum(-1), (1, 0))[:, None]
+        sums = torch.cat([-sums, sums], 1) if self.signed else -sums
+        # No cut parts equal points.
+        barred = pad(torch.zeros_like(sums[:, 0, 2:]).masked_fill(t[:, 1:] == t[:, :-1], -math.inf), (1, 1))
+        gain = torch.zeros_like(sums)
+        yield sums[..., -1], gain
+        for cuts in range(self.most):
+            gain = (gain.cummax(-1).values if cuts else gain) + barred[:, None] + 2 * sums
+            sums = -sums
+            yield gain.amax(-1) + sums[..., -1], gain
+
+    def best_score(self, t: Tensor, weights: Tensor) -> Tensor:
+        """The largest Σ w h(t) for points and weights (trials, n)."""
+        t, order = t.sort(-1)
+        scores = [score for score, _ in self._stages(t, weights.gather(-1, order))]
+        return torch.cat(scores, -1).amax(-1)
+
+    def best_rule(self, t: Tensor, weights: Tensor) -> Pieces:
+        """A rule with the largest score.
+
+        Ties go to the fewest cuts, then to the first label −1, then to the leftmost cuts, from the last.
+        """
+        t, order = t.sort(-1)
+        scores, gains = zip(*self._stages(t, weights.gather(-1, order)), strict=True)
+        choice, starts, n = torch.cat(scores, -1).argmax(-1, keepdim=True), 1 + self.signed, t.shape[-1]
+        used, positive = choice // starts, choice % starts == 1
+        places, place = torch.arange(n + 1, device=t.device), torch.full_like(choice, n)
+        cuts = choice[:, :0]
+        for k in range(self.most, 0, -1):
+            gain = torch.where(positive, gains[k][:, -1], gains[k][:, 0])
+            best = gain.masked_fill(places > place, -math.inf).argmax(-1, keepdim=True)
+            place = torch.where(used >= k, best, place)
+            cuts = torch.cat([place, cuts], -1)
+        padded = pad(pad(t.double(), (1, 0), value=-math.inf), (0, 1), value=math.inf)
+        return Pieces(2 * positive[:, 0].double() - 1, padded.gather(-1, cuts), padded.gather(-1, cuts + 1))
+
+
+def fewest_positives(y: Tensor) -> Tensor:
+    """Weights under which a best rule has the fewest errors and, among those, labels the fewest points +1."""
+    return y.double() * (y.shape[-1] + 1) - 1

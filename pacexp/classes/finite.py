@@ -1,0 +1,204 @@
+"""Finite classes: any list of rules, a table of labels, and every function on a finite domain."""
+
+import hashlib
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from pacexp.classes.base import HypothesisClass, Minimizer
+from pacexp.errors import InputError, require_choice, require_int, settle
+from pacexp.models.base import Model
+from pacexp.models.regions import LookupTable, domain_index
+from pacexp.tasks import as_tensor
+
+__all__ = ["AllFunctions", "FiniteClass", "RuleTable"]
+
+_MOST_RULES = 2**20
+_SCORES_AT_ONCE = 2**22
+_MOST_LABELS_SEARCHED = 2**25
+
+
+class FiniteClass(HypothesisClass, ABC):
+    """A class whose rules can be listed. A subclass gives `size` and `rules`.
+
+    ERM tries every rule, up to 2²⁰ of them, and takes the first of the best. `vc_dim` is the upper bound
+    ⌊log₂ size⌋ unless a subclass knows better.
+
+    >>> from pacexp.models import Linear
+    >>> class Compass(FiniteClass):
+    ...     size = 4
+    ...     def rules(self, indices):
+    ...         angles = indices * torch.pi / 2
+    ...         return Linear.of(torch.stack([angles.cos(), angles.sin()], -1))
+    >>> Compass().vc_dim, Compass().shatters([[1, 2], [2, -1]])
+    (2, True)
+    """
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of rules."""
+
+    @abstractmethod
+    def rules(self, indices: Tensor) -> Model:
+        """The rules with these numbers, as one model with the shape and the device of `indices`."""
+
+    @property
+    def vc_dim(self) -> int:
+        return self.size.bit_length() - 1
+
+    def correlations(self, x: Tensor, weights: Tensor) -> Tensor:
+        """Σ weights·h(x) for every rule, (trials, size), from x (trials, n, dim) and weights (trials, n)."""
+        parts = torch.arange(self.size, device=x.device).split(max(1, _SCORES_AT_ONCE // weights.numel()))
+        sums = [self.rules(part).predict(x[:, None]).double() @ weights.double()[..., None] for part in parts]
+        return torch.cat(sums, 1)[..., 0]
+
+    def require_erm(self, m: int, dim: int) -> None:
+        self._require_dim(dim)
+        if self.size > _MOST_RULES:
+            raise InputError(f"exact ERM tries at most {_MOST_RULES:,} rules, and {self!r} has {self.size:,}")
+
+    def trial_bytes(self, m: int) -> int:
+        return 16 * (min(self.size, _MOST_RULES) + m * (2 + (self.input_dim or 1)))
+
+    def minimize(self, x: Tensor, y: Tensor) -> Minimizer:
+        self.require_erm(*x.shape[1:])
+        return Minimizer(self.rules(self.correlations(x, y).argmax(-1)))
+
+    def max_correlation(self, x: Tensor, weights: Tensor) -> Tensor | None:
+        return self.correlations(x, weights).amax(-1) if self.size <= _MOST_RULES else None
+
+
+def _totals(x: Tensor, weights: Tensor, points: int) -> Tensor:
+    """The weight on each point of the domain and, last, the weight outside it."""
+    weights = weights.double()
+    return weights.new_zeros(len(x), points + 1).scatter_add(-1, domain_index(x.double(), points), weights)
+
+
+def _require_domain(owner: HypothesisClass, x: Tensor, points: int) -> None:
+    if (domain_index(x.double(), points) == points).any():
+        raise InputError(f"{owner!r} takes the whole numbers from 0 to {points - 1}, but x holds others")
+
+
+@dataclass(frozen=True, repr=False)
+class RuleTable(FiniteClass):
+    """The rules in a table: row k holds rule k's labels, ±1 or 0/1, at the inputs 0, 1, 2, ....
+
+    Repeated rows count once, and ERM takes the first of the best. The VC dimension is found by search.
+    For a table too large for that, `vc_dim` is the upper bound ⌊log₂ size⌋.
+
+    >>> table = RuleTable([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]])
+    >>> table.size, table.vc_dim, table.count_labelings([[0], [2]])
+    (4, 1, 3)
+    """
+
+    table: Sequence[Sequence[int]]
+    dim: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        table = as_tensor("table", self.table).double()
+        signs, bits = (table.abs() == 1).all(), ((table == 0) | (table == 1)).all()
+        if table.ndim != 2 or not table.numel() or not (signs or bits):
+            raise InputError("table must have a row for each rule and a column for each input, of ±1 or 0/1")
+        settle(self, table=tuple(dict.fromkeys(map(tuple, (2 * (table > 0) - 1).tolist()))))
+
+    def __repr__(self) -> str:
+        digest = hashlib.blake2b(self._labels.numpy().tobytes(), digest_size=4).hexdigest()
+        return f"RuleTable({self.size} rules on {len(self.table[0])} points, #{digest})"
+
+    @cached_property
+    def _labels(self) -> Tensor:
+        return torch.tensor(self.table, dtype=torch.float64)
+
+    @property
+    def size(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def vc_dim(self) -> int:
+        bits, points, most = (self._labels > 0).long(), len(self.table[0]), self.size.bit_length() - 1
+        for count in range(1, most + 1):
+            if math.comb(points, count) * count * self.size > _MOST_LABELS_SEARCHED:
+                return most
+            subsets = torch.tensor(list(itertools.combinations(range(points), count)))
+            codes = sum(bits[:, column].T << place for place, column in enumerate(subsets.T))
+            seen = torch.zeros(len(subsets), 2**count, dtype=torch.bool).scatter(
+                -1, torch.as_tensor(codes), True
+            )
+            if not seen.all(-1).any():
+                return count - 1
+        return most
+
+    def rules(self, indices: Tensor) -> LookupTable:
+        return LookupTable.of(self._labels.to(indices.device)[indices])
+
+    def correlations(self, x: Tensor, weights: Tensor) -> Tensor:
+        totals = _totals(x, weights, len(self.table[0]))
+        return totals[:, :-1] @ self._labels.T.to(x.device) - totals[:, -1:]
+
+    def trial_bytes(self, m: int) -> int:
+        return super().trial_bytes(m) + 24 * len(self.table[0])
+
+    def minimize(self, x: Tensor, y: Tensor) -> Minimizer:
+        _require_domain(self, x, len(self.table[0]))
+        return super().minimize(x, y)
+
+
+@dataclass(frozen=True)
+class AllFunctions(HypothesisClass):
+    """All 2^points ways to label the inputs 0, 1, ..., points − 1. The VC dimension is `points`.
+
+    ERM gives each input the majority of its labels, and `default` on ties and where it saw none.
+
+    >>> AllFunctions(points=3).realizing_rule([[2], [0]], [1, -1]).labels.tolist()
+    [-1.0, -1.0, 1.0]
+    """
+
+    points: int = 16
+    default: int = -1
+    dim: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        require_choice("default", self.default, [-1, 1])
+        settle(self, points=require_int("points", self.points), default=int(self.default))
+
+    @property
+    def size(self) -> int:
+        return 2**self.points
+
+    @property
+    def log_size(self) -> float:
+        return self.points * math.log(2)
+
+    @property
+    def vc_dim(self) -> int:
+        return self.points
+
+    def trial_bytes(self, m: int) -> int:
+        return 32 * (m + self.points)
+
+    def minimize(self, x: Tensor, y: Tensor) -> Minimizer:
+        _require_domain(self, x, self.points)
+        votes = _totals(x, y, self.points)[:, :-1]
+        return Minimizer(LookupTable.of((votes + self.default / 2).sign(), self.default))
+
+    def max_correlation(self, x: Tensor, weights: Tensor) -> Tensor:
+        totals = _totals(x, weights, self.points)
+        return totals[:, :-1].abs().sum(-1) + self.default * totals[:, -1]
+
+    def count_labelings(self, x: Any) -> int:
+        x = self._points(x)
+        _require_domain(self, x, self.points)
+        return 2 ** len(x.unique())
+
+    def unrealizable_labeling(self, x: Any) -> Tensor | None:
+        x = self._points(x)
+        _require_domain(self, x, self.points)
+        return self._unrealizable_alternation(x)

@@ -1,0 +1,133 @@
+"""Thresholds, and any class on the line with its cuts held to a grid."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from pacexp.bounds.growth import Growth
+from pacexp.classes.base import HypothesisClass, Minimizer
+from pacexp.classes.changes import Changes, fewest_positives
+from pacexp.errors import InputError, require_choice, require_int, require_number, settle
+from pacexp.models.regions import SignChanges
+
+__all__ = ["Grid", "Thresholds"]
+
+
+@dataclass(frozen=True)
+class Thresholds(HypothesisClass):
+    """The rules +1 iff x ≥ θ on the line; with `both_directions`, their negations too.
+
+    The VC dimension is 1 and τ(m) = m + 1; in both directions they are 2 and 2m. ERM takes
+    O(m log m). Among the best rules it labels the fewest examples +1. In one direction it cuts at the
+    least of those, so that one example rebuilds the rule; in both, it cuts midway between examples.
+
+    >>> Thresholds().labelings([[0.2], [0.7]]).tolist()
+    [[-1.0, -1.0], [-1.0, 1.0], [1.0, 1.0]]
+    """
+
+    both_directions: bool = False
+    dim: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        require_choice("both_directions", self.both_directions, [False, True])
+
+    @property
+    def vc_dim(self) -> int:
+        return 2 if self.both_directions else 1
+
+    @property
+    def growth(self) -> Growth:
+        return Growth("halfspaces", 1) if self.both_directions else Growth("thresholds")
+
+    def on_line(self) -> Changes:
+        return Changes(1, bool(self.both_directions))
+
+    def minimize(self, x: Tensor, y: Tensor) -> Minimizer:
+        best = self.on_line().best_rule(x[..., 0], fewest_positives(y))
+        if self.both_directions:
+            return Minimizer(SignChanges.of(best.midpoints(), best.first))
+        model = SignChanges.of(best.above, best.first)
+        kept, errors = (best.above < math.inf).sum(-1), (model(x) != y).sum(-1)
+        return Minimizer(model, {"compression_size": kept, "compression_errors": errors})
+
+
+@dataclass(frozen=True)
+class Grid(HypothesisClass):
+    """The rules of a class on the line that are constant on each of `cells` equal cells of [low, high].
+
+    A cell holds its left edge, and the outer two reach to ±∞. The class is finite: thresholds have
+    cells + 1 rules. ERM takes O(m log m) however fine the grid. Among the best rules it takes the
+    fewest sign changes, and cuts at the left edge of the cell of the first example after each.
+
+    >>> grid = Grid(Thresholds(), cells=4)
+    >>> grid.size, grid.realizing_rule([[0.3], [0.6]], [-1, 1]).cuts.tolist()
+    (5, [0.5])
+    """
+
+    of: HypothesisClass = Thresholds()
+    cells: int = 64
+    low: float = 0.0
+    high: float = 1.0
+    dim: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.of, HypothesisClass) or self.of.on_line() is None:
+            raise InputError(
+                f"of must be a class on the line (thresholds, intervals or polynomial signs), not {self.of!r}"
+            )
+        low = require_number("low", self.low)
+        high = require_number("high", self.high, low, ends="()")
+        settle(self, cells=require_int("cells", self.cells), low=low, high=high)
+        if self.cells > (most := int((high - low) / max(abs(low), abs(high)) * 2**48)):
+            raise InputError(f"cells must be at most {most:,}, the finest grid that float64 resolves here")
+
+    @property
+    def _changes(self) -> Changes:
+        changes = self.of.on_line()
+        assert changes is not None
+        return Changes(min(changes.most, self.cells), changes.signed)
+
+    @property
+    def size(self) -> int:
+        return self._changes.count(self.cells)
+
+    @property
+    def vc_dim(self) -> int:
+        return min(self.cells, self._changes.most + self._changes.signed)
+
+    @property
+    def growth(self) -> Growth | None:
+        return self.of.growth if self.vc_dim < self.cells else Growth("sauer", self.cells)
+
+    def trial_bytes(self, m: int) -> int:
+        return self.of.trial_bytes(m)
+
+    def _edge(self, cell: Tensor) -> Tensor:
+        edge = self.low + (self.high - self.low) * (cell / self.cells)
+        return edge.masked_fill(cell <= 0, -math.inf).masked_fill(cell >= self.cells, math.inf)
+
+    def _cell(self, t: Tensor) -> Tensor:
+        t = t.double()
+        cell = ((t - self.low) / (self.high - self.low) * self.cells).floor().clamp(0, self.cells - 1)
+        # The rounded edges, which the rules use, have the last word.
+        return cell - (t < self._edge(cell)).double() + (t >= self._edge(cell + 1)).double()
+
+    def borders_near(self, t: Tensor) -> Tensor:
+        cell = self._cell(t)
+        return self._edge(torch.cat([cell, cell + 1], -1))
+
+    def minimize(self, x: Tensor, y: Tensor) -> Minimizer:
+        best = self._changes.best_rule(self._cell(x[..., 0]), y)
+        return Minimizer(SignChanges.of(self._edge(best.above), best.first))
+
+    def max_correlation(self, x: Tensor, weights: Tensor) -> Tensor:
+        return self._changes.best_score(self._cell(x[..., 0]), weights)
+
+    def unrealizable_labeling(self, x: Any) -> Tensor | None:
+        return self._unrealizable_alternation(self._points(x))
+
+    def count_labelings(self, x: Any) -> int:
+        return self._changes.count(len(self._cell(self._points(x)).unique()))

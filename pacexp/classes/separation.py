@@ -1,0 +1,69 @@
+"""Whether a hyperplane through the origin gives feature vectors a labeling, in any dimension."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+from scipy import optimize
+
+#: Features are whitened first, and a margin below this counts as none.
+_LEAST_MARGIN = 1e-7
+
+
+def _unit_rows(features: np.ndarray) -> np.ndarray:
+    norms = np.linalg.norm(features, axis=-1, keepdims=True)
+    return features / np.where(norms > 0, norms, 1)
+
+
+def _rank(values: np.ndarray, features: np.ndarray) -> int:
+    return int((values > values.max() * max(features.shape) * np.finfo(float).eps).sum())
+
+
+def dependence(features: np.ndarray) -> np.ndarray | None:
+    """Coefficients a with Σ a_i·(unit vector i) = 0 and a clearly negative entry, or None if independent."""
+    rows = _unit_rows(features[: features.shape[1] + 1])
+    if _rank(np.linalg.svd(rows, compute_uv=False), rows) == len(features):
+        return None
+    null = np.linalg.svd(rows)[0][:, -1]
+    return np.pad(-null * np.sign(null[np.abs(null).argmax()]), (0, len(features) - len(rows)))
+
+
+def separators(features: np.ndarray, labelings: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray]:
+    """For features (m, p) and labelings (count, m): weights (count, p), and whether each realises its own.
+
+    With `closed`, positive points may lie on the hyperplane. That adds nothing where a feature is constant.
+    """
+    rows = _unit_rows(features)
+    basis, values, back = np.linalg.svd(rows, full_matrices=False)
+    rank = _rank(values, rows)
+    basis, unwhiten = basis[:, :rank], back[:rank] / values[:rank, None]
+    weights, found = np.zeros((len(labelings), features.shape[1])), np.zeros(len(labelings), dtype=bool)
+    last = np.eye(1, rank + 1, rank)[0]
+    for index, y in enumerate(labelings):
+        # Least-distance programming (Lawson and Hanson): this is the widest margin's direction.
+        signed = y[:, None] * basis
+        direction = (
+            optimize.nnls(np.vstack([signed.T, np.ones(len(y))]), last, maxiter=50 * len(y))[0] @ signed
+        )
+        if (signed @ direction).min() > _LEAST_MARGIN * np.linalg.norm(direction):
+            weights[index], found[index] = direction @ unwhiten, True
+        elif closed and (touching := _touching(rows, y)) is not None:
+            weights[index], found[index] = touching, True
+    return weights, found
+
+
+def _touching(rows: np.ndarray, y: np.ndarray) -> np.ndarray | None:
+    """Weights with w·x ≥ 0 on the positives and w·x < 0 on the rest, as whole numbers if they can be."""
+    if (y > 0).all():
+        return np.zeros(rows.shape[1])
+    constraints = np.column_stack([-y[:, None] * rows, y < 0])
+    objective = -np.eye(1, rows.shape[1] + 1, rows.shape[1])[0]
+    solution = optimize.linprog(objective, constraints, np.zeros(len(y)), bounds=(-1, 1)).x
+    if solution is None or solution[-1] <= 10 * _LEAST_MARGIN:
+        return None
+    weights = solution[:-1] / np.abs(solution[:-1]).max()
+    fractions = [Fraction(weight).limit_denominator(10**4) for weight in weights]
+    if not np.allclose([float(fraction) for fraction in fractions], weights, rtol=0, atol=1e-12):
+        return weights
+    common = math.lcm(*(fraction.denominator for fraction in fractions))
+    return np.array([float(fraction * common) for fraction in fractions])

@@ -1,0 +1,55 @@
+"""Exact empirical risk minimisation under the 0-1 loss."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+
+from pacexp.classes.base import HypothesisClass
+from pacexp.errors import InputError
+from pacexp.learners.base import Fit, Learner, Samples
+from pacexp.tasks import Task
+
+__all__ = ["ERM"]
+
+
+@dataclass(frozen=True)
+class ERM(Learner):
+    """A rule of the class with the fewest training errors: exactly, and never by a heuristic.
+
+    Each class states its tie rule and cost. Where exact ERM is out of reach, an `InputError` names
+    the limit.
+
+    >>> from pacexp.classes import Intervals
+    >>> rule = ERM(Intervals()).fit([[1], [2], [3], [4], [5], [6]], [0, 1, 1, 0, 1, 0]).model
+    >>> rule.low.item(), rule.high.item()
+    (2.0, 3.0)
+    """
+
+    hypothesis_class: HypothesisClass
+
+    unconverged: ClassVar[str] = "had points so nearly in line that rounding lost the least training error"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.hypothesis_class, HypothesisClass):
+            raise InputError(
+                "hypothesis_class must be an instance of pacexp.classes.HypothesisClass, "
+                f"such as Intervals(), not {self.hypothesis_class!r}"
+            )
+
+    @property
+    def label(self) -> str:
+        return f"ERM({type(self.hypothesis_class).__name__})"
+
+    def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
+        self.hypothesis_class.require_erm(m, dim)
+        return {"hypothesis_class": self.hypothesis_class, "exact_erm": True}
+
+    def trial_bytes(self, m: int, dim: int) -> int:
+        return max(super().trial_bytes(m, dim), self.hypothesis_class.trial_bytes(m))
+
+    def train(self, samples: Samples) -> Fit:
+        self.hypothesis_class.require_erm(*samples.x.shape[1:])
+        best = self.hypothesis_class.minimize(samples.x, samples.y)
+        converged = samples.x.new_ones(len(samples.x), dtype=torch.bool)
+        return Fit(best.model, converged if best.attained is None else best.attained, best.facts)

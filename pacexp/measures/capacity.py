@@ -1,0 +1,45 @@
+"""What the learner's hypothesis class says of its own capacity, and whether it fits the distribution."""
+
+from pacexp.bounds.growth import Growth
+from pacexp.classes.base import HypothesisClass
+from pacexp.distributions.base import Distribution
+from pacexp.errors import NotApplicable
+from pacexp.facts import derived
+
+
+@derived(observed=False)
+def vc_dim(hypothesis_class: HypothesisClass) -> int:
+    """An upper bound on the VC dimension of the learner's class."""
+    if (dimension := hypothesis_class.vc_dim) is None:
+        raise NotApplicable(f"no finite VC dimension is proven for {type(hypothesis_class).__name__}")
+    return dimension
+
+
+@derived(observed=False)
+def growth(hypothesis_class: HypothesisClass | None = None, vc_dim: int | None = None) -> Growth:
+    """An upper bound on the growth function of the learner's class."""
+    if hypothesis_class is not None and (own := hypothesis_class.growth) is not None:
+        return own
+    if vc_dim is None:
+        raise NotApplicable(
+            "needs a class of finite VC dimension that holds every rule the learner can return"
+        )
+    return Growth("sauer", vc_dim)
+
+
+@derived(observed=False)
+def log_class_size(hypothesis_class: HypothesisClass) -> float:
+    """The natural logarithm of the number of rules in a finite class."""
+    if (log_size := hypothesis_class.log_size) is None:
+        raise NotApplicable(f"needs a finite class, and {type(hypothesis_class).__name__} is not one")
+    return log_size
+
+
+@derived(observed=False)
+def realizable(distribution: Distribution, hypothesis_class: HypothesisClass) -> bool:
+    """A rule in the class with no true risk."""
+    if (least := distribution.best_risk(hypothesis_class, "zero_one")) is not None:
+        return bool(least == 0)
+    if distribution.bayes_risk("zero_one"):
+        return False
+    raise NotApplicable("the distribution does not know whether some rule in this class has no risk")

@@ -1,0 +1,143 @@
+"""Rules that label regions: pieces of the line, boxes, and the points of a finite domain.
+
+Their scores are ±1 and they only compare, in float64, so no rounding moves a point across a border.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pacexp.errors import require_choice, require_int
+from pacexp.models.base import Model, model_inputs
+
+__all__ = ["Box", "LookupTable", "SignChanges"]
+
+
+class SignChanges(Model):
+    """A rule on the line that starts with the label `first` and changes sign at each of its `cuts`.
+
+    A cut belongs to the piece on its right, and an unused cut is +∞. One cut is a threshold; n cuts
+    are the sign of a polynomial of degree n, which needs no coefficients and so is exact at any degree.
+    `cuts` is (*batch, changes) in ascending order and `first` is (*batch,).
+
+    >>> rule = SignChanges.of(torch.tensor([0.0, 1.0]), torch.tensor(-1))
+    >>> rule(torch.tensor([[-0.5], [0.0], [1.0]])).tolist()
+    [-1.0, 1.0, -1.0]
+    """
+
+    cuts: Tensor
+    first: Tensor
+
+    def __init__(self, changes: int = 1, batch: Sequence[int] = ()) -> None:
+        super().__init__()
+        shape = (*batch, require_int("changes", changes, 0))
+        self.cuts = nn.Buffer(torch.full(shape, math.inf, dtype=torch.float64))
+        self.first = nn.Buffer(torch.ones(tuple(batch), dtype=torch.float64))
+
+    @classmethod
+    def of(cls, cuts: Tensor, first: Tensor) -> "SignChanges":
+        """The model that holds these tensors, on their device."""
+        model = cls(cuts.shape[-1])
+        model.cuts, model.first = cuts.double(), first.double()
+        return model
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        return self.first.shape
+
+    def config(self) -> dict[str, Any]:
+        return {"changes": self.cuts.shape[-1], "batch": list(self.batch_shape)}
+
+    def forward(self, x: Tensor) -> Tensor:
+        t = model_inputs(x, 1, self.cuts)[..., 0]
+        positive = torch.broadcast_tensors(self.first[..., None] > 0, t)[0]
+        for cut in self.cuts.unbind(-1):
+            positive = positive != (t >= cut[..., None])
+        return 2 * positive.to(t.dtype) - 1
+
+
+class Box(Model):
+    """+1 on the closed axis-parallel box low ≤ x ≤ high, and −1 outside. Both are (*batch, dim).
+
+    A side may be infinite. The box is empty where low > high, as it is when first built.
+
+    >>> Box.of(torch.zeros(2), torch.ones(2))(torch.tensor([[1.0, 0.5], [1.5, 0.5]])).tolist()
+    [1.0, -1.0]
+    """
+
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, dim: int, batch: Sequence[int] = ()) -> None:
+        super().__init__()
+        self.low = nn.Buffer(torch.full((*batch, require_int("dim", dim)), math.inf, dtype=torch.float64))
+        self.high = nn.Buffer(-self.low)
+
+    @classmethod
+    def of(cls, low: Tensor, high: Tensor) -> "Box":
+        """The model that holds these tensors, on their device."""
+        model = cls(low.shape[-1])
+        model.low, model.high = low.double(), high.double()
+        return model
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        return self.low.shape[:-1]
+
+    def config(self) -> dict[str, Any]:
+        return {"dim": self.low.shape[-1], "batch": list(self.batch_shape)}
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = model_inputs(x, self.low.shape[-1], self.low)
+        inside = x.new_ones((), dtype=torch.bool)
+        for t, low, high in zip(x.unbind(-1), self.low.unbind(-1), self.high.unbind(-1), strict=True):
+            inside = inside & (t >= low[..., None]) & (t <= high[..., None])
+        return 2 * inside.to(x.dtype) - 1
+
+
+def domain_index(x: Tensor, points: int) -> Tensor:
+    """Each input of x (..., n, 1) as an index, or `points` if it is none of 0, 1, ..., points − 1."""
+    t = x[..., 0]
+    return torch.where((t >= 0) & (t < points) & (t == t.floor()), t, points).long()
+
+
+class LookupTable(Model):
+    """A label for each of the integers 0, 1, ..., points − 1, and `default` for any other input.
+
+    `labels` is (*batch, points) and holds ±1. Inputs are (..., n, 1).
+
+    >>> LookupTable.of(torch.tensor([1, -1, 1]), default=-1)(torch.tensor([[2], [1], [7]])).tolist()
+    [1.0, -1.0, -1.0]
+    """
+
+    labels: Tensor
+
+    def __init__(self, points: int, default: int = -1, batch: Sequence[int] = ()) -> None:
+        super().__init__()
+        require_choice("default", default, [-1, 1])
+        self.default = int(default)
+        self.labels = nn.Buffer(torch.full((*batch, require_int("points", points)), float(default)))
+
+    @classmethod
+    def of(cls, labels: Tensor, default: int = -1) -> "LookupTable":
+        """The model that holds these labels, on their device."""
+        model = cls(labels.shape[-1], default)
+        model.labels = labels.float()
+        return model
+
+    @property
+    def batch_shape(self) -> torch.Size:
+        return self.labels.shape[:-1]
+
+    def config(self) -> dict[str, Any]:
+        return {"points": self.labels.shape[-1], "default": self.default, "batch": list(self.batch_shape)}
+
+    def forward(self, x: Tensor) -> Tensor:
+        points = self.labels.shape[-1]
+        index = domain_index(model_inputs(x, 1, self.labels.new_empty(0, dtype=torch.float64)), points)
+        batch = torch.broadcast_shapes(self.batch_shape, index.shape[:-1])
+        found = self.labels.expand(*batch, -1).gather(-1, index.clamp_max(points - 1).expand(*batch, -1))
+        return torch.where(index < points, found, self.default)
