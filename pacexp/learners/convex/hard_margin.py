@@ -1,0 +1,91 @@
+"""The largest-margin separator, from exact solutions on small working sets.
+
+A working set is the last support and the points of least margin. Only its Gram matrix is formed, so
+the cost follows the number of support vectors and not m².
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from pacexp.errors import InputError
+from pacexp.learners.convex import active_set
+from pacexp.learners.convex.batching import State, iterate, where
+from pacexp.learners.convex.problem import dot, matvec
+from pacexp.models.kernel_model import KernelModel
+from pacexp.models.kernels import FeatureMap
+
+LEAST_NEWCOMERS = 16
+_MOST_ROUNDS = 200
+
+
+class Separator(NamedTuple):
+    """The rule Σ coefficients_i K(x_i, x) + bias, in float64. It is 0 where not `solved`.
+
+    `weight` is its normal if the kernel is linear, `margins` is y·score at each point, and `separable`
+    is False where the sample was shown to have no margin.
+    """
+
+    coefficients: Tensor
+    weight: Tensor
+    bias: Tensor
+    margins: Tensor
+    solved: Tensor
+    separable: Tensor
+
+
+def largest_margin(x: Tensor, y: Tensor, features: FeatureMap, free_bias: bool = False) -> Separator:
+    """Minimise |w|² subject to y (w·φ(x) + b) ≥ 1 on x (trials, m, d), with b = 0 unless it is free."""
+    x, y, m = x.double(), y.double(), y.shape[-1]
+    centre = None
+    if free_bias and features.kernel is None:
+        # A free bias makes the solution follow a shift, which would otherwise cost accuracy.
+        centre = x.mean(-2)
+        x = x - centre[:, None]
+    scale = features.sq_norms(x).amax(-1)
+    if not scale.isfinite().all():
+        raise InputError("x: the kernel overflows on these inputs; standardise them, or lower gamma or degree")
+    tie_break = torch.arange(m, device=y.device).to(y.dtype) * (1e-10 / m)
+
+    def next_round(state: State) -> State:
+        x, y, scale, support = state["x"], state["y"], state["scale"], state["u"] > 0
+        count = support.sum(-1)
+        sizes = (count + count.clamp_min(LEAST_NEWCOMERS)).clamp_max(m)
+        priority = torch.where(support, tie_break - 1e300, state["margins"] + tie_break)
+        chosen = priority.topk(int(sizes.max()), largest=False).indices
+        rows = chosen + m * torch.arange(len(y), device=y.device)[:, None]
+        points = x.flatten(0, 1).index_select(0, rows.flatten()).view(*chosen.shape, -1)
+        labels = y.gather(-1, chosen)
+
+        # Adding y_i y_j changes nothing where Σ y u = 0, and keeps every support's matrix invertible.
+        matrix = features.gram(points) / scale[:, None, None]
+        matrix.add_(float(free_bias)).mul_(labels[:, :, None]).mul_(labels[:, None]).add_(1)
+        found = active_set.minimize(matrix, labels, state["u"].gather(-1, chosen), sizes, free_bias)
+        remainder = 1 - found.u.sum(-1)
+        separable = remainder >= active_set.LEAST_REMAINDER
+        remainder = remainder.clamp_min(active_set.LEAST_REMAINDER)
+
+        coefficients = found.u * labels / (remainder * scale)[:, None]
+        bias = coefficients.sum(-1) if features.bias else found.shift / remainder
+        if features.kernel is None:
+            weight = matvec(points.mT, coefficients)
+            margins = y * (matvec(x, weight) + bias[:, None])
+        else:
+            weight = state["weight"]
+            margins = y * KernelModel.of_support(features.kernel, points, coefficients, bias)(x).detach()
+        # Looser than the inner test, so that rounding cannot set the two at odds for ever.
+        allowed = 4 * (active_set.TOLERANCE + active_set.ROUNDING / remainder)
+        solved = separable & found.finished & (margins.amin(-1) >= 1 - allowed)
+        u, spread = (torch.zeros_like(y).scatter(-1, chosen, each) for each in (found.u, coefficients))
+        done = solved | ~separable | ~found.finished
+        return Separator(spread, weight, bias, margins, solved, separable)._asdict() | {"u": u, "done": done}
+
+    zeros, no = torch.zeros_like(y), torch.zeros_like(y[:, 0], dtype=torch.bool)
+    state = Separator(zeros, torch.zeros_like(x[:, 0]), zeros[:, 0], zeros, no, ~no)._asdict()
+    state |= {"x": x, "y": y, "scale": torch.where(scale > 0, scale, 1.0), "u": zeros, "done": no}
+    final = iterate(next_round, state, Separator._fields, _MOST_ROUNDS, check_every=1)
+    if centre is not None:
+        final["bias"] = final["bias"] - dot(final["weight"], centre)
+    rule = (where(final["solved"], final[name], torch.zeros_like(final[name])) for name in Separator._fields[:4])
+    return Separator(*rule, final["solved"], final["separable"])

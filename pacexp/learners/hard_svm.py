@@ -1,0 +1,95 @@
+"""The hard-margin support vector machine, linear or with a kernel."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+
+from pacexp.errors import require_choice, require_int, require_number, settle
+from pacexp.learners.base import Fit, Learner, Samples
+from pacexp.learners.convex.design import BIASES, feature_map, halfspace_facts, norm_of
+from pacexp.learners.convex.hard_margin import LEAST_NEWCOMERS, largest_margin
+from pacexp.learners.convex.problem import dot
+from pacexp.models.base import Model
+from pacexp.models.kernel_model import KernelModel
+from pacexp.models.kernels import FeatureMap, Kernel, KernelFunction, make_kernel
+from pacexp.models.linear import Linear
+from pacexp.tasks import Task
+
+__all__ = ["HardSVM"]
+
+
+@dataclass(frozen=True)
+class HardSVM(Learner):
+    """Minimise |w|² subject to y_i (w·φ(x_i) + b) ≥ 1 for every i. The margin is 1 / |w|.
+
+    `bias`, `kernel`, `gamma` and `degree` are as for `SoftSVM`. An active-set method finds the support
+    vectors and solves their equations in float64, so the rule is a function of them alone, as the
+    compression bound asks. Where several sets of points would serve, it keeps an independent one.
+
+    A sample that has no margin above a millionth of its radius in feature space is not separable. It
+    has no hard SVM: the trial is reported as not converged, its rule is w = 0, which says +1 everywhere,
+    and its compression size is m.
+
+    A fit's facts are `separable`, `sample_margin`, `w_norm`, `support` (a mask over the sample),
+    `support_size`, `compression_size` and `compression_errors`.
+
+    >>> fit = HardSVM(bias="free").fit([[0.0], [1.0], [3.0], [7.0]], [-1, -1, 1, 1])
+    >>> round(fit.facts["sample_margin"].item(), 9), fit.facts["support"].tolist()
+    (1.0, [False, True, True, False])
+    """
+
+    bias: str = "penalized"
+    kernel: str | KernelFunction | None = None
+    gamma: float = 1.0
+    degree: int = 3
+
+    unconverged: ClassVar[str] = (
+        "were not separable (no margin above a millionth of the radius) and got the rule w = 0; "
+        "SoftSVM handles such samples"
+    )
+
+    def __post_init__(self) -> None:
+        require_choice("bias", self.bias, BIASES)
+        gamma = require_number("gamma", self.gamma, 0, ends="(]")
+        settle(self, gamma=gamma, degree=require_int("degree", self.degree))
+        make_kernel(self.kernel)
+
+    @property
+    def _kernel(self) -> Kernel | None:
+        return make_kernel(self.kernel, self.gamma, self.degree)
+
+    def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
+        if self._kernel is None:
+            return halfspace_facts(dim, self.bias)
+        return {"feature_map": feature_map(self._kernel, self.bias)}
+
+    def trial_bytes(self, m: int, dim: int) -> int:
+        working = min(m, 2 * (dim + 2) + LEAST_NEWCOMERS) if self._kernel is None else m
+        return super().trial_bytes(m, dim) + 96 * m + 24 * working**2
+
+    def train(self, samples: Samples) -> Fit:
+        x, y, kernel = samples.x, samples.y, self._kernel
+        features = FeatureMap(kernel, self.bias == "penalized")
+        found = largest_margin(x, y, features, free_bias=self.bias == "free")
+        model: Model
+        if kernel is None:
+            model = Linear.of(found.weight, None if self.bias == "none" else found.bias)
+            norm = norm_of(model, self.bias)
+        else:
+            model = KernelModel.of_support(kernel, x, found.coefficients, found.bias)
+            norm = dot(found.coefficients, found.margins * y).clamp_min(0).sqrt()
+        support = (found.coefficients != 0) | ~found.solved[:, None]
+        # One class under a free bias has no support vector, but one point must be kept for its label.
+        first = torch.arange(y.shape[-1], device=y.device) == 0
+        support = support | (first & ~support.any(-1, keepdim=True))
+        facts = {
+            "separable": found.separable,
+            "sample_margin": torch.where(found.solved, found.margins.amin(-1) / norm, 0.0),
+            "w_norm": norm,
+            "support": support,
+            "support_size": support.sum(-1),
+            "compression_size": support.sum(-1),
+            "compression_errors": ((found.margins <= 0) & ~support).sum(-1),
+        }
+        return Fit(model, found.solved, facts)

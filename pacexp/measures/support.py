@@ -1,0 +1,96 @@
+"""A sample's radius and margin, and the support vectors that an SVM has with one more example."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from pacexp.distributions.base import Distribution
+from pacexp.errors import NotApplicable
+from pacexp.facts import derived
+from pacexp.learners.base import Learner, Samples
+from pacexp.learners.convex.design import FREE_BIAS
+from pacexp.learners.hard_svm import HardSVM
+from pacexp.learners.svm import SoftSVM
+from pacexp.models.base import Model
+from pacexp.models.kernels import FeatureMap
+from pacexp.seeding import generator_for
+from pacexp.tasks import BINARY, as_examples
+
+#: Points that lie this close to the margin are treated as on it.
+_ON_MARGIN = 1e-6
+#: A tight refit leaves few points that might or might not be support vectors.
+_REFIT_TOL = 1e-6
+
+
+@derived(observed=True)
+def sample_radius(feature_map: FeatureMap, x: Tensor) -> Tensor:
+    """The largest norm of the sample's features."""
+    return feature_map.sq_norms(x).amax(-1).sqrt()
+
+
+@derived(observed=True)
+def sample_margin(feature_map: FeatureMap, x: Tensor, y: Tensor) -> Tensor:
+    """The largest margin with which the sample's features can be separated, or 0."""
+    separator = HardSVM(bias="penalized" if feature_map.bias else "none", kernel=feature_map.kernel)
+    return separator.train(Samples(x, y, BINARY, [0] * len(x))).facts["sample_margin"]
+
+
+@derived(observed=True)
+def one_more(
+    distribution: Distribution, truth: Distribution, seeds: list[int], x: Tensor, y: Tensor
+) -> Samples:
+    """The sample with one more example, drawn independently from a seed of its trial."""
+    if truth is not distribution:
+        raise NotApplicable("draws one more example, and here each trial has its own random target")
+    drawn = [truth.sample(1, generator=generator_for(seed, "one more")) for seed in seeds]
+    stacked = (torch.stack([torch.as_tensor(part) for part in parts]) for parts in zip(*drawn, strict=True))
+    new_x, new_y, _ = as_examples(*stacked, BINARY)
+    return Samples(torch.cat([x, new_x.to(x)], -2), torch.cat([y, new_y.to(y)], -1), BINARY, seeds)
+
+
+@derived(observed=False)
+def refittable_svm(learner: Learner) -> HardSVM | SoftSVM:
+    """An SVM whose solution stays the same without a point that is no support vector."""
+    if isinstance(learner, HardSVM) and type(learner).train is HardSVM.train:
+        return learner
+    if not isinstance(learner, SoftSVM) or type(learner).train is not SoftSVM.train:
+        raise NotApplicable("speaks of HardSVM and SoftSVM")
+    if learner.bias == "free":
+        # A soft SVM's free bias need not be unique.
+        raise NotApplicable(FREE_BIAS.reason)
+    return learner
+
+
+@derived(observed=True)
+def support_with_one_more(
+    refittable_svm: HardSVM | SoftSVM,
+    one_more: Samples,
+    model: Model,
+    support_size: Tensor,
+    converged: Tensor,
+    feature_map: FeatureMap | None = None,
+    objective_gap: Tensor | None = None,
+) -> Tensor:
+    """The number of support vectors on the sample and one more example, or an upper bound on it."""
+    x, y, m = one_more.x, one_more.y, one_more.y.shape[-1] - 1
+    if isinstance(refittable_svm, HardSVM):
+        # A point beyond the margin changes nothing, and no point makes a sample separable.
+        counts = torch.where(converged, support_size, m + 1)
+        inside = (y[:, m:] * model(x[:, m:]))[:, 0] < 1 + _ON_MARGIN
+        if len(changed := (converged & inside).nonzero()[:, 0]):
+            x, y = x.index_select(0, changed), y.index_select(0, changed)
+            refit = refittable_svm.train(Samples(x, y, BINARY, [0] * len(x)))
+            counts = counts.index_copy(0, changed, refit.facts["support_size"])
+        return counts
+
+    assert feature_map is not None and objective_gap is not None
+    lam, norms = refittable_svm.lam_at(m), feature_map.sq_norms(x).sqrt()
+    same_cost = replace(refittable_svm, lam=lam * m / (m + 1), tol=_REFIT_TOL)
+    refit = same_cost.train(one_more)
+    # An objective within η of its least puts w within √(η/λ) of the exact solution.
+    doubt = norms * (refit.facts["objective_gap"] / same_cost.lam_at(m + 1)).sqrt()[:, None]
+    counts = (y * refit.model(x) <= 1 + _ON_MARGIN + doubt).sum(-1)
+    # The audited fit is inexact too: it may err beyond the exact margin, if it is this far off.
+    far_off = norms[:, m] * (objective_gap / lam).sqrt() >= 1
+    return counts + (m + 1) * far_off
