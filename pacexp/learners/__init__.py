@@ -3,12 +3,14 @@
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.erm import ERM
 from pacexp.learners.estimator import EstimatorLearner
+from pacexp.learners.hard_svm import HardSVM
 from pacexp.learners.hinge import HingeMinimizer
 from pacexp.learners.knn import KNN
 from pacexp.learners.least_squares import LeastSquares
 from pacexp.learners.logistic import Logistic
 from pacexp.learners.module import ModuleLearner
 from pacexp.learners.network import Network
+from pacexp.learners.perceptron import Perceptron
 from pacexp.learners.svm import SoftSVM, TunedLam
 
 __all__ = [
@@ -16,12 +18,14 @@ __all__ = [
     "KNN",
     "EstimatorLearner",
     "Fit",
+    "HardSVM",
     "HingeMinimizer",
     "Learner",
     "LeastSquares",
     "Logistic",
     "ModuleLearner",
     "Network",
+    "Perceptron",
     "Samples",
     "SoftSVM",
     "TunedLam",

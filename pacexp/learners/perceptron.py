@@ -54,7 +54,9 @@ class Perceptron(Learner):
         cycle = _cycle_compiled if x.is_cpu else _cycle_in_torch
         weights, counts, converged = cycle(signed, self.max_updates)
         dim, support = x.shape[-1], counts > 0
-        model = Linear.of(weights[:, :dim].contiguous(), weights[:, dim] if self.bias == "penalized" else None)
+        model = Linear.of(
+            weights[:, :dim].contiguous(), weights[:, dim] if self.bias == "penalized" else None
+        )
         facts = {
             "updates": counts.sum(-1),
             "w_norm": norm_of(model, self.bias),

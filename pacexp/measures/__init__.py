@@ -6,4 +6,6 @@ from pacexp.measures import (
     fitting,  # noqa: F401
     posterior,  # noqa: F401
     risk,  # noqa: F401
+    support,  # noqa: F401
 )
+from pacexp.measures.bayes import bayes_risk, bayes_rule, risk_under

@@ -45,7 +45,9 @@ def largest_margin(x: Tensor, y: Tensor, features: FeatureMap, free_bias: bool =
         x = x - centre[:, None]
     scale = features.sq_norms(x).amax(-1)
     if not scale.isfinite().all():
-        raise InputError("x: the kernel overflows on these inputs; standardise them, or lower gamma or degree")
+        raise InputError(
+            "x: the kernel overflows on these inputs; standardise them, or lower gamma or degree"
+        )
     tie_break = torch.arange(m, device=y.device).to(y.dtype) * (1e-10 / m)
 
     def next_round(state: State) -> State:
@@ -87,5 +89,7 @@ def largest_margin(x: Tensor, y: Tensor, features: FeatureMap, free_bias: bool =
     final = iterate(next_round, state, Separator._fields, _MOST_ROUNDS, check_every=1)
     if centre is not None:
         final["bias"] = final["bias"] - dot(final["weight"], centre)
-    rule = (where(final["solved"], final[name], torch.zeros_like(final[name])) for name in Separator._fields[:4])
+    rule = (
+        where(final["solved"], final[name], torch.zeros_like(final[name])) for name in Separator._fields[:4]
+    )
     return Separator(*rule, final["solved"], final["separable"])

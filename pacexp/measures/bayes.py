@@ -1,0 +1,106 @@
+"""The Bayes rule and risks under a loss matrix, whose entry [j][g] is the cost of saying g when j is true.
+
+Rows and columns follow the class indices; for binary labels they are −1, then +1.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pacexp.distributions.base import Distribution
+from pacexp.errors import InputError, require_int
+from pacexp.measures.risk import Risk
+from pacexp.models.base import Model
+from pacexp.seeding import generator_for
+from pacexp.tasks import as_inputs, as_tensor, require_finite
+
+__all__ = ["bayes_risk", "bayes_rule", "risk_under"]
+
+_POINTS_AT_ONCE = 2**12
+
+
+def bayes_rule(distribution: Distribution, x: Any, loss_matrix: Any = None) -> Tensor:
+    """At each of x (..., n, d), the label g that minimises Σ_j loss_matrix[j][g] · P(j | x).
+
+    Ties go to +1, or to the lowest class index. Without a matrix this is the distribution's own
+    `bayes_rule`: the likeliest class or, for regression, E[y | x].
+
+    >>> from pacexp.distributions import ConstantNoise
+    >>> bayes_rule(ConstantNoise(eta=0.9), [[0.5]], loss_matrix=[[0, 10], [1, 0]]).tolist()
+    [-1.0]
+    """
+    x = as_inputs(x)
+    if loss_matrix is None and (rule := distribution.bayes_rule(x)) is not None:
+        return rule
+    costs = _costs(_posterior(distribution, x), loss_matrix)
+    if costs.shape[-1] == 2:
+        return 2 * (costs[..., 1] <= costs[..., 0]).to(x.dtype) - 1
+    return costs.argmin(-1)
+
+
+def bayes_risk(distribution: Distribution, loss_matrix: Any = None, *, test_size: int = 2**18) -> Risk:
+    """The least expected cost of any classifier, E min_g Σ_j loss_matrix[j][g] · P(j | x).
+
+    The matrix defaults to the 0-1 loss. The mean is over the distribution's nodes, or else over
+    `test_size` seeded inputs. The result has a `value`, its standard `error` and the `method`.
+
+    >>> from pacexp.distributions import ConstantNoise
+    >>> round(bayes_risk(ConstantNoise(eta=0.9), [[0, 10], [1, 0]]).value.item(), 9)
+    0.9
+    """
+    return _mean_cost(distribution, loss_matrix, test_size, lambda x, costs: costs.amin(-1))
+
+
+def risk_under(distribution: Distribution, model: Model, loss_matrix: Any, *, test_size: int = 2**18) -> Risk:
+    """The expected cost of each trial's classifier, on the same inputs as `bayes_risk`.
+
+    >>> from pacexp.distributions import ConstantNoise
+    >>> from pacexp.models import Linear
+    >>> round(risk_under(ConstantNoise(eta=0.9), Linear(dim=1), [[0, 10], [1, 0]]).value.item(), 9)
+    1.0
+    """
+
+    def incurred(x: Tensor, costs: Tensor) -> Tensor:
+        if model.task.classes != costs.shape[-1]:
+            raise InputError(f"model must choose among the distribution's {costs.shape[-1]} classes")
+        chosen = model.predict(x).cpu().long().clamp_min(0)
+        return costs[torch.arange(len(x)), chosen]
+
+    return _mean_cost(distribution, loss_matrix, test_size, incurred)
+
+
+def _posterior(distribution: Distribution, x: Tensor) -> Tensor:
+    if (posterior := distribution.posterior(x)) is None:
+        raise InputError(f"distribution must know P(class | x), and {type(distribution).__name__} does not")
+    return posterior.double()
+
+
+def _costs(posterior: Tensor, loss_matrix: Any) -> Tensor:
+    """The expected cost of each answer."""
+    classes = posterior.shape[-1]
+    matrix = 1 - torch.eye(classes) if loss_matrix is None else as_tensor("loss_matrix", loss_matrix)
+    if matrix.shape != (classes, classes):
+        raise InputError(f"loss_matrix must have shape ({classes}, {classes}), not {tuple(matrix.shape)}")
+    require_finite("loss_matrix", matrix)
+    return posterior @ matrix.to(posterior)
+
+
+def _mean_cost(
+    distribution: Distribution, loss_matrix: Any, test_size: int, cost_at: Callable[[Tensor, Tensor], Tensor]
+) -> Risk:
+    test_size, nodes = require_int("test_size", test_size, 2), distribution.nodes()
+    if nodes is None:
+        generator = generator_for("loss matrix")
+        sizes = (min(_POINTS_AT_ONCE, test_size - start) for start in range(0, test_size, _POINTS_AT_ONCE))
+        blocks: Any = (as_inputs(distribution.sample(size, generator=generator)[0]) for size in sizes)
+    else:
+        blocks = nodes.x.split(_POINTS_AT_ONCE)
+    costs = (cost_at(x, _costs(_posterior(distribution, x), loss_matrix)) for x in blocks)
+    if nodes is None:
+        mean, square = sum(torch.stack([part.sum(-1), part.square().sum(-1)]) for part in costs) / test_size
+        return Risk(mean, ((square - mean.square()).clamp_min(0) / (test_size - 1)).sqrt(), "sample")
+    parts = (torch.cat(list(costs), -1) * nodes.weights.sum(-2)).unflatten(-1, (nodes.replicates, -1)).sum(-1)
+    error = parts.std(-1) * nodes.replicates**0.5 if nodes.replicates > 1 else torch.zeros_like(parts[..., 0])
+    return Risk(parts.sum(-1), error, nodes.method)
