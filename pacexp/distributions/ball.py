@@ -11,7 +11,7 @@ from scipy import special
 from torch import Tensor
 
 from pacexp.distributions.base import Distribution, Nodes, register
-from pacexp.distributions.linear_rules import coefficients
+from pacexp.distributions.linear_rules import coefficients, holds_polynomials
 from pacexp.distributions.noise import flipped_bayes_risk
 from pacexp.distributions.normal import fast_bits, standard_normal
 from pacexp.distributions.quadrature import cached, cube_nodes
@@ -113,6 +113,10 @@ class BallHalfspace(Distribution):
 
     def bayes_risk(self, loss: str = "zero_one") -> float:
         return flipped_bayes_risk(self.noise, loss)
+
+    def best_risk(self, hypothesis_class: Any, loss: str = "zero_one") -> float | None:
+        holds_target = holds_polynomials(hypothesis_class, self.dim, 1, through_origin=True)
+        return self.noise if holds_target and loss == "zero_one" else None
 
     @cached
     def nodes(self) -> Nodes | None:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from scipy import special
 from torch import Tensor
 
+from pacexp.classes.linear import Halfspaces
 from pacexp.distributions.base import register
 from pacexp.distributions.mixture import Components, Mixture
 from pacexp.distributions.normal import fast_bits, margin_risk, standard_normal
@@ -80,6 +82,12 @@ class TwoGaussians(Mixture):
         y = torch.from_numpy(signs.astype(np.float32).reshape(*batch, m))
         x[..., 0].add_(y, alpha=self.distance / 2)
         return x, y
+
+    def best_risk(self, hypothesis_class: Any, loss: str = "zero_one") -> float | None:
+        if loss == "zero_one" and hypothesis_class == Halfspaces(self.dim, bias=False):
+            # Through the origin both classes err alike, whatever the prior; or w = 0 always says +1.
+            return min(bayes_two_gaussians(self.distance), 1 - self.prior)
+        return super().best_risk(hypothesis_class, loss)
 
     def _bayes_error(self) -> float:
         return bayes_two_gaussians(self.distance, self.prior)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pacexp.distributions.base import Distribution, Nodes, register
-from pacexp.distributions.linear_rules import coefficients
+from pacexp.distributions.linear_rules import coefficients, holds_polynomials
 from pacexp.distributions.normal import fast_bits, margin_risk, standard_normal
 from pacexp.distributions.quadrature import cached, cube_nodes, density_nodes
 from pacexp.errors import InputError, require_choice, settle
@@ -152,6 +152,20 @@ class Mixture(Distribution):
         if loss == "logistic":
             return self._mean_of(lambda posterior: torch.special.entr(posterior).sum(-1))
         return self._mean_of(lambda posterior: 4 * posterior.prod(-1))
+
+    def best_risk(self, hypothesis_class: Any, loss: str = "zero_one") -> float | None:
+        """The Bayes risk, for classes that are known to hold the Bayes rule."""
+        degree, dim = self._bayes_degree(), self._parts.means.shape[-1]
+        if loss == "zero_one" and degree is not None and holds_polynomials(hypothesis_class, dim, degree):
+            return self.bayes_risk()
+        return None
+
+    def _bayes_degree(self) -> int | None:
+        """The degree of a polynomial whose sign is the Bayes rule, if one is known."""
+        roots = self._parts.roots
+        if len(roots) != 2 or self.task.classes != 2:
+            return None
+        return 1 if torch.equal(roots[0], roots[1]) else 2
 
     @cached
     def _bayes_error(self) -> float:

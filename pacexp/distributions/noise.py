@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pacexp.distributions.base import Distribution, Nodes, register
-from pacexp.distributions.linear_rules import coefficients
+from pacexp.distributions.linear_rules import coefficients, holds_polynomials
 from pacexp.distributions.normal import normal_cdf
 from pacexp.distributions.quadrature import cached, cube_nodes
 from pacexp.errors import require_choice, require_number, settle
@@ -71,6 +71,11 @@ class ConstantNoise(Distribution):
 
     def bayes_risk(self, loss: str = "zero_one") -> float:
         return flipped_bayes_risk(min(self.eta, 1 - self.eta), loss)
+
+    def best_risk(self, hypothesis_class: Any, loss: str = "zero_one") -> float | None:
+        # On positive inputs, a halfspace through the origin gives either constant rule.
+        holds_constants = holds_polynomials(hypothesis_class, 1, 0, through_origin=True)
+        return self.bayes_risk() if holds_constants and loss == "zero_one" else None
 
     def risk(self, model: Model, loss: str = "zero_one") -> Tensor | None:
         """Exact for the 0-1 loss of a `Linear` model."""

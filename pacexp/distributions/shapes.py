@@ -108,6 +108,10 @@ class Circles(_Curves):
         count = 12 + math.ceil(7 / self.noise)
         return np.arange(count) / count, np.full(count, 1 / count)
 
+    def _bayes_degree(self) -> int:
+        # The likelihood ratio is monotone in |x|.
+        return 2
+
 
 @register("xor")
 @dataclass(frozen=True)
@@ -128,6 +132,9 @@ class XOR(Mixture):
     def components(self) -> Components:
         corners = torch.tensor([[1, 1], [-1, -1], [1, -1], [-1, 1]])
         return Components.round(corners, [1, 1, 0, 0], self.noise)
+
+    def _bayes_degree(self) -> int:
+        return 2
 
     def _bayes_error(self) -> float:
         crossed = math.erfc(1 / (self.noise * math.sqrt(2))) / 2
