@@ -93,9 +93,9 @@ class ModuleLearner(Learner):
     def train(self, samples: Samples) -> Fit:
         (trials, _, dim), task = samples.x.shape, samples.task
         modules = []
-        for x, seed in zip(samples.x, samples.seeds, strict=True):
+        for trial, seed in enumerate(samples.seeds):
             with isolated(seed):
-                modules.append(self._build(x, task.classes if task.classes > 2 else 1))
+                modules.append(self._build(samples.x[trial], task.classes if task.classes > 2 else 1))
         like = next(modules[0].parameters())
         x, y = samples.x.to(like.dtype), samples.y if task.classes > 2 else samples.y.to(like.dtype)
         with torch.enable_grad():
@@ -125,7 +125,14 @@ class ModuleLearner(Learner):
                 module(x[:2].to("cpu", next(module.parameters()).dtype, copy=True))
         except RuntimeError as error:
             raise InputError(f"factory: the module fails on inputs (n, {x.shape[-1]}): {error}") from error
-        return module.to(x.device).train()
+        module.train()
+        for layer in module.modules():
+            # As a buffer, a plain tensor is stacked with the weights, and moves and is saved with them.
+            for name in [name for name, value in vars(layer).items() if type(value) is Tensor]:
+                layer.register_buffer(name, vars(layer).pop(name))
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm) and min(len(x), self.batch_size or 2) == 1:
+                layer.eval()  # One example has no variance.
+        return module.to(x.device)
 
     def _batches(self, x: Tensor, y: Tensor, seeds: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
         """Each step's examples for each trial. An epoch's last, short batch is left out."""
@@ -136,7 +143,8 @@ class ModuleLearner(Learner):
         generators = [torch.Generator().manual_seed(seed ^ 0x9E3779B9) for seed in seeds]
         while True:
             order = torch.stack([torch.randperm(m, generator=each) for each in generators]).to(x.device)
-            for rows in order[:, : m - m % size].split(size, 1):
+            for start in range(0, m - size + 1, size):
+                rows = order[:, start : start + size]
                 yield x.gather(1, rows[..., None].expand(-1, -1, x.shape[-1])), y.gather(1, rows)
 
     def _objective(self, scores: Tensor, y: Tensor, task: Task, weights: Sequence[Tensor]) -> Tensor:
@@ -145,7 +153,7 @@ class ModuleLearner(Learner):
 
     def _train_together(self, modules: list[nn.Module], x: Tensor, y: Tensor, samples: Samples) -> bool:
         """Train all trials under vmap. Returns False, with the modules untouched, where that fails."""
-        if any(map(_has_unregistered_tensors, modules[0].modules())):
+        if not _differ_only_in_weights(modules):
             return False
         template, task = copy.deepcopy(modules[0]), samples.task
 
@@ -185,7 +193,8 @@ class ModuleLearner(Learner):
 
         with isolated(seed ^ 0x7F4A7C15):
             optimizer = self.optimizer(weights, lr=self.lr) if self.optimizer else Adam(weights, self.lr)
-            for (points,), (labels,) in itertools.islice(self._batches(x[None], y[None], [seed]), self.steps):
+            for batch in itertools.islice(self._batches(x[None], y[None], [seed]), self.steps):
+                points, labels = batch[0][0], batch[1][0]
                 if isinstance(optimizer, Adam):
                     loss = objective(points, labels)
                     optimizer.step(torch.autograd.grad(loss, weights, materialize_grads=True))
@@ -219,11 +228,18 @@ def _without_reused_weights(module: nn.Module, again: nn.Module) -> nn.Module:
     return fresh
 
 
-def _has_unregistered_tensors(layer: nn.Module) -> bool:
-    """Under vmap every trial would see the first trial's copy of such a tensor."""
-    values = [value for name, value in vars(layer).items() if name not in ("_parameters", "_buffers")]
-    nested = [item for value in values if isinstance(value, list | tuple) for item in value]
-    return any(hasattr(value, "__array__") for value in values + nested)
+def _differ_only_in_weights(modules: Sequence[nn.Module]) -> bool:
+    """Under vmap, every trial would see the first trial's copy of any other attribute."""
+
+    def attributes(module: nn.Module) -> list[Any]:
+        public = [value for layer in module.modules() for name, value in vars(layer).items() if name[0] != "_"]
+        return [item for value in public for item in (value if isinstance(value, list | tuple) else [value])]
+
+    def plain(module: nn.Module) -> list[Any]:
+        return [value for value in attributes(module) if isinstance(value, int | float | str)]
+
+    has_arrays, first = any(hasattr(value, "__array__") for value in attributes(modules[0])), plain(modules[0])
+    return not has_arrays and all(plain(module) == first for module in modules[1:])
 
 
 @torch.no_grad()

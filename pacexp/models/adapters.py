@@ -90,11 +90,12 @@ class _Members(Model):
         batch = torch.broadcast_shapes(self.batch_shape, x.shape[:-2])
         owners = torch.arange(len(self.members)).reshape(self.batch_shape).expand(batch).flatten().tolist()
         inputs = x.expand(*batch, -1, -1).reshape(-1, *x.shape[-2:])
+        parts = [slice(start, start + _POINTS_AT_ONCE) for start in range(0, x.shape[-2], _POINTS_AT_ONCE)]
         # Even a model that draws at random must not disturb a fit in another thread.
         with nullcontext() if self.training else isolated(0):
             scores = [
-                torch.cat([self._scores(self.members[owner], part) for part in points.split(_POINTS_AT_ONCE)])
-                for owner, points in zip(owners, inputs, strict=True)
+                torch.cat([self._scores(self.members[owner], inputs[trial, part]) for part in parts])
+                for trial, owner in enumerate(owners)
             ]
         return torch.stack(scores).reshape(batch + scores[0].shape)
 

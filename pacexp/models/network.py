@@ -127,18 +127,21 @@ class LayeredNetwork(Model):
         x, layers = model_inputs(x, self.widths[0], self.weight), self.layers()
         trials = torch.broadcast_shapes(self.batch_shape, x.shape[:-2]).numel()
         at_once = _CPU_TILE if x.device.type == "cpu" else _GPU_TILE
-        parts = []
-        for points in x.split(max(64, at_once // max(1, trials * max(self.widths))), -2):
-            units = points.mT
+        parts, step = [], max(64, at_once // max(1, trials * max(self.widths)))
+        for start in range(0, max(1, x.shape[-2]), step):
+            units = x[..., start : start + step, :].mT
             for depth, (weight, bias) in enumerate(layers):
                 units = weight @ (activation(units) if depth else units) + bias[..., None]
             parts.append(units.mT if self.task.classes > 2 else units[..., 0, :])
         return torch.cat(parts, -2 if self.task.classes > 2 else -1)
 
     def _matrices(self, flat: Tensor) -> list[Tensor]:
-        shapes = [(units, inputs + 1) for inputs, units in itertools.pairwise(self.widths)]
-        parts = flat.split([rows * columns for rows, columns in shapes], -1)
-        return [part.reshape(*flat.shape[:-1], *shape) for part, shape in zip(parts, shapes, strict=True)]
+        matrices, start = [], 0
+        for inputs, units in itertools.pairwise(self.widths):
+            stop = start + units * (inputs + 1)
+            matrices.append(flat[..., start:stop].reshape(*flat.shape[:-1], units, inputs + 1))
+            start = stop
+        return matrices
 
 
 def layer_masks(widths: Sequence[int], masks: Sequence[Any] | None) -> list[Tensor]:

@@ -1,0 +1,34 @@
+# @package _global_
+# Sign and sigmoid networks: their risks and valid bounds, over m and over training steps.
+defaults:
+  - override /distribution: moons
+  - override /learner: network
+  - /learner@compare.sign: sign_network
+  - _self_
+protocol: learning_curve
+trials: 100
+losses: [zero_one]
+studies:
+  size:
+    sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192]
+  steps:
+    sizes: [64, 1024]
+    sweep: {steps: [1, 3, 10, 30, 100, 300, 1000, 3000]}
+    pictures: false
+figures:
+  - name: risk
+    title: Networks against their bounds
+    columns: 2
+    panels:
+      - title: Sigmoid units, bounded by counting bits
+        where: {study: size, learner: SigmoidNetwork}
+        options: {bounds: [finite_class, occam_binomial]}
+      - title: Sign units, bounded by their growth function
+        where: {study: size, learner: SignNetwork}
+        options: {bounds: [edge_count, hypergeometric_vc]}
+      - title: Sigmoid units, as training goes on
+        where: {study: steps, learner: SigmoidNetwork}
+        options: {x: steps, x_label: training steps, bounds: [occam_binomial], log_y: true, band: none}
+      - title: Sign units, as training goes on
+        where: {study: steps, learner: SignNetwork}
+        options: {x: steps, x_label: training steps, bounds: [hypergeometric_vc], log_y: true, band: none}

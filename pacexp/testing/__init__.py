@@ -1,0 +1,10 @@
+"""Checks for your own distribution, learner or bound. Everything that pacexp ships passes them.
+
+Each returns None, or raises `AssertionError` with what is wrong. They need no test framework.
+"""
+
+from pacexp.testing.bounds import check_bound
+from pacexp.testing.distributions import check_distribution
+from pacexp.testing.learners import check_learner
+
+__all__ = ["check_bound", "check_distribution", "check_learner"]

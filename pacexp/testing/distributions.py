@@ -1,0 +1,159 @@
+"""Check that a distribution samples properly, and that all it claims to know is true of its samples."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pacexp.distributions.base import Distribution
+from pacexp.engine.sampling import Source
+from pacexp.facts import Facts
+from pacexp.learners.base import Samples
+from pacexp.losses import losses_of, pointwise_loss
+from pacexp.measures.risk import risks_on_nodes
+from pacexp.models.base import Model
+from pacexp.models.linear import Linear
+from pacexp.models.network import LayeredNetwork
+from pacexp.seeding import generator_for
+from pacexp.tasks import as_examples
+from pacexp.testing.checks import CPU, checking, expect, expect_exact_risks, expect_mean, large_sample
+
+_ROUNDING = 1e-5
+_MARGIN_POINTS = 2000
+
+
+@torch.no_grad()
+def check_distribution(distribution: Distribution, *, seed: int = 0) -> None:
+    """Check a distribution's sampler, and each thing it claims to know against up to 20,000 draws.
+
+    The sampler must give the right shapes, use only its `generator`, and draw its trials
+    independently. The claims are `radius`, `mean_sq_norm`, `margin`, the posterior, the Bayes rule
+    and risk, `risk` on linear rules, and `nodes`. A mean may be off by six standard errors, so a right
+    distribution with light tails fails by chance less than once in a million seeds.
+
+    >>> from pacexp.distributions import TwoGaussians
+    >>> check_distribution(TwoGaussians(dim=2))
+    >>> class Unbounded(TwoGaussians):
+    ...     def facts(self):
+    ...         return {"radius": 1.0}
+    >>> check_distribution(Unbounded())  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    AssertionError: Unbounded: facts: radius is 1, but a sample holds a point of norm ...
+    """
+    name = type(distribution).__name__
+    with checking(name, "sampling"):
+        source = Source.of(distribution, seed)
+        _check_sampler(source)
+        fresh, truth = large_sample(source)
+    with checking(name, "facts"):
+        _check_facts(Facts(distribution.facts()), fresh)
+    with checking(name, "posterior"):
+        _check_posterior(truth, fresh)
+    with checking(name, "Bayes risk"):
+        _check_bayes_risk(truth, fresh, distribution)
+    for model in _probes(fresh, seed):
+        with checking(name, "risk"):
+            expect_exact_risks(model, truth, fresh)
+        with checking(name, "nodes"):
+            _check_nodes(model, truth, fresh)
+
+
+def _check_sampler(source: Source) -> None:
+    for m, batch in [(1, ()), (5, ()), (1, (1,)), (4, (2, 3))]:
+        drawn = source.distribution.sample(m, batch=batch, generator=generator_for(source.seed, "check"))
+        x, _, _ = as_examples(*drawn, source.task)
+        expect(
+            x.shape == (*batch, m, source.dim) and x.device == CPU,
+            f"sample({m}, batch={batch}) must give x of shape {(*batch, m, source.dim)} on the CPU, "
+            f"not {tuple(x.shape)} on {x.device}",
+        )
+    x, other = (source.distribution.draw(256, (2,), generator_for(source.seed, key))[0] for key in "ab")
+    x, other = torch.as_tensor(x), torch.as_tensor(other)
+    # Equal samples are no surprise where one point has nearly all the mass.
+    if x[0].unique(dim=0, return_counts=True)[1].max() <= 230:
+        expect(not torch.equal(x[0], x[1]), "every trial of a batch gets the same inputs")
+        expect(not torch.equal(x, other), "two generators with different seeds give the same inputs")
+
+
+def _check_facts(facts: Facts, fresh: Samples) -> None:
+    x, y = fresh.x[0].double(), fresh.y[0]
+    if (radius := facts.get("radius")) is not None:
+        largest = float(x.norm(dim=-1).max())
+        expect(
+            largest <= radius * (1 + _ROUNDING),
+            f"radius is {radius:g}, but a sample holds a point of norm {largest:g}",
+        )
+    if (mean_sq_norm := facts.get("mean_sq_norm")) is not None:
+        expect_mean("mean_sq_norm", mean_sq_norm, x.square().sum(-1))
+    if (margin := facts.get("margin")) is not None and len(y[:_MARGIN_POINTS].unique()) == 2:
+        widest = _widest_margin(x[:_MARGIN_POINTS], y[:_MARGIN_POINTS])
+        expect(
+            margin <= widest * (1 + _ROUNDING),
+            f"margin is {margin:g}, but no hyperplane separates a sample with a margin above {widest:.3g}",
+        )
+
+
+def _widest_margin(x: Tensor, y: Tensor) -> float:
+    """Half the distance between a point of each class's convex hull, chosen to be near each other."""
+    from scipy.optimize import nnls
+
+    signed, classes = (y[:, None] * (x - x.mean(0))).numpy(), np.stack([y.numpy() > 0, y.numpy() < 0])
+    weight = 100 * (1 + np.abs(signed).max())
+    target = np.append(np.zeros(x.shape[-1]), [weight, weight])
+    shares = nnls(np.vstack([signed.T, weight * classes]), target)[0]
+    return float(np.linalg.norm(shares / (classes @ shares @ classes) @ signed)) / 2
+
+
+def _check_posterior(truth: Distribution, fresh: Samples) -> None:
+    if (posterior := truth.posterior(fresh.x)) is None:
+        return
+    shape = (*fresh.y.shape, fresh.task.classes)
+    expect(posterior.shape == shape, f"its shape must be {shape}, not {tuple(posterior.shape)}")
+    proper = (posterior >= 0).all() and ((posterior.sum(-1) - 1).abs() <= _ROUNDING).all()
+    expect(proper, "each row must be non-negative and sum to 1")
+    labels = (fresh.y > 0).long() if fresh.task.classes == 2 else fresh.y
+    for label, chance in enumerate(posterior.unbind(-1)):
+        # The residual has mean 0 against any function of x.
+        residual = (labels == label).double() - chance
+        for region in (chance >= chance.median(), chance < chance.median()):
+            expect_mean(f"the implied mean of 1[class {label}] − P(class {label} | x)", 0, residual * region)
+
+
+def _check_bayes_risk(truth: Distribution, fresh: Samples, distribution: Distribution) -> None:
+    task, rule = fresh.task, truth.bayes_rule(fresh.x)
+    if rule is None:
+        return
+    expect(rule.shape == fresh.y.shape, f"bayes_rule must have y's shape, not {tuple(rule.shape)}")
+    least = {task.loss: (rule != fresh.y) if task.classes else (rule - fresh.y).square()}
+    if task.classes == 2:
+        least["hinge"] = 2.0 * least["zero_one"]
+        if (posterior := truth.posterior(fresh.x)) is not None:
+            least["logistic"] = -posterior.gather(-1, (fresh.y > 0).long()[..., None]).log()
+    for loss, values in least.items():
+        if (risk := distribution.bayes_risk(loss)) is not None:
+            expect_mean(f"the {loss} Bayes risk, which bayes_rule must attain,", risk, values)
+
+
+def _probes(fresh: Samples, seed: int) -> list[Model]:
+    """One-trial models at the scale of the inputs: halfspaces through their middle, and a network."""
+    x, task, generator = fresh.x[0].double(), fresh.task, generator_for(seed, "probe models")
+    outputs = task.classes if task.classes > 2 else 1
+    models: list[Model] = [
+        LayeredNetwork(
+            [x.shape[-1], 4, outputs], "sign", classes=task.classes, batch=(1,), generator=generator
+        )
+    ]
+    for _ in range(3 if outputs == 1 else 0):
+        weight = torch.randn(1, x.shape[-1], generator=generator, dtype=x.dtype) / (x.std(0) + 1e-3)
+        models.append(Linear.of(weight, 0.3 - weight @ x.mean(0)))
+    return models
+
+
+def _check_nodes(model: Model, truth: Distribution, fresh: Samples) -> None:
+    if (nodes := truth.nodes()) is None:
+        return
+    total = nodes.weights.sum((-2, -1))
+    expect((nodes.weights >= 0).all() and ((total - 1).abs() <= _ROUNDING).all(), "weights must sum to 1")
+    scores = model(fresh.x)
+    for loss, risk in risks_on_nodes([model], losses_of(fresh.task), fresh.task, nodes, CPU)[0].items():
+        values = pointwise_loss(loss, scores, fresh.y, fresh.task)
+        expect_mean(f"a rule's {loss} risk over the nodes", risk.value, values, risk.error)

@@ -1,0 +1,182 @@
+"""Check that a learner's trials are independent and reproducible, and that its models are well made."""
+
+import copy
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from pacexp.distributions.base import Distribution
+from pacexp.engine.measurement import known_facts
+from pacexp.engine.sampling import Source
+from pacexp.errors import InputError
+from pacexp.learners.base import Fit, Learner, Samples
+from pacexp.models.base import Model
+from pacexp.seeding import global_seed
+from pacexp.tasks import BINARY, REGRESSION, Task
+from pacexp.testing.checks import CPU, checking, expect, expect_exact_risks, large_sample
+
+_TRIALS, _DELTA = 3, 0.05
+
+
+@dataclass(frozen=True)
+class NoisyLine(Distribution):
+    """Inputs uniform on the unit cube, and labels that follow their sum with some noise."""
+
+    dim: int
+    classes: int
+
+    @property
+    def task(self) -> Task:
+        return Task(self.classes)
+
+    def sample(
+        self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
+        x = torch.rand(*batch, m, self.dim, generator=generator)
+        y = x.mean(-1) + 0.1 * torch.randn(*batch, m, generator=generator)
+        return x, (y * self.classes).long().clamp(0, self.classes - 1) if self.classes else y
+
+
+@torch.no_grad()
+def check_learner(
+    learner: Learner,
+    distribution: Distribution | None = None,
+    *,
+    m: int = 24,
+    tolerance: float = 1e-3,
+    device: str | torch.device | None = None,
+) -> None:
+    """Check a learner on samples of `distribution`, or by default on each kind of task it solves.
+
+    A fit must leave its inputs untouched, depend on nothing but its sample and seed, and be the same
+    alone as in a batch. Its model must slice by trial, round-trip through `state_dict` (and `config()`
+    if it has one), and have the risk that the distribution claims for it. One, two or four examples,
+    one class, and fewer examples than dimensions must give finite scores. With `device`, the fit and
+    the model must work there and agree with the CPU. Scores may differ by `tolerance` times their
+    size; a solver that stops early needs more than rounding does.
+
+    >>> from pacexp.learners import Logistic
+    >>> check_learner(Logistic(lam=0.1))
+    """
+    expect(isinstance(learner, Learner), f"{learner!r} is not an instance of pacexp.learners.Learner")
+    with checking(learner.label, "setting"):
+        given = [distribution] if distribution is not None else list(_default_distributions(learner, m))
+        expect(given, "it refuses every task in 1 to 3 dimensions; pass a distribution that suits it")
+    for each in given:
+        name, source = f"{learner.label} on {type(each).__name__}", Source.of(each, seed=0)
+        samples, _ = source.draw(m, 0, _TRIALS, CPU)
+        points = torch.cat([samples.x, samples.x.roll(1, 0)], 1)
+        with checking(name, "fitting"):
+            fit = _checked_fit(learner, samples)
+            known_facts(source, learner, m, _DELTA).observe(fit.facts)
+        with checking(name, "independent trials"):
+            _check_independence(learner, samples, fit.model, points, tolerance)
+        with checking(name, "model"):
+            _check_model(fit.model, points, tolerance)
+        with checking(name, "exact risk"):
+            fresh, truth = large_sample(source)
+            if type(truth).risk is not Distribution.risk:
+                expect_exact_risks(fit.model[:1], truth, fresh)
+        for case, awkward in _awkward_samples(learner, source, samples):
+            with checking(name, case):
+                _checked_fit(learner, awkward)
+        if device is not None:
+            with checking(name, f"on the device {device}"):
+                moved = replace(samples, x=samples.x.to(device), y=samples.y.to(device))
+                for model in (copy.deepcopy(fit.model).to(device), _checked_fit(learner, moved).model):
+                    scores = model(points.to(device))
+                    expect(scores.device.type == moved.x.device.type, f"scores are on {scores.device}")
+                    _expect_close(scores.cpu(), fit.model(points), tolerance, "scores differ from the CPU's")
+
+
+def _accepts(learner: Learner, m: int, dim: int, task: Task) -> bool:
+    try:
+        learner.require_task(task)
+        learner.facts(m, dim, task)
+    except InputError:
+        return False
+    return True
+
+
+def _default_distributions(learner: Learner, m: int) -> Iterator[Distribution]:
+    for task in (BINARY, Task(3), REGRESSION):
+        if dims := [dim for dim in (2, 1, 3) if _accepts(learner, m, dim, task)]:
+            yield NoisyLine(dims[0], task.classes)
+
+
+def _expect_close(found: Tensor, wanted: Tensor, tolerance: float, message: str) -> None:
+    expect(found.shape == wanted.shape, f"{message}: shapes {tuple(found.shape)} and {tuple(wanted.shape)}")
+    distance = float((found - wanted).abs().max())
+    expect(distance <= tolerance * max(1.0, float(wanted.abs().max())), f"{message}, by {distance:.3g}")
+
+
+def _checked_fit(learner: Learner, samples: Samples) -> Fit:
+    given = replace(samples, x=samples.x.clone(), y=samples.y.clone())
+    fit, trials, task = learner.train(given), len(samples.x), samples.task
+    expect(isinstance(fit, Fit) and isinstance(fit.model, Model), "train must return a Fit of a pacexp Model")
+    scores = fit.model(given.x)
+    untouched = torch.equal(given.x.cpu(), samples.x.cpu()) and torch.equal(given.y.cpu(), samples.y.cpu())
+    expect(untouched, "it changed its sample, which other learners share")
+    expect(
+        fit.model.batch_shape == (trials,), f"batch_shape must be ({trials},), not {fit.model.batch_shape}"
+    )
+    expect(fit.model.task == task, f"the model's task must be {task}, not {fit.model.task}")
+    expect(
+        fit.converged.shape == (trials,) and fit.converged.dtype == torch.bool,
+        "converged must be a bool a trial",
+    )
+    for name, value in fit.facts.items():
+        expect(
+            isinstance(value, Tensor) and value.shape[:1] == (trials,), f"the fact {name} needs a trial axis"
+        )
+    shape = (*samples.y.shape, *([task.classes] if task.classes > 2 else []))
+    expect(scores.shape == shape, f"scores must have shape {shape}, not {tuple(scores.shape)}")
+    expect(scores.cpu().isfinite().all(), "scores must be finite")
+    return fit
+
+
+def _check_independence(
+    learner: Learner, samples: Samples, model: Model, points: Tensor, tolerance: float
+) -> None:
+    scores, repeats = model(points), []
+    for seed in (1, 2):
+        with global_seed(seed):
+            repeats.append(learner.train(samples).model(points))
+    _expect_close(*repeats, 0, "two fits differ, so it keeps state or draws without `samples.seeds`")  # type: ignore[call-arg]
+    for trial in (0, _TRIALS - 1):
+        own = slice(trial, trial + 1)
+        alone = learner.train(Samples(samples.x[own], samples.y[own], samples.task, samples.seeds[own]))
+        _expect_close(
+            alone.model(points[own]), scores[own], tolerance, f"trial {trial} differs when fitted alone"
+        )
+    models = [fit.model for fit in learner.train_many([learner, learner], samples)]
+    for shared in models[0].forward_many(models, points):
+        _expect_close(shared, scores, tolerance, "train_many and forward_many differ from train and forward")
+
+
+def _check_model(model: Model, points: Tensor, tolerance: float) -> None:
+    scores, last = model(points), _TRIALS - 1
+    expect(model[last].batch_shape == (), f"model[{last}] must have no trial axes")
+    _expect_close(model[last](points[last]), scores[last], tolerance, f"model[{last}] is not trial {last}")
+    _expect_close(model(points[last])[last], scores[last], tolerance, "inputs (n, d) do not broadcast")
+    # The same trials in another order have the right shapes and the wrong values.
+    blanks = {"its state_dict": model.map_trials(lambda tensor: tensor.roll(1, 0))}
+    if type(model).config is not Model.config:
+        blanks["config() and its state_dict"] = type(model)(**json.loads(json.dumps(model.config())))
+    for route, blank in blanks.items():
+        blank.load_state_dict(copy.deepcopy(model.state_dict()), assign=True)
+        _expect_close(blank(points), scores, 1e-6, f"a model rebuilt from {route} differs")
+
+
+def _awkward_samples(learner: Learner, source: Source, samples: Samples) -> Iterator[tuple[str, Samples]]:
+    for m in (1, 2, 4):
+        yield f"m = {m}", replace(samples, x=samples.x[:, :m].clone(), y=samples.y[:, :m].clone())
+    one_label = torch.ones_like(samples.y)
+    one_label[0] = -1 if samples.task.classes == 2 else 0
+    yield "one class", replace(samples, y=one_label)
+    if isinstance(source.distribution, NoisyLine) and _accepts(learner, 3, 5, samples.task):
+        wide = Source.of(replace(source.distribution, dim=5), source.seed)
+        yield "m < d", wide.draw(3, 0, _TRIALS, CPU)[0]

@@ -1,0 +1,145 @@
+import copy
+import random
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+import torch
+from torch import nn
+
+from pacexp import ConvergenceWarning, InputError, learning_curve
+from pacexp.distributions import XOR
+from pacexp.learners import ModuleLearner, Samples
+from pacexp.tasks import BINARY
+from pacexp.testing import check_learner
+
+X, Y = XOR().sample(32, batch=(3,), generator=torch.Generator().manual_seed(0))
+
+
+def mlp(dim, outputs, middle=nn.Identity):
+    return nn.Sequential(nn.Linear(dim, 8), nn.Tanh(), middle(), nn.Linear(8, outputs))
+
+
+class Branching(nn.Linear):
+    def forward(self, x):
+        return super().forward(x if x.sum() > 1e9 else -x)
+
+
+class RandomSlope(nn.Linear):
+    def __init__(self, dim):
+        super().__init__(dim, 1)
+        self.slope = random.random()
+
+    def forward(self, x):
+        return self.slope * super().forward(x)
+
+    def get_extra_state(self):
+        return self.slope
+
+    def set_extra_state(self, state):
+        self.slope = state
+
+
+class RandomFeatures(nn.Linear):
+    def __init__(self, dim):
+        super().__init__(8, 1)
+        self.projection = torch.randn(dim, 8)
+
+    def forward(self, x):
+        return super().forward((x @ self.projection).cos()).squeeze()
+
+
+@pytest.mark.parametrize(
+    ("factory", "options", "vmapped"),
+    [
+        (mlp, {}, True),
+        (mlp, {"batch_size": 5, "lam": 0.01}, True),
+        (partial(mlp, middle=partial(nn.BatchNorm1d, 8)), {}, True),
+        (lambda dim: nn.Sequential(nn.ReLU(inplace=True), nn.Linear(dim, 2)), {}, True),
+        (partial(mlp, middle=nn.Dropout), {"batch_size": 5}, False),
+        (Branching, {}, False),
+        (RandomFeatures, {}, True),
+        (RandomSlope, {}, False),
+        (mlp, {"optimizer": partial(torch.optim.LBFGS, max_iter=2)}, False),
+    ],
+)
+def test_vmaps_where_it_can_and_trials_are_independent_either_way(factory, options, vmapped):
+    learner = ModuleLearner(factory, steps=4, **options)
+    assert learner.fit(X, Y).facts["vmapped"].tolist() == [vmapped] * 3
+    check_learner(learner, XOR())
+
+
+def test_solves_every_kind_of_task():
+    check_learner(ModuleLearner(mlp, steps=2))
+
+
+@pytest.mark.parametrize("batch_size", [None, 10])
+def test_vmapped_adam_equals_a_loop_with_torch_adam(batch_size):
+    learner = partial(ModuleLearner, mlp, steps=20, lam=0.01, batch_size=batch_size)
+    ours, theirs = (learner(optimizer=each).fit(X, Y).model(X) for each in (None, torch.optim.Adam))
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
+
+
+def test_learns_through_the_engine():
+    trials = learning_curve(XOR(), ModuleLearner(mlp, steps=100, lr=0.1), [200], 5).trials
+    assert trials["zero_one/test_risk"].median() < XOR().bayes_risk() + 0.04
+
+
+def test_weights_never_carry_over():
+    layer = nn.Linear(2, 1)
+    before = layer.weight.clone()
+    for factory in (layer, lambda: layer, partial(nn.Sequential, layer)):
+        starts = [next(each.module.parameters()) for each in ModuleLearner(factory, steps=0).fit(X, Y).model]
+        assert len(torch.cat([before, *starts]).unique()) == 8
+        ModuleLearner(factory, steps=3).fit(X, Y)
+        assert torch.equal(layer.weight, before)
+
+
+def test_frozen_and_copied_weights_are_kept():
+    frozen, pretrained = nn.Linear(2, 4).requires_grad_(False), nn.Linear(2, 1)
+    module = ModuleLearner(lambda: nn.Sequential(frozen, nn.Linear(4, 1)), steps=3).fit(X, Y).model[1].module
+    assert torch.equal(module[0].weight, frozen.weight)
+    module = ModuleLearner(lambda: copy.deepcopy(pretrained), steps=0).fit(X, Y).model[1].module
+    assert torch.equal(module.weight, pretrained.weight)
+
+
+def test_dropout_fits_do_not_depend_on_other_threads():
+    learner, state = ModuleLearner(partial(mlp, middle=nn.Dropout), steps=20), torch.get_rng_state()
+
+    def scores(seed):
+        return learner.train(Samples(X, Y, BINARY, [seed, seed + 1, seed + 2])).model(X)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(map(torch.equal, list(pool.map(scores, range(4))), map(scores, range(4))))
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_divergence_is_reported():
+    with pytest.warns(ConvergenceWarning, match="3 of 3 trials diverged"):
+        fit = ModuleLearner(nn.Linear, steps=50, lr=1e3, optimizer=torch.optim.SGD).fit(X, X[..., 0])
+    assert fit.model(X).isfinite().all()
+
+
+def test_on_another_device(lazy_device):
+    check_learner(ModuleLearner(mlp, steps=2, batch_size=8), XOR(), device=lazy_device)
+
+
+@pytest.mark.cuda
+def test_cuda_equals_cpu():
+    check_learner(ModuleLearner(mlp, steps=10), device="cuda")
+
+
+@pytest.mark.parametrize(
+    ("factory", "message"),
+    [
+        ("mlp", "factory must be an nn.Module"),
+        (lambda a, b, c: None, r"\(dim, outputs\)"),
+        (lambda: 3, "must return an nn.Module"),
+        (nn.Tanh(), "weights to train"),
+        (nn.Linear(5, 1), r"fails on inputs \(n, 2\)"),
+        (nn.Linear(2, 3), r"not \(32, 3\)"),
+    ],
+)
+def test_bad_factories_are_named(factory, message):
+    with pytest.raises(InputError, match=message):
+        ModuleLearner(factory, steps=1).fit(X, Y)
