@@ -52,9 +52,7 @@ def main() -> None:
     arguments = parser.parse_args()
     clock = time.process_time if arguments.cpu_time else time.perf_counter
     torch.set_num_threads(1)
-    print(
-        "| Workload | Peer | ms a trial | Peer's ms | Ratio | With the peer's test set | Floor | Ours, peer's |"
-    )
+    print("| Workload | Peer | ms a trial | Peer's ms | Ratio | Same test set | Floor | Ours, peer's |")
     print("|---|---|--:|--:|--:|--:|--:|---|")
     for module in filter(lambda name: arguments.only not in MODULES or name == arguments.only, MODULES):
         workloads = importlib.import_module(f"experiments.benchmark.{module}").WORKLOADS

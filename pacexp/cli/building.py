@@ -145,7 +145,7 @@ def _call(config: dict[str, Any]) -> partial[Any]:
 
 def _flattened(sweep: dict[str, Any]) -> dict[str, Any]:
     """Hydra reads sweep.learner.lam=[...] as nested keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, values in sweep.items():
         flat |= (
             {f"{key}.{name}": each for name, each in values.items()}

@@ -92,7 +92,7 @@ class Measurement:
         risks = true_risks(
             models, self.losses, samples.task, exact, lambda: self._nodes(truth), samples.x.device
         )
-        output = {}
+        output: dict[str, np.ndarray] = {}
         for index, (fit, scores) in enumerate(zip(fits, scores_of(models, samples.x), strict=True)):
             facts = observed_facts(
                 self.known[index], fit, samples, scores, truth=truth, test_risks=risks[index]

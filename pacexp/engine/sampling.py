@@ -27,7 +27,7 @@ class Source:
     def of(cls, distribution: Distribution, seed: int) -> "Source":
         if not isinstance(distribution, Distribution):
             raise InputError(
-                f"distribution must be an instance of a pacexp.distributions.Distribution, not {distribution!r}"
+                f"distribution must be an instance of pacexp.distributions.Distribution, not {distribution!r}"
             )
         probes = [distribution.draw(64, (4,), generator_for("probe"))[:2] for _ in range(2)]
         (x, y, task), (x_again, y_again, _) = (as_examples(*probe, distribution.task) for probe in probes)

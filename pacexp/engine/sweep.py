@@ -105,7 +105,7 @@ def expand(
     groups: dict[str, tuple[Distribution, list[Variant]]] = {}
     for combination in itertools.product(*axes.values()):
         setting = dict(zip(axes, combination, strict=True))
-        varied = {"distribution": [distribution], "learner": list(named.values())}
+        varied: dict[str, list[Any]] = {"distribution": [distribution], "learner": list(named.values())}
         for name, value in setting.items():
             for side in sides[name]:
                 varied[side] = [with_parameter(owner, name, value) for owner in varied[side]]

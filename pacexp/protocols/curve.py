@@ -140,7 +140,7 @@ def _distinct(variants: Sequence[Variant]) -> list[Learner]:
 
 def _losses(losses: Sequence[str] | None, task: Task, learners: Sequence[Learner]) -> list[str]:
     if losses is None:
-        losses = [task.loss, *(each.surrogate for each in learners if each.surrogate in losses_of(task))]  # type: ignore[list-item]
+        losses = [task.loss, *(each.surrogate for each in learners if each.surrogate in losses_of(task))]
     for loss in as_list(losses) or [None]:
         require_choice(f"losses, on a {task.kind} task,", loss, losses_of(task))
     return list(dict.fromkeys(as_list(losses)))

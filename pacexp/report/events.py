@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from pacexp.report.result import Result
 from pacexp.report.selection import RISK_QUANTITIES, RISKS, declarations, series_name, split, studies, varying
 from pacexp.report.terminal import as_text
 
-Value = summary_pb2.Summary.Value
+Value: Any = summary_pb2.Summary.Value
 #: The steps and values of each sub-run and tag.
 Curves = dict[tuple[str, str], list[tuple[int, float]]]
 

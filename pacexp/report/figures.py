@@ -39,7 +39,9 @@ def _draw_panel(axes: Axes, result: Result, panel: Panel) -> bool:
     return draw(axes, result.where(**panel.where), **panel.options)
 
 
-def _log_tick(value: float, _: int | None) -> str:
+def _log_tick(value: float, _: object) -> str:
+    if value <= 0:
+        return f"{value:g}"
     exponent = math.floor(math.log10(value) + 1e-9)
     if -3 <= exponent <= 4:
         return f"{value:,g}"
@@ -54,7 +56,7 @@ def _plain_log_ticks(axis: Axis) -> None:
         if axis.get_scale() == "log" and high < 150 * low:
             few = high < 4 * low
             axis.set_major_locator(ticker.MaxNLocator(5) if few else ticker.LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(lambda value, place: _log_tick(value, place) if value > 0 else f"{value:g}")
+        axis.set_major_formatter(_log_tick)
     if isinstance(axis.get_minor_formatter(), ticker.LogFormatter):
         axis.set_minor_formatter(ticker.NullFormatter())
 

@@ -92,8 +92,8 @@ def write_tables(result: Result, folder: Path) -> None:
 
 def write_record(result: Result, folder: Path) -> None:
     """Write run.json. It goes last, so that it never promises more than the folder holds."""
-    record = {"format_version": FORMAT_VERSION, "finished": result.finished}
-    record |= {"config": None, "device": None, "versions": _versions()} | result.info  # type: ignore[dict-item]
+    record: dict[str, Any] = {"format_version": FORMAT_VERSION, "finished": result.finished}
+    record |= {"config": None, "device": None, "versions": _versions()} | result.info
     contents = {
         "columns": {"summary": _column_types(result.summary), "audit": _column_types(result.audit)},
         "tables": list(result.tables),
@@ -115,7 +115,7 @@ def read_record(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder / 'run.json'} is damaged: {error!r}") from error
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{folder} has format version {version}, and this pacexp reads up to {FORMAT_VERSION}: upgrade pacexp"
+            f"{folder} has format version {version}; this pacexp reads up to {FORMAT_VERSION}, so upgrade it"
         )
     return record
 

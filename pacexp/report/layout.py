@@ -32,8 +32,9 @@ class Figure:
     def of(cls, description: dict[str, Any]) -> "Figure":
         """Build one from its form in run.json or an exp file."""
         try:
-            return cls(**description | {"panels": [Panel(**panel) for panel in description["panels"]]})
+            fields: dict[str, Any] = {"panels": [Panel(**panel) for panel in description["panels"]]}
+            return cls(**description | fields)
         except (TypeError, KeyError) as error:
             raise InputError(
-                "figures: each has name, panels, title and columns, and each panel kind, title, where and options"
+                "figures: each takes name, panels, title, columns; a panel takes kind, title, where, options"
             ) from error

@@ -40,7 +40,7 @@ def _cell(value: Any) -> Text:
 
 def _table(title: str, rows: Sequence[dict[str, Any]]) -> Group:
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
-    shown = np.unique(np.linspace(0, len(rows) - 1, _MOST_ROWS).round().astype(int)) if rows else []
+    shown = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).round().astype(int)
     title += f" ({len(shown)} of {len(rows)} rows)" if len(shown) < len(rows) else ""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for heading in headings:

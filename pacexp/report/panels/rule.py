@@ -1,5 +1,7 @@
 """A sample in one or two dimensions, with the learned rule and the Bayes rule."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -23,7 +25,14 @@ def _scatter(axes: Axes, sample: pd.DataFrame, height: pd.Series, classes: int) 
         own = indices == index
         marker = "o^sDv"[index % 5]
         axes.scatter(
-            sample["x1"][own], height[own], size, style.colour(index), marker, alpha=0.75, lw=0, label=label
+            sample["x1"][own],
+            height[own],
+            size,
+            style.colour(index),
+            marker=marker,
+            alpha=0.75,
+            lw=0,
+            label=label,
         )
 
 
@@ -62,7 +71,9 @@ def _draw_plane(axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: lis
         label, colour, dashes = _LINES[name]
         if classes:
             present = np.unique(regions[name])
-            surfaces = [((regions[name] == index).astype(float), [0.5]) for index in present[1:]]
+            surfaces: list[tuple[np.ndarray, Any]] = [
+                ((regions[name] == index).astype(float), [0.5]) for index in present[1:]
+            ]
         else:
             surfaces = [
                 (rule[name].to_numpy().reshape(side, side), np.unique(sample["y"].quantile([0.2, 0.5, 0.8])))
