@@ -16,6 +16,9 @@ from pacexp.tasks import Task
 
 __all__ = ["Logistic"]
 
+#: Above this, forming the Hessian is a job for BLAS.
+_MOST_COMPILED_DIMS = 64
+
 
 @dataclass(frozen=True)
 class Logistic(Learner):
@@ -67,6 +70,19 @@ class Logistic(Learner):
         return Fit(model, converged, {"w_norm": norm_of(model, self.bias)})
 
     def _minimise(self, x: Tensor, y: Tensor, bias: str) -> tuple[Tensor, Tensor, Tensor]:
+        if x.is_cpu and x.shape[-1] <= _MOST_COMPILED_DIMS:
+            from pacexp.learners.convex.compiled_newton import newton_all
+
+            weights = torch.empty(len(x), x.shape[-1] + 1, dtype=torch.float64)
+            converged = torch.empty(len(x), dtype=torch.bool)
+            inputs, labels = x.contiguous().numpy(), y.to(x.dtype).contiguous().numpy()
+            newton_all(
+                inputs, labels, self.lam, BIASES.index(bias), self.tol, weights.numpy(), converged.numpy()
+            )
+            return weights[:, :-1], weights[:, -1], converged
+        return self._minimise_in_torch(x, y, bias)
+
+    def _minimise_in_torch(self, x: Tensor, y: Tensor, bias: str) -> tuple[Tensor, Tensor, Tensor]:
         x, y, dim = x.double(), y.double(), x.shape[-1]
         centre = x.mean(-2) * (bias == "free")
         features = x if bias == "none" else with_constant(x - centre.unsqueeze(-2))

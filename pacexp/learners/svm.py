@@ -7,15 +7,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from pacexp.errors import InputError, require_choice, require_int, require_number, settle
-from pacexp.facts import Unavailable
+from pacexp.errors import require_choice, require_int, require_number, settle
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.convex.design import BIASES, FREE_BIAS, feature_map, halfspace_facts, norm_of
+from pacexp.learners.convex.design import BIASES, FREE_BIAS, halfspace_facts, norm_of
 from pacexp.learners.convex.problem import Solution
-from pacexp.learners.convex.soft_margin import solve_kernel, solve_linear
+from pacexp.learners.convex.soft_margin import BYTES_PER_GRAM_ENTRY, SoftMargin
 from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
-from pacexp.models.kernels import RBF, Kernel, KernelFunction, Polynomial, make_kernel
+from pacexp.models.kernels import Kernel, KernelFunction, make_kernel
 from pacexp.models.linear import Linear
 from pacexp.tasks import Task
 
@@ -119,31 +118,29 @@ class SoftSVM(Learner):
         return self.lam.at(m) if isinstance(self.lam, TunedLam) else self.lam
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
-        kernel = self._kernel
-        known = halfspace_facts(dim, self.bias) | {
-            "feature_map": feature_map(kernel, self.bias),
-            "svm_lam": FREE_BIAS if self.bias == "free" else self.lam_at(m),
-        }
+        known = halfspace_facts(dim, self.bias, self._kernel)
+        known["svm_lam"] = FREE_BIAS if self.bias == "free" else self.lam_at(m)
         if isinstance(self.lam, TunedLam):
             known["comparator_norm"] = self.lam.B
         return known
 
     def trial_bytes(self, m: int, dim: int) -> int:
-        return super().trial_bytes(m, dim) + (0 if self._kernel is None else 32 * m * m)
+        return super().trial_bytes(m, dim) + (0 if self._kernel is None else BYTES_PER_GRAM_ENTRY * m * m)
 
     def train(self, samples: Samples) -> Fit:
         x, y, kernel = samples.x, samples.y, self._kernel
         solver = self.solver if self.solver != "auto" else "gd" if kernel is None else "dual"
         lam, tol = self.lam_at(x.shape[-2]), self.tol or _DEFAULT_TOL[solver]
+        solve = SoftMargin(lam, self.bias, solver, tol, self.max_steps, compiled=x.is_cpu)
         model: Model
         if kernel is None:
-            found = solve_linear(x, y, lam, self.bias, solver, tol, self.max_steps)
+            found = solve.linear(x, y)
             dtype = x.dtype if tol >= _FLOAT32_TOL else torch.float64
             model = Linear.of(found.weights.to(dtype), None if self.bias == "none" else found.bias.to(dtype))
             norm = norm_of(model, self.bias)
             rounding = _cost_of_rounding(found, model, x, lam * norm)
         else:
-            found, norm = solve_kernel(x, y, kernel, lam, self.bias, solver, tol, self.max_steps)
+            found, norm = solve.kernel(x, y, kernel)
             model, rounding = KernelModel.of_support(kernel, x, found.weights, found.bias), 0.0
         gap = (found.objective - found.lower).clamp_min(0) + rounding
         facts = {"w_norm": norm, "objective": found.objective, "objective_gap": gap}

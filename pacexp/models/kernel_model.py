@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from pacexp.errors import InputError, require_int
 from pacexp.models.base import Model, model_inputs
-from pacexp.models.kernels import RBF, Kernel, KernelFunction, Polynomial, make_kernel
+from pacexp.models.kernels import MOST_FUSED_DIMS, RBF, Kernel, KernelFunction, Polynomial, make_kernel
+from pacexp.tasks import as_tensor
 
 __all__ = ["KernelModel"]
 
@@ -22,7 +23,8 @@ class KernelModel(Model):
 
     `points` (*batch, size, dim) is a buffer; `coefficients` (*batch, size) and `bias` (*batch,) are
     parameters. They are float64, since the terms of a kernel sum often nearly cancel. A trained
-    model keeps its support vectors first, padded with zero coefficients.
+    model keeps its support vectors first, padded with zero coefficients. On the CPU under
+    `torch.no_grad()`, RBF scores of float32 inputs use float32 terms while Σ|c_i| ≤ 512.
 
     >>> model = KernelModel.of(RBF(), torch.zeros(1, 2), torch.tensor([2.0]), torch.tensor(0.5))
     >>> model(torch.zeros(1, 2)).tolist()
@@ -80,12 +82,33 @@ class KernelModel(Model):
 
     def forward(self, x: Tensor) -> Tensor:
         size, dim = self.points.shape[-2:]
+        single = as_tensor("x", x).dtype == torch.float32
         x = model_inputs(x, dim, self.points)
         batch, n = torch.broadcast_shapes(x.shape[:-2], self.batch_shape), x.shape[-2]
-        x = x.expand(*batch, n, dim).reshape(batch.numel(), n, dim)
-        points = self.points.expand(*batch, size, dim).reshape(-1, size, dim)
-        coefficients = self.coefficients.expand(*batch, size).reshape(-1, size)
-        return self._sums(points, coefficients, x).reshape(*batch, n) + self.bias.unsqueeze(-1)
+        trials = batch.numel()
+        x = x.unsqueeze(0) if x.ndim == 2 else x.expand(*batch, n, dim).reshape(trials, n, dim)
+        points = self.points.expand(*batch, size, dim).reshape(trials, size, dim)
+        coefficients = self.coefficients.expand(*batch, size).reshape(trials, size)
+        if self._can_fuse(x):
+            sums = self._fused_sums(points, coefficients, x, single)
+        else:
+            sums = self._sums(points, coefficients, x.expand(trials, n, dim))
+        return sums.reshape(*batch, n) + self.bias.unsqueeze(-1)
+
+    def _can_fuse(self, x: Tensor) -> bool:
+        small = x.is_cpu and x.dtype == torch.float64 and x.shape[-1] <= MOST_FUSED_DIMS
+        return small and type(self.kernel) in (RBF, Polynomial) and not torch.is_grad_enabled()
+
+    def _fused_sums(self, points: Tensor, coefficients: Tensor, x: Tensor, single: bool) -> Tensor:
+        from pacexp.models.compiled import polynomial_sums, rbf_sums
+
+        sums = x.new_zeros(len(points), x.shape[-2])
+        arrays = [tensor.detach().contiguous().numpy() for tensor in (points, coefficients, x.mT)]
+        if isinstance(self.kernel, RBF):
+            rbf_sums(*arrays, self.kernel.gamma, single, sums.numpy())
+        elif isinstance(self.kernel, Polynomial):
+            polynomial_sums(*arrays, self.kernel.gamma, self.kernel.degree, sums.numpy())
+        return sums
 
     def _sums(self, points: Tensor, coefficients: Tensor, x: Tensor) -> Tensor:
         budget = _CPU_KERNELS_AT_ONCE if x.is_cpu else _DEVICE_KERNELS_AT_ONCE

@@ -14,6 +14,8 @@ __all__ = ["FeatureMap", "Kernel"]
 
 KernelFunction = Callable[[Tensor, Tensor], Tensor]
 
+#: Up to these dimensions, subtracting coordinates beats a matrix product: compiled, and in torch.
+MOST_FUSED_DIMS = 64
 _MOST_DIRECT_DIMS = 16
 _DIAGONAL_BLOCK = 32
 
@@ -165,6 +167,12 @@ class FeatureMap:
     def gram(self, x: Tensor) -> Tensor:
         """φ(x_i)·φ(x_j) in float64, of shape (..., n, n)."""
         x = x.double()
+        if type(self.kernel) is RBF and x.is_cpu and x.ndim == 3 and x.shape[-1] <= MOST_FUSED_DIMS:
+            from pacexp.models.compiled import rbf_gram
+
+            gram, x = x.new_empty(*x.shape[:-1], x.shape[-2]), x.detach().contiguous()
+            rbf_gram(x.mT.contiguous().numpy(), x.numpy(), self.kernel.gamma, float(self.bias), gram.numpy())
+            return gram
         plain = x @ x.mT if self.kernel is None else self.kernel(x, x)
         return plain + 1 if self.bias else plain
 

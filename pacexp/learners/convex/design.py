@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pacexp.classes.linear import Halfspaces, PolynomialSigns
 from pacexp.facts import Unavailable, declare
 from pacexp.learners.convex.problem import EPS, dot, matvec
-from pacexp.models.kernels import FeatureMap, Kernel
+from pacexp.models.kernels import FeatureMap, Kernel, Polynomial
 from pacexp.models.linear import Linear
 
 BIASES = ("penalized", "free", "none")
@@ -31,8 +32,16 @@ def feature_map(kernel: Kernel | None, bias: str) -> FeatureMap | Unavailable:
     return FREE_BIAS if bias == "free" else FeatureMap(kernel, bias == "penalized")
 
 
-def halfspace_facts(dim: int, bias: str) -> dict[str, Any]:
-    return {"feature_map": feature_map(None, bias)}
+def halfspace_facts(dim: int, bias: str, kernel: Kernel | None = None) -> dict[str, Any]:
+    """The class and the feature map of the rules w·φ(x) + b."""
+    rules: object = Unavailable(
+        "needs a class of finite VC dimension, and this kernel's is infinite or unknown"
+    )
+    if kernel is None:
+        rules = Halfspaces(dim=dim, bias=bias != "none")
+    elif type(kernel) is Polynomial:
+        rules = PolynomialSigns(degree=kernel.degree, dim=dim)
+    return {"hypothesis_class": rules, "feature_map": feature_map(kernel, bias)}
 
 
 def with_constant(x: Tensor) -> Tensor:

@@ -37,6 +37,11 @@ class Solution(NamedTuple):
         primal, dual = other.objective < self.objective, other.lower > self.lower
         return Solution(*map(where, (primal, primal, primal, dual, dual), other, self))
 
+    def improved_at(self, trials: Tensor, other: "Solution") -> "Solution":
+        """As `improved_by`, where `other` holds only the trials at these positions."""
+        better = Solution(*(field[trials] for field in self)).improved_by(other)
+        return Solution(*(old.index_copy(0, trials, new) for old, new in zip(self, better, strict=True)))
+
     @classmethod
     def within(cls, state: State) -> "Solution":
         return cls(*(state[name] for name in cls._fields))

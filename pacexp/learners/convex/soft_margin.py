@@ -1,37 +1,158 @@
-"""Choose the soft-SVM's form and solver for the data and the device."""
+"""Choose the soft-SVM's form (features or Gram matrix) and solver for the data and the device."""
 
+from dataclasses import dataclass
+
+import psutil
 import torch
 from torch import Tensor
 
+from pacexp.errors import InputError
 from pacexp.learners.convex.descent import gradient_descent
-from pacexp.learners.convex.design import with_constant
+from pacexp.learners.convex.design import BIASES, with_constant
 from pacexp.learners.convex.interior import interior_point
-from pacexp.learners.convex.problem import Features, Gram, Problem, Solution, dot
-from pacexp.models.kernels import FeatureMap, Kernel
+from pacexp.learners.convex.problem import Features, Gram, Problem, Solution, dot, matvec
+from pacexp.models.kernels import RBF, FeatureMap, Kernel, Polynomial
+
+#: The Gram matrix and, at the interior-point method's peak, three more of its size, in float64.
+BYTES_PER_GRAM_ENTRY = 32
+_CPU_GRAM_ENTRIES = 2**20
+_DEVICE_GRAM_ENTRIES = 2**25
 
 
-def _solve(problem: Problem, solver: str, tol: float, max_steps: int) -> Solution:
-    return gradient_descent(problem, tol, max_steps) if solver == "gd" else interior_point(problem, tol)
+def _free_memory(device: torch.device) -> int:
+    if device.type != "cuda":
+        return psutil.virtual_memory().available
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
 
 
-def solve_linear(
-    x: Tensor, y: Tensor, lam: float, bias: str, solver: str, tol: float, max_steps: int
-) -> Solution:
-    """The solution with weights (trials, d) and its bias, whichever kind that is, in `bias`."""
-    x, y = x.double(), y.double()
-    if bias == "penalized":
-        found = _solve(Features(with_constant(x), y, lam, False), solver, tol, max_steps)
-        return found._replace(weights=found.weights[:, :-1], bias=found.weights[:, -1])
-    centre = x.mean(-2) * (bias == "free")
-    found = _solve(Features(x - centre.unsqueeze(-2), y, lam, bias == "free"), solver, tol, max_steps)
-    return found._replace(bias=found.bias - dot(found.weights, centre))
+def _require_semidefinite(gram: Tensor) -> None:
+    """Duality gaps and bounds mean nothing for a function that is not a kernel."""
+    diagonal = gram.diagonal(dim1=-2, dim2=-1)
+    # A user's function may well compute in float32.
+    noise = 1e-6 * gram.shape[-1] ** 0.5 * diagonal.abs().amax(-1, keepdim=True) + 1e-150
+    symmetric = ((gram - gram.mT).abs().amax(-1) <= noise).all()
+    if (
+        not symmetric
+        or torch.linalg.cholesky_ex(gram + torch.diag_embed(noise.expand_as(diagonal))).info.any()
+    ):
+        raise InputError(
+            "kernel must be finite, symmetric and positive semidefinite; on this sample it is not"
+        )
 
 
-def solve_kernel(
-    x: Tensor, y: Tensor, kernel: Kernel, lam: float, bias: str, solver: str, tol: float, max_steps: int
-) -> tuple[Solution, Tensor]:
-    """The solution with coefficients (trials, m) and its bias in `bias`, and the norm of its weights."""
-    problem = Gram(FeatureMap(kernel, bias == "penalized").gram(x), y.double(), lam, bias == "free")
-    found = _solve(problem, solver, tol, max_steps)
-    norm = problem.inner(found.weights, found.weights).clamp_min(0).sqrt()
-    return (found._replace(bias=found.weights.sum(-1)) if bias == "penalized" else found), norm
+@dataclass(frozen=True)
+class SoftMargin:
+    """Solves a batch of soft-SVMs. A solution's `bias` is the rule's whole offset, of whichever kind.
+
+    `compiled` chooses the CPU's compiled solvers; the torch ones run on any device.
+    """
+
+    lam: float
+    bias: str
+    solver: str
+    tol: float
+    max_steps: int
+    compiled: bool
+
+    def linear(self, x: Tensor, y: Tensor) -> Solution:
+        """The solution, with weights (trials, d)."""
+        if self.solver == "dual" and x.shape[-2] < x.shape[-1]:
+            return self._linear_in_float64(x, y, through_gram=True)
+        if not self.compiled:
+            return self._linear_in_float64(x, y, through_gram=False)
+        found = self._linear_compiled(x, y)
+        if self.solver == "gd" or not len(stalled := (~found.meets(self.tol)).nonzero().squeeze(-1)):
+            return found
+        return found.improved_at(stalled, self._linear_in_float64(x[stalled], y[stalled], through_gram=False))
+
+    def kernel(self, x: Tensor, y: Tensor, kernel: Kernel | None) -> tuple[Solution, Tensor]:
+        """The solution, with coefficients (trials, m) as its weights, and its norm in feature space."""
+        m = x.shape[-2]
+        entries = _CPU_GRAM_ENTRIES if x.is_cpu else _DEVICE_GRAM_ENTRIES
+        if m * m > entries and (needed := BYTES_PER_GRAM_ENTRY * m * m) > (free := _free_memory(x.device)):
+            raise InputError(
+                f"the Gram matrix of m = {m:,} examples takes {8 * m * m / 1e9:,.1f} GB and solving needs "
+                f"{needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB of memory is free; "
+                "use fewer examples, or no kernel"
+            )
+        step = max(1, entries // (m * m))
+        pieces = [
+            self._gram_piece(*piece, kernel) for piece in zip(x.split(step), y.split(step), strict=True)
+        ]
+        *fields, norm = (torch.cat(parts) for parts in zip(*pieces, strict=True))
+        return Solution(*fields), norm
+
+    def _in_torch(self, problem: Problem) -> Solution:
+        if self.solver == "gd":
+            return gradient_descent(problem, self.tol, self.max_steps)
+        return interior_point(problem, self.tol)
+
+    def _linear_in_float64(self, x: Tensor, y: Tensor, through_gram: bool) -> Solution:
+        free = self.bias == "free"
+        centre = x.double().mean(-2) * free
+        x = x - centre.unsqueeze(-2)
+        if through_gram:
+            found, _ = self.kernel(x, y, None)
+            weights, offset = matvec(x.mT, found.weights), found.bias
+        elif self.bias == "penalized":
+            found = self._in_torch(Features(with_constant(x), y.double(), self.lam, False))
+            weights, offset = found.weights[:, :-1], found.weights[:, -1]
+        else:
+            found = self._in_torch(Features(x, y.double(), self.lam, free))
+            weights, offset = found.weights, found.bias
+        return found._replace(weights=weights, bias=offset - dot(weights, centre))
+
+    def _linear_compiled(self, x: Tensor, y: Tensor) -> Solution:
+        trials, m, dim = x.shape
+        weights, values = (torch.empty(trials, width, dtype=torch.float64) for width in (dim + 1, 2))
+        dual = values.new_zeros(trials, m if self.solver == "dual" else 0)
+        problem = x.contiguous().numpy(), y.contiguous().numpy(), self.lam, BIASES.index(self.bias), self.tol
+        if self.solver == "gd":
+            from pacexp.learners.convex.compiled_descent import descend_all
+
+            descend_all(*problem, self.max_steps, weights.numpy(), values.numpy())
+        else:
+            from pacexp.learners.convex.compiled_coordinates import ascend_all
+
+            ascend_all(*problem, weights.numpy(), values.numpy(), dual.numpy())
+        return Solution(weights[:, :-1], weights[:, -1], values[:, 0], dual, values[:, 1])
+
+    def _gram_piece(self, x: Tensor, y: Tensor, kernel: Kernel | None) -> tuple[Tensor, ...]:
+        gram = FeatureMap(kernel, self.bias == "penalized").gram(x)
+        if kernel is not None and not isinstance(kernel, RBF | Polynomial):
+            _require_semidefinite(gram)
+        elif not gram.diagonal(dim1=-2, dim2=-1).isfinite().all():
+            raise InputError(
+                "the kernel overflows on these inputs; standardise them, or lower gamma or degree"
+            )
+        problem = Gram(gram, y.double().contiguous(), self.lam, self.bias == "free")
+        found = (
+            self._gram_compiled(problem)
+            if self.compiled and self.solver == "dual"
+            else self._in_torch(problem)
+        )
+        norm = problem.inner(found.weights, found.weights).clamp_min(0).sqrt()
+        return *(found._replace(bias=found.weights.sum(-1)) if self.bias == "penalized" else found), norm
+
+    def _gram_compiled(self, problem: Gram) -> Solution:
+        from pacexp.learners.convex.compiled_gram import solve_all
+
+        gram, y = problem.data.contiguous(), problem.y
+        coefficients, offset = torch.zeros_like(y), y.new_zeros(len(y))
+        # The solver's running gap drifts by rounding, so it aims below `tol` and is certified afresh.
+        solve_all(
+            gram.numpy(),
+            y.numpy(),
+            self.lam,
+            problem.free_bias,
+            0.9 * self.tol,
+            coefficients.numpy(),
+            offset.numpy(),
+        )
+        dual = (coefficients.abs() * (2 * self.lam * y.shape[-1])).clamp_max(1)
+        found = problem.constant().improved_by(problem.certify(coefficients, offset, dual))
+        if not len(stalled := (~found.meets(self.tol)).nonzero().squeeze(-1)):
+            return found
+        rest = problem if len(stalled) == len(y) else problem.within({"data": gram[stalled], "y": y[stalled]})
+        return found.improved_at(stalled, interior_point(rest, self.tol))

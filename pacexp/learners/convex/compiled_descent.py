@@ -1,0 +1,153 @@
+"""The gradient method of descent.py, step for step, compiled for the CPU."""
+
+import numpy as np
+from numpy import ndarray
+
+from pacexp.learners.convex.compiled_passes import FREE, NONE, combine, dot, load, padded_rows, shortfalls
+from pacexp.learners.convex.descent import CURVATURE_DECAY, FIRST_WIDTH, NARROWING
+from pacexp.models.compiled import compiled
+
+
+@compiled
+def prepare(x: ndarray, y: ndarray, lam: float, bias: int, z: ndarray, centre: ndarray) -> float:
+    """Load a trial, with a free bias in units of a typical feature; return that unit's square."""
+    square = load(x, y, bias, z, centre) + 2 * lam
+    if bias == FREE:
+        row, unit = z[len(centre)], np.sqrt(square)
+        for i in range(len(y)):
+            row[i] *= unit
+    return square
+
+
+@compiled
+def unload(w: ndarray, square: float, bias: int, centre: ndarray, out: ndarray) -> None:
+    """out = the weights and then the bias, on the original inputs."""
+    dim = len(centre)
+    for j in range(dim):
+        out[j] = w[j]
+    offset = 0.0 if bias == NONE else w[dim] * (np.sqrt(square) if bias == FREE else 1.0)
+    out[dim] = offset - dot(w, centre, dim)
+
+
+@compiled
+def balanced_value(z: ndarray, a: ndarray, lam: float, dim: int, scratch: ndarray, pull: ndarray) -> float:
+    """The dual value under a free bias, once the heavier class's multipliers are shrunk to balance."""
+    positive = negative = 0.0
+    for i in range(len(a)):
+        positive += a[i] if z[dim, i] > 0 else 0.0
+        negative += a[i] if z[dim, i] < 0 else 0.0
+    least = min(positive, negative)
+    if least == 0:
+        return 0.0
+    for_positive, for_negative = least / positive, least / negative
+    for i in range(len(a)):
+        scratch[i] = a[i] * (for_positive if z[dim, i] > 0 else for_negative)
+    combine(z, scratch, pull)
+    return 2 * least / len(a) - dot(pull, pull, dim) / (4 * lam)
+
+
+@compiled
+def constant_rule(z: ndarray, dim: int, free: bool, best: ndarray) -> float:
+    """Put the best constant rule in `best`, and return its objective."""
+    m, votes = z.shape[1], 0
+    for j in range(len(best)):
+        best[j] = 0.0
+    if free:
+        for i in range(m):
+            votes += 1 if z[dim, i] > 0 else -1
+        best[dim] = np.sign(votes) / abs(z[dim, 0])
+    return 1 - abs(votes) / m
+
+
+@compiled
+def _slopes(shortfall: ndarray, centre: ndarray, width: float, slope: ndarray) -> tuple[float, float, float]:
+    """Fill `slope`; return the means of the hinge, of slope · shortfall and of the smoothed hinge."""
+    hinge = tangent = spread = 0.0
+    steepness, m = 1 / width, len(slope)
+    for i in range(m):
+        u, c = shortfall[i], centre[i]
+        a = slope[i] = min(max(c + u * steepness, 0.0), 1.0)
+        hinge += max(u, 0.0)
+        tangent += a * u
+        spread += (a - c) * (a - c)
+    return hinge / m, tangent / m, (tangent - width / 2 * spread) / m
+
+
+@compiled
+def descend(
+    z: ndarray, lam: float, dim: int, free: bool, square: float, tol: float, max_steps: int,
+    best: ndarray, per_example: ndarray,
+) -> tuple[float, float, ndarray]:  # fmt: skip
+    """Put the best point in `best`; return its objective, the best lower bound and the last slopes."""
+    rows, m = z.shape
+    penalised = dim if free else rows
+    shortfall, slope, centre = per_example[0], per_example[1], per_example[2]
+    small = np.zeros((7, rows))
+    point, descended, anchor, kept = small[0], small[1], small[2], small[3]
+    gradient, pull, other_pull = small[4], small[5], small[6]
+    for i in range(m):
+        centre[i] = slope[i] = 0.5
+    objective, lower = constant_rule(z, dim, free, best), 0.0
+    width, curvature, kept_value, streak = FIRST_WIDTH, square, np.inf, 0.0
+    for _ in range(max_steps if objective > 0 else 0):
+        shortfalls(z, point, 1.0, shortfall)
+        hinge, tangent, smoothed = _slopes(shortfall, centre, width, slope)
+        combine(z, slope, pull)
+        penalty = lam * dot(point, point, penalised)
+        if free:
+            bound = balanced_value(z, slope, lam, dim, shortfall, other_pull)
+        else:
+            bound = tangent + dot(point, pull, rows) - dot(pull, pull, rows) / (4 * lam)
+        if penalty + hinge < objective:
+            objective = penalty + hinge
+            for j in range(rows):
+                best[j] = point[j]
+        lower = bound if bound > lower else lower
+        if objective - lower <= tol * lower:
+            break
+
+        narrow = penalty + hinge - bound <= 2 * (hinge - tangent)
+        if narrow or penalty + smoothed <= kept_value:
+            bend = turn = 0.0
+            for j in range(rows):
+                gradient[j] = (2 * lam * point[j] if j < penalised else 0.0) - pull[j]
+                bend += (gradient[j] - kept[j]) * (point[j] - anchor[j])
+                turn += (gradient[j] - kept[j]) ** 2
+                anchor[j], kept[j] = point[j], gradient[j]
+            seen = turn / bend if bend > 0 and kept_value < np.inf else curvature
+            curvature = max(CURVATURE_DECAY * curvature, min(seen, 2 * curvature))
+            kept_value = penalty + smoothed
+        else:
+            curvature, streak = curvature if streak > 1 else 2 * curvature, 0.0
+        if narrow:
+            slope, centre = centre, slope
+            width, kept_value, streak = NARROWING * width, np.inf, 0.0
+        momentum = streak / (streak + 3)
+        for j in range(rows):
+            stepped = anchor[j] - kept[j] / curvature
+            point[j], descended[j] = stepped + momentum * (stepped - descended[j]), stepped
+        streak += 1
+    return objective, lower, slope
+
+
+@compiled
+def descend_all(
+    x: ndarray,
+    y: ndarray,
+    lam: float,
+    bias: int,
+    tol: float,
+    max_steps: int,
+    weights: ndarray,
+    values: ndarray,
+) -> None:
+    """Fill weights (trials, dim + 1), the bias last, and values (trials, 2): objective and lower bound."""
+    trials, m, dim = x.shape
+    rows = padded_rows(dim, bias)
+    z, centre, best, per_example = np.zeros((rows, m)), np.zeros(dim), np.zeros(rows), np.zeros((3, m))
+    for t in range(trials):
+        square = prepare(x[t], y[t], lam, bias, z, centre)
+        values[t, 0], values[t, 1], _ = descend(
+            z, lam, dim, bias == FREE, square, tol, max_steps, best, per_example
+        )
+        unload(best, square, bias, centre, weights[t])
