@@ -10,6 +10,7 @@ from pacexp.distributions.noise import ConstantNoise
 from pacexp.distributions.quadrature import cube_nodes, density_nodes
 from pacexp.distributions.regression import LinearGaussian, NoisyPolynomial, NoisySine
 from pacexp.distributions.shapes import XOR, Circles, Moons
+from pacexp.distributions.table import Table
 
 __all__ = [
     "XOR",
@@ -29,6 +30,7 @@ __all__ = [
     "NoisyPolynomial",
     "NoisySine",
     "RandomTarget",
+    "Table",
     "TwoGaussians",
     "bayes_two_gaussians",
     "cube_nodes",

@@ -1,6 +1,8 @@
 """Studies that return a `Result`."""
 
 from pacexp.protocols.capacity import capacity
+from pacexp.protocols.certification import certify
 from pacexp.protocols.curve import learning_curve
+from pacexp.protocols.trained import certify_model
 
-__all__ = ["capacity", "learning_curve"]
+__all__ = ["capacity", "certify", "certify_model", "learning_curve"]

@@ -1,0 +1,20 @@
+# @package _global_
+# How wrong can a classifier trained on data=FILE be? A certificate from held-out rows.
+defaults:
+  - override /learner: logistic
+  - _self_
+protocol: certify
+holdout: 0.3  # the share of rows, or their number, held out
+reserve: 0.0  # the share of the other rows set aside to learn the preprocessing
+scale: true
+# How to read the file, where it leaves doubt.
+separator: null  # a character, or comma, semicolon, tab, pipe, whitespace
+decimal: null  # point or comma
+encoding: null
+header: null  # true, false or its row
+sheet: null
+skip: []  # rows to leave out, from 1
+missing: []  # further cells that mean a gap
+text: []  # columns to read as text
+ignore: []  # columns to leave out
+match_case: false

@@ -1,0 +1,177 @@
+"""Part a table into features and a target, and number the user's labels."""
+
+import itertools
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pacexp.data.options import ReadOptions, as_tuple, counted, find_column, folded, listed, quoted, tidy
+from pacexp.data.reader import Kind, is_text, read
+from pacexp.errors import InputError
+
+#: A target with more distinct numbers than this is a measurement, unless they are few and whole.
+FEW_VALUES = 20
+_MOST_CLASSES = 1000
+_ID_NAME = re.compile(r"(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|row ?(num|number)?|unnamed: \d+")
+
+
+def plain(value: Any) -> Any:
+    """A label as JSON can hold it, with 3.0 as 3."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def label_key(value: Any, match_case: bool = False) -> tuple[int, Any]:
+    """What makes two labels equal, and their order: 2, 2.0 and "2" agree, and come before 10 and words."""
+    try:
+        if not isinstance(plain(value), bool) and math.isfinite(number := float(value)):
+            return 0, number
+    except (TypeError, ValueError):
+        pass
+    return 1, tidy(value) if match_case else folded(value)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The user's label for each class. With `positive`, class 1 is those labels and class 0 all others."""
+
+    values: tuple[Any, ...]
+    positive: tuple[Any, ...] = ()
+    match_case: bool = False
+
+    @classmethod
+    def of(cls, column: pd.Series, positive: Any = None, match_case: bool = False) -> "Labels":
+        """Classes in sorted order, so that of two labels the later one is +1."""
+        found = _distinct(column, match_case)
+        name = quoted(column.name)
+        if len(found) < 2:
+            raise InputError(f"target: column {name} has only the label {listed(found.values())}")
+        if not as_tuple(positive):
+            return cls(tuple(found.values()), (), match_case)
+        wanted = {label_key(each, match_case): each for each in as_tuple(positive)}
+        if absent := [each for key, each in wanted.items() if key not in found]:
+            raise InputError(
+                f"positive: column {name} has no {listed(absent)}, only {listed(found.values())}"
+            )
+        chosen = [value for key, value in found.items() if key in wanted]
+        others = [value for key, value in found.items() if key not in wanted]
+        if not others:
+            raise InputError(f"positive must leave out at least one of the labels {listed(chosen)}")
+        yes = chosen[0] if len(chosen) == 1 else " or ".join(map(str, chosen))
+        no = others[0] if len(others) == 1 else f"not {yes}" if len(chosen) == 1 else f"not ({yes})"
+        return cls((no, yes), tuple(chosen), match_case)
+
+    def encode(self, column: Any) -> np.ndarray:
+        """Each label's class, or −1 for a label that is none of them."""
+        codes, found = pd.factorize(pd.Series(column))
+        keys = [label_key(each, self.match_case) for each in found]
+        classes = {label_key(each, self.match_case): i for i, each in enumerate(self.positive or self.values)}
+        numbered = [int(key in classes) if self.positive else classes.get(key, -1) for key in keys]
+        return np.array([*numbered, -1])[codes]
+
+    def decode(self, classes: np.ndarray) -> np.ndarray:
+        alike = len(set(map(type, self.values))) == 1 and not isinstance(self.values[0], str)
+        return np.array(self.values, dtype=None if alike else object)[classes]
+
+
+def _distinct(column: pd.Series, match_case: bool) -> dict[tuple[int, Any], Any]:
+    return dict(sorted({label_key(each, match_case): plain(each) for each in column.unique()}.items()))
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The rows that have a target. `columns` names all of the table's columns, used or not."""
+
+    features: pd.DataFrame
+    target: pd.Series
+    columns: list[str]
+    source: str
+    notes: list[str]
+
+    def require_labels(self) -> None:
+        """Refuse a target that is a measurement or an identifier, and say which columns could serve."""
+        values = pd.Series(self.target.unique())
+        fractional = not is_text(self.target) and bool((values % 1 != 0).any())
+        most = FEW_VALUES if fractional else min(_MOST_CLASSES, max(FEW_VALUES, len(self.target) // 4))
+        if len(values) > most:
+            few = [name for name, column in self.features.items() if 2 <= column.nunique() <= FEW_VALUES]
+            raise InputError(
+                f"target: column {quoted(self.target.name)} has {len(values):,} different values, too many "
+                "for class labels; name the column of labels with target="
+                + (f" (these have few values: {listed(few)})" if few else "")
+            )
+
+
+def read_examples(data: Any, target: Any, options: ReadOptions) -> Examples:
+    """`target` is a column's name or position, None for the last, or the labels themselves."""
+    separate = target is not None and np.ndim(target) > 0
+    everything: list[str] = []
+    chosen: list[str] = []
+
+    def select(names: list[str], named: bool) -> dict[str, Kind]:
+        everything.extend(names)
+        if not separate:
+            chosen.append(names[-1] if target is None else find_column("target", target, names))
+        return {name: "labels" if name in chosen else "any" for name in names}
+
+    table = read(data, options, [] if separate or target is None else [target], select)
+    frame, notes = table.frame, list(table.notes)
+    if separate:
+        labels = read_labels(target, len(frame), options).set_axis(frame.index)
+    elif chosen[0] not in frame:
+        raise InputError(f"ignore: {quoted(chosen[0])} is the target; name another with target=")
+    else:
+        labels = frame.pop(chosen[0])
+        notes.append(f"The target is {quoted(chosen[0])}{', the last column' if target is None else ''}.")
+    if not len(frame.columns):
+        raise InputError(f"{table.source} has no column but the target; if it should, set separator=")
+    if (unlabelled := labels.isna()).all():
+        raise InputError(f"target: column {quoted(labels.name)} is empty; name another with target=")
+    if unlabelled.any():
+        rows = labels.index[unlabelled].tolist()
+        notes.append(
+            f"Left out {counted(len(rows), 'row')} without a target: {listed(rows)} "
+            "(text= on the target makes NA or ? a label)."
+        )
+        frame, labels = frame[~unlabelled], labels[~unlabelled]
+    return Examples(frame, labels, everything, table.source, notes)
+
+
+def read_labels(labels: Any, rows: int, options: ReadOptions) -> pd.Series:
+    """Labels given apart from their inputs, as one for each row in order."""
+    labels = labels.detach().cpu().numpy() if hasattr(labels, "detach") else labels
+    if np.shape(labels) not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"target must hold one label for each of {rows:,} rows, not shape {np.shape(labels)}"
+        )
+    column = pd.DataFrame(labels).set_axis(["target"], axis=1)
+    wanted = ReadOptions(text=("target",), missing=options.missing, match_case=options.match_case)
+    stored_as_number = pd.api.types.is_any_real_numeric_dtype(column["target"].dtype)
+    table = read(
+        column, ReadOptions() if stored_as_number else wanted, select=lambda *_: {"target": "labels"}
+    )
+    return table.frame["target"]
+
+
+def id_like(features: pd.DataFrame) -> list[str]:
+    """The columns named like an identifier, or of text or whole numbers that hardly ever repeat."""
+
+    def suspect(name: str, column: pd.Series) -> bool:
+        values = column.dropna()
+        if not is_text(column) and not all((part % 1 == 0).all() for part in (values[:100], values)):
+            return False
+        share = values.nunique() / max(1, len(values))
+        named = _ID_NAME.fullmatch(folded(name)) or re.search(r"[a-z](Id|ID)$", name)
+        return bool(named) or (len(values) >= FEW_VALUES and share >= 0.9)
+
+    return list(itertools.compress(features, itertools.starmap(suspect, features.items())))
+
+
+def repeated(rows: pd.DataFrame, among: pd.DataFrame) -> np.ndarray:
+    """Which rows also occur in `among`, by a 64-bit hash of their cells."""
+    first, second = (pd.util.hash_pandas_object(each, index=False) for each in (rows, among))
+    return first.isin(second).to_numpy()

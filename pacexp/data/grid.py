@@ -1,0 +1,216 @@
+"""Split delimited text or a worksheet into cells of text, keeping each row's number."""
+
+import csv
+import datetime
+import io
+import itertools
+import re
+import warnings
+import zipfile
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from pacexp.data.columns import looks_numeric
+from pacexp.data.files import as_utf8, require_bytes, require_cells
+from pacexp.data.options import SEPARATORS, WHITESPACE, ReadOptions, find_column, listed
+from pacexp.errors import InputError
+
+_SNIFFED_LINES = 200
+_SNIFFED_CELLS_PER_LINE = 100
+_MOST_UNEVEN_ROWS = 10_000
+_ROWS_AT_ONCE = 10_000
+_UNIT_SEPARATOR = "\x1f"
+_WORD = r'"[^"]*(?:""[^"]*)*"|[^ \t\n]+'
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Trimmed cells by column. `rows` numbers them from 1, as a spreadsheet would.
+
+    `uneven` holds, by number, the rows that have more or fewer cells than the others.
+    """
+
+    columns: list[pa.ChunkedArray]
+    rows: np.ndarray
+    uneven: dict[int, list[str]]
+    form: str
+    separator: str | None = None
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == WHITESPACE:
+        return [word.strip('"') for word in re.findall(_WORD, line)]
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        cells = line.split(separator)
+    return [cell.strip() for cell in cells]
+
+
+def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
+    """The commonest number of cells in a row, a single cell aside, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+
+
+def _find_separator(lines: list[str]) -> str:
+    """Of the separators that give even rows, the one that leaves the most numbers."""
+    splits = {each: [_split(line, each) for line in lines] for each in SEPARATORS.values()}
+    even = {each: _usual_width(rows)[1] for each, rows in splits.items()}
+    candidates = [each for each in splits if even[each] >= max(1, 0.7 * max(even.values()))]
+    cells = {
+        each: [cell for row in splits[each] for cell in row[:_SNIFFED_CELLS_PER_LINE] if cell]
+        for each in candidates
+    }
+    if WHITESPACE in candidates:
+        # Spaces also occur within cells, so they yield to any other separator but a decimal comma.
+        with_commas = [cell for cell in cells[WHITESPACE] if "," in cell]
+        decimal_commas = sum(map(looks_numeric, with_commas)) > 0.9 * len(with_commas)
+        if set(candidates) - {WHITESPACE, *("," if decimal_commas else "")}:
+            candidates.remove(WHITESPACE)
+
+    def share_of_numbers(separator: str) -> float:
+        return sum(map(looks_numeric, cells[separator])) / max(1, len(cells[separator]))
+
+    return max(candidates, key=share_of_numbers, default=",")
+
+
+def from_text(content: bytes, options: ReadOptions) -> Grid:
+    content, encoding = as_utf8(content, options.encoding)
+    separator = options.separator
+    if hint := re.match(rb'"?sep=([^\n"])"?[^\w\n]*\n', content, re.IGNORECASE):
+        separator, content = separator or hint[1].decode("latin-1"), content[hint.end() - 1 :]
+    filled = (line.decode().rstrip("\n") for line in io.BytesIO(content) if line.strip())
+    lines = list(itertools.islice(filled, 5 * _SNIFFED_LINES))
+    lines = ([line for line in lines if not line.startswith("#")] or lines)[:_SNIFFED_LINES]
+    if not lines:
+        raise InputError("it is empty")
+    if re.match(r'\s*(\{\s*("|$)|\[\s*([{\[]|$)|<[?!]|<html)', lines[0], re.IGNORECASE):
+        raise InputError("it looks like JSON, XML or a web page; save the table as CSV, xlsx or Parquet")
+    separator = delimiter = separator or _find_separator(lines)
+    width = _usual_width([_split(line, separator) for line in lines])[0]
+    require_cells(content.count(b"\n"), width)
+
+    if separator == WHITESPACE:
+        delimiter, words = _UNIT_SEPARATOR, re.compile(_WORD.encode()).findall
+        split = (words(line) if b'"' in line else line.split() for line in io.BytesIO(content))
+        content = b"\n".join(map(delimiter.encode().join, split))
+    elif f'{separator} "'.encode() in content:
+        # Arrow sees a quote only where it opens the cell.
+        content = re.sub(rb'("[^"]*")|(?<=%s) +' % re.escape(separator.encode()), rb"\1", content)
+    columns, rows, uneven = _parse(content, delimiter, width, max(map(len, lines)))
+    if b'"' in content:
+        _require_closed_quotes(columns, rows, delimiter)
+    name = {value: key for key, value in SEPARATORS.items()}.get(separator, repr(separator))
+    return Grid(columns, rows, uneven, f"text in {encoding}, separator {name}", separator)
+
+
+def _parse(
+    content: bytes, delimiter: str, width: int, line_length: int
+) -> tuple[list[pa.ChunkedArray], np.ndarray, dict[int, list[str]]]:
+    uneven: dict[int, list[str]] = {}
+    blank: list[int] = []
+
+    def set_aside(row: Any) -> str:
+        if any(cells := _split(row.text, delimiter)):
+            uneven[row.number] = cells
+        else:
+            blank.append(row.number)
+        return "skip" if len(uneven) <= _MOST_UNEVEN_ROWS else "error"
+
+    names = [str(position) for position in range(width)]
+    block = min(2**30, max(2**22, 1000 * line_length))
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(content if content.endswith(b"\n") else content + b"\n"),
+            # Arrow numbers the rows only on a single thread.
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid as error:
+        cause = f"rows {listed(uneven)} do not have {width} cells" if uneven else "a quote is never closed"
+        raise InputError(f"{cause}; mend the file, or name its separator with separator=") from error
+    left_out = np.array([*uneven, *blank], dtype=np.int64)
+    rows = np.delete(np.arange(1, len(table) + len(left_out) + 1), left_out - 1)
+    columns = table.columns
+    del table
+    for position, column in enumerate(columns):
+        columns[position] = pc.utf8_trim_whitespace(column)
+    return columns, rows, uneven
+
+
+def _require_closed_quotes(columns: list[pa.ChunkedArray], rows: np.ndarray, delimiter: str) -> None:
+    """A stray quote swallows the rows after it into one cell, and may still leave the table even."""
+    for column in columns:
+        broken = np.flatnonzero(pc.match_substring(column, "\n").to_numpy())
+        for row, cell in zip(rows[broken], column.take(broken).to_pylist(), strict=True):
+            if any(line.count(delimiter) == len(columns) - 1 for line in cell.split("\n")[1:]):
+                raise InputError(f"row {row} opens a quote that swallows the rows after it; close the quote")
+
+
+def _cell_text(value: Any) -> str:
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        value = value.date()
+    text = "" if value is None else str(value).strip()
+    # A stored 1.234 is a number, and the extra zero keeps it from reading as a typed 1,234 might.
+    return text + "0" if isinstance(value, float) and text[-4:-3] == "." and "e" not in text else text
+
+
+def from_workbook(content: bytes, options: ReadOptions) -> Grid:
+    import openpyxl
+
+    try:
+        require_bytes(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+        with warnings.catch_warnings():
+            # They concern styles and extensions, which play no part in the values.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            sheet = _choose_sheet(book.worksheets, options.sheet)
+            blocks, height, values = [], 0, sheet.iter_rows(values_only=True)
+            while block := [list(map(_cell_text, row)) for row in itertools.islice(values, _ROWS_AT_ONCE)]:
+                # The leading cell keeps a block of empty rows at its full height.
+                columns = list(itertools.zip_longest(*(["", *row] for row in block), fillvalue=""))
+                blocks.append(pa.table({str(i): pa.array(each) for i, each in enumerate(columns)}))
+                require_cells(height := height + len(block), len(columns) - 1)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, ValueError, TypeError) as error:
+        raise InputError("it is a zip archive but not a sound xlsx workbook; unpack or resave it") from error
+    if not blocks:
+        raise InputError(f"its sheet {sheet.title!r} is empty")
+    table = pa.concat_tables(blocks, promote_options="default")
+    cells = [column.fill_null("") for column in table.columns[1:]]
+    return Grid(cells, np.arange(1, height + 1), {}, f"xlsx, sheet {sheet.title!r}")
+
+
+def _choose_sheet(sheets: list[Any], wanted: str | int | None) -> Any:
+    for sheet in sheets:
+        # Some writers state a wrong size, at which openpyxl would stop reading.
+        sheet.reset_dimensions()
+    titles = [sheet.title for sheet in sheets]
+    if wanted is not None:
+        try:
+            return sheets[titles.index(find_column("sheet", wanted, titles))]
+        except InputError:
+            raise InputError(f"sheet must be one of {listed(titles)}, not {wanted!r}") from None
+    filled = [
+        sheet
+        for sheet in sheets
+        if sheet.sheet_state == "visible"
+        and any(value is not None for row in sheet.iter_rows(values_only=True) for value in row)
+    ]
+    if len(filled) > 1:
+        raise InputError(f"it has the sheets {listed(sheet.title for sheet in filled)}; choose with sheet=")
+    return (filled or sheets)[0]

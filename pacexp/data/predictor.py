@@ -1,0 +1,204 @@
+"""A trained model with its preprocessing and labels, and the file that keeps them."""
+
+import io
+import json
+import os
+import pickle
+import zipfile
+import zlib
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from pacexp import models
+from pacexp.data.examples import Labels
+from pacexp.data.options import as_tuple, folded, listed
+from pacexp.data.preprocessing import OneHot, Preprocessing
+from pacexp.data.reader import Kind, checked_options, read
+from pacexp.errors import InputError
+from pacexp.models.base import Model
+
+FILE_NAME = "predictor.npz"
+FORMAT_VERSION = 1
+_ROWS_AT_ONCE = 2**16
+
+
+def classes_of(model: Model, x: torch.Tensor) -> np.ndarray:
+    """The predicted classes as indices from 0, where a binary −1 is 0."""
+    with torch.no_grad():
+        scores = torch.cat([model(part).cpu() for part in x.split(_ROWS_AT_ONCE)])
+    if scores.isnan().any():
+        raise InputError("the model gives NaN on some rows, so it predicts nothing there")
+    return model.task.decide(scores).clamp_min(0).long().numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A model that takes rows as the user keeps them, and answers in the user's labels.
+
+    `columns` names every column of the table it was trained on, and `target` the one it predicts.
+
+    >>> from pacexp import certify
+    >>> result = certify({"size": [1, 2, 8, 9] * 5, "kind": ["small", "small", "big", "big"] * 5})
+    >>> load_predictor(result).predict({"SIZE": [0, 10]}).tolist()
+    ['small', 'big']
+    """
+
+    model: Model
+    preprocessing: Preprocessing
+    labels: Labels
+    columns: list[str]
+    target: str
+    #: The options `missing`, `text` and `match_case`, which say what a cell means in any file.
+    meaning: dict[str, Any]
+
+    def predict(self, data: Any, **options: Any) -> np.ndarray:
+        """A label for each row of a file, DataFrame or array, read with `read_table`'s options.
+
+        Columns are found by name, and others are passed over. Without names they are taken in the
+        order of training: the features alone, or all of that table's columns with or without the target.
+        """
+        given = checked_options(options)
+        missing = (*self.meaning["missing"], *given.missing)
+        reading = replace(given, missing=missing, match_case=self.meaning["match_case"])
+        names = [step.name for step in self.preprocessing.steps]
+        frame = read(data, reading, names, self._select).frame
+        if frame.shape[1] != len(names):
+            raise InputError("ignore names a column that the predictor needs")
+        return self.labels.decode(self.classes(frame))
+
+    def classes(self, features: pd.DataFrame) -> np.ndarray:
+        """The class index of each row of features that `read_table` has read."""
+        return classes_of(self.model, torch.from_numpy(self.preprocessing(features)))
+
+    def _select(self, names: list[str], named: bool) -> dict[str, Kind]:
+        steps = self.preprocessing.steps
+        wanted = [step.name for step in steps]
+        present = {folded(name): name for name in names} | {name: name for name in names}
+        found = [present.get(name, present.get(folded(name))) for name in wanted]
+        numbered = self.columns == [f"column{i}" for i in range(1, len(self.columns) + 1)]
+        if not named or (numbered and None in found):
+            layouts = [wanted, self.columns, [name for name in self.columns if name != self.target]]
+            if (layout := next((each for each in layouts if len(each) == len(names)), None)) is None:
+                widths = " or ".join(map(str, sorted(set(map(len, layouts)))))
+                raise InputError(
+                    f"without the names used in training, give {widths} columns, not {len(names)}"
+                )
+            found = [names[layout.index(name)] for name in wanted]
+        if absent := [name for name, match in zip(wanted, found, strict=True) if match is None]:
+            raise InputError(f"the predictor needs the columns {listed(absent)}")
+        kinds: dict[str, Kind] = dict.fromkeys(self.meaning["text"], "verbatim")
+        return {
+            str(name): kinds.get(step.name, "text") if isinstance(step, OneHot) else "numbers"
+            for name, step in zip(found, steps, strict=True)
+        }
+
+    def to_bytes(self) -> bytes:
+        """An npz archive of a JSON description and the model's tensors. Other models are pickled in it."""
+        described = {
+            "format_version": FORMAT_VERSION,
+            "preprocessing": self.preprocessing.to_json(),
+            "labels": asdict(self.labels),
+            "columns": self.columns,
+            "target": self.target,
+            "meaning": self.meaning,
+            "model": describe_model(self.model),
+        }
+        if described["model"] is None:
+            arrays = {"pickle": np.frombuffer(pickle.dumps(self.model), np.uint8)}
+        else:
+            state = self.model.state_dict().items()
+            arrays = {f"state/{name}": value.detach().cpu().numpy() for name, value in state}
+        arrays["predictor.json"] = np.frombuffer(json.dumps(described).encode(), np.uint8)
+        file = io.BytesIO()
+        np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
+        return file.getvalue()
+
+
+def _own_models() -> dict[str, type[Model]]:
+    """The only classes that a file may name, so that loading one runs none but pacexp's own code."""
+    found, pending = {}, [Model]
+    while pending:
+        pending += (kind := pending.pop()).__subclasses__()
+        if kind.__module__.startswith(f"{models.__name__}.") and kind.config is not Model.config:
+            found[kind.__name__] = kind
+    return found
+
+
+def describe_model(model: Model) -> dict[str, Any] | None:
+    """The class and arguments that rebuild a model, or None where it takes pickle."""
+    name = type(model).__name__
+    try:
+        return {"class": name, "config": model.config()} if _own_models().get(name) is type(model) else None
+    except (NotImplementedError, InputError):
+        return None
+
+
+def _content(source: Any) -> bytes:
+    if isinstance(source, bytes):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        if FILE_NAME not in getattr(source, "files", ()):
+            raise InputError(f"give a run folder, the path of a {FILE_NAME}, or a result that holds one")
+        return source.files[FILE_NAME]
+    path = Path(source).expanduser()
+    try:
+        return (path / FILE_NAME if path.is_dir() else path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}") from error
+
+
+def load_predictor(source: Any, *, allow_pickle: bool = False) -> Predictor:
+    """Load what `certify` saved, from its result, its run folder, or the file's path or bytes.
+
+    Models of built-in learners load without pickle. Your own module, estimator or kernel needs
+    `allow_pickle=True`, which runs whatever the file holds: use it only on files that you trust.
+
+    >>> from pacexp import certify
+    >>> load_predictor(certify()).labels.values
+    ('no', 'yes')
+    """
+    content = _content(source)
+    try:
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            arrays = dict(archive)
+        described = json.loads(arrays["predictor.json"].tobytes())
+        if (version := described.pop("format_version")) > FORMAT_VERSION:
+            raise InputError(
+                f"this predictor has format version {version}, and this pacexp reads up to "
+                f"{FORMAT_VERSION}; upgrade pacexp"
+            )
+        labels = described["labels"]
+        parts = {
+            "model": _rebuild(described["model"], arrays, allow_pickle),
+            "preprocessing": Preprocessing.from_json(described["preprocessing"]),
+            "labels": Labels(as_tuple(labels["values"]), as_tuple(labels["positive"]), labels["match_case"]),
+        }
+        return Predictor(**described | parts)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError("this is not a predictor saved by pacexp, or it is damaged") from error
+
+
+def _rebuild(described: dict[str, Any] | None, arrays: dict[str, np.ndarray], allow_pickle: bool) -> Model:
+    if described is None:
+        if not allow_pickle:
+            raise InputError(
+                "this predictor's model is not a built-in one, so it was pickled; "
+                "if you trust the file, load it with allow_pickle=True"
+            )
+        return pickle.loads(arrays["pickle"].tobytes())
+    if (kind := _own_models().get(described["class"])) is None:
+        raise InputError(f"the predictor names {described['class']!r}, which is not one of pacexp's models")
+    model = kind(**described["config"])
+    state = {
+        key.removeprefix("state/"): torch.tensor(arrays[key]) for key in arrays if key.startswith("state/")
+    }
+    # Assigning keeps the saved dtypes, and so the very predictions that were certified.
+    model.load_state_dict(state, assign=True)
+    return model.eval()

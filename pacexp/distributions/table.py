@@ -1,0 +1,150 @@
+"""A table as a population: every row is equally likely, so every risk is an exact sum."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from pacexp.data.examples import FEW_VALUES, Examples, Labels, id_like, read_examples
+from pacexp.data.options import ReadOptions, as_tuple, counted, listed, quoted
+from pacexp.data.preprocessing import Preprocessing
+from pacexp.data.reader import is_text
+from pacexp.distributions.base import Distribution, Nodes, register
+from pacexp.errors import InputError, require_choice, require_int, settle
+from pacexp.tasks import REGRESSION, Task
+
+__all__ = ["Table"]
+
+
+@dataclass(frozen=True, eq=False)
+class _Population:
+    x: Tensor
+    y: Tensor
+    task: Task
+    nodes: Nodes
+    description: str
+    notes: list[str]
+
+
+@register("table")
+@dataclass(frozen=True, eq=False, repr=False)
+class Table(Distribution):
+    """The uniform distribution on the rows of a file, DataFrame or array, drawn with replacement.
+
+    `target` is a column's name or position, by default the last, or an array of labels. `positive`
+    names the labels that count as +1 against all others; without it, labels are numbered in sorted
+    order. A target of more than 20 different numbers is a regression unless `regression` says
+    otherwise. The other keywords are those of `pacexp.data.read_table`, and `notes` says what was read.
+
+    Gaps are filled, text is encoded and, with `scale`, numbers are standardised, once and from all
+    rows. That defines the population before any sample is drawn, so every bound keeps its premises.
+    The risk is that on this table, not on the world it came from: rows recur in large samples, and
+    the Bayes risk is 0 unless equal inputs have different targets.
+
+    >>> table = Table({"size": [1, 1, 1, 2], "kind": ["a", "a", "b", "b"]})
+    >>> table.sample(5)[0].shape, table.bayes_risk()
+    (torch.Size([5, 1]), 0.25)
+    """
+
+    data: Any = None
+    target: Any = None
+    positive: Any = None
+    regression: bool | None = None
+    scale: bool = True
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | int | None = None
+    sheet: str | int | None = None
+    skip: Sequence[int] = ()
+    missing: Sequence[str] = ()
+    text: Sequence[str | int] = ()
+    ignore: Sequence[str | int] = ()
+    match_case: bool = False
+    _population: _Population = field(init=False)
+
+    def __post_init__(self) -> None:
+        if self.data is None:
+            raise InputError("distribution=table needs data=FILE, and target=COLUMN unless it is the last")
+        require_choice("regression", self.regression, [None, True, False])
+        options = ReadOptions(**{each.name: getattr(self, each.name) for each in fields(ReadOptions)})
+        examples = read_examples(self.data, self.target, options)
+        y, task, meaning = self._targets(examples)
+        preprocessing = Preprocessing.learn(examples.features, self.scale, self.match_case)
+        x = torch.from_numpy(preprocessing(examples.features))
+        digest = hashlib.blake2b(x.numpy(), digest_size=6)
+        digest.update(y.numpy())
+        description = f"{examples.source!r}, rows={len(x)}, dim={x.shape[1]}, content={digest.hexdigest()}"
+        nodes = _merged(x, y, task)
+        population = (
+            f"The population is these {counted(len(x), 'row')}, with {len(nodes.x):,} distinct inputs."
+        )
+        notes = [*examples.notes, f"{population} {meaning}"]
+        if suspects := id_like(examples.features):
+            notes.append(f"Used as features, though they look like ids: {listed(suspects)} (see ignore=).")
+        settle(self, _population=_Population(x, y, task, nodes, description, notes))
+
+    def _targets(self, examples: Examples) -> tuple[Tensor, Task, str]:
+        column, singled_out = examples.target, bool(as_tuple(self.positive))
+        if self.regression and (is_text(column) or singled_out):
+            raise InputError(f"regression needs numbers in {quoted(column.name)}, and no positive=")
+        measured = not (is_text(column) or singled_out) and column.nunique() > FEW_VALUES
+        if measured if self.regression is None else self.regression:
+            return torch.tensor(column.to_numpy()), REGRESSION, "The target is a value to regress on."
+        if not singled_out:
+            examples.require_labels()
+        labels = Labels.of(column, self.positive, self.match_case)
+        classes = torch.from_numpy(labels.encode(column))
+        if len(labels.values) > 2:
+            meaning = f"The classes are {listed(labels.values)}; positive= makes the task binary."
+            return classes, Task(len(labels.values)), meaning
+        no, yes = map(quoted, labels.values)
+        return 2 * classes.double() - 1, Task(2), f"The label {yes} is +1 and {no} is −1."
+
+    def __repr__(self) -> str:
+        return f"Table({self._population.description})"
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self._population.notes)
+
+    @property
+    def task(self) -> Task:
+        return self._population.task
+
+    def sample(
+        self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
+        x, y = self._population.x, self._population.y
+        rows = torch.randint(len(x), (*batch, require_int("m", m)), generator=generator)
+        return x[rows], y[rows]
+
+    def nodes(self) -> Nodes:
+        return self._population.nodes
+
+    def facts(self) -> dict[str, Any]:
+        squares = torch.linalg.vector_norm(self._population.x, dim=-1).square()
+        # The margin covers a norm that is summed in another order.
+        return {"radius": float(squares.max().sqrt()) * (1 + 1e-12), "mean_sq_norm": float(squares.mean())}
+
+
+def _merged(x: Tensor, y: Tensor, task: Task) -> Nodes:
+    """One node for each distinct input, as the Bayes risk requires."""
+    # Adding zero makes −0.0 and 0.0 the same bytes.
+    rows = (x.numpy() + 0.0).view(f"V{8 * x.shape[1]}").ravel()
+    _, first, inverse = np.unique(rows, return_index=True, return_inverse=True)
+    points, count = x[first], len(first)
+    if not task.classes:
+        groups = pd.Series(y.numpy()).groupby(inverse)
+        mean, deviation = torch.tensor(groups.mean().to_numpy()), torch.tensor(groups.std(ddof=0).to_numpy())
+        half = torch.tensor(groups.size().to_numpy()).double() / (2 * len(x))
+        return Nodes(points, torch.stack([mean - deviation, mean + deviation]), half.expand(2, count))
+    cells = y.clamp_min(0).long() * count + torch.from_numpy(inverse)
+    weights = torch.bincount(cells, minlength=task.classes * count).reshape(-1, count).double() / len(x)
+    outcomes = torch.tensor([-1.0, 1.0], dtype=x.dtype) if task.classes == 2 else torch.arange(task.classes)
+    return Nodes(points, outcomes[:, None].expand(-1, count), weights)

@@ -1,0 +1,92 @@
+"""A certificate as a document, in plain words, and as a figure."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from pacexp.bounds.inversions import clopper_pearson_upper
+from pacexp.data.options import counted, listed, percent
+from pacexp.engine.tables import frames, make_point
+from pacexp.report.layout import Figure, Panel
+from pacexp.report.result import Result
+
+FORMAT_VERSION = 1
+_BOUNDS_DRAWN = 4
+IID = "the rows are independent draws from one distribution, and future rows come from the same one"
+ONE_LOOK = (
+    "Choosing among seeds, learners or settings after seeing a certificate voids it; "
+    "to keep the best of J runs, run each at delta/J."
+)
+
+
+def held_out(errors: int, n: int, delta: float) -> dict[str, Any]:
+    """The fields that every certificate has."""
+    upper = float(clopper_pearson_upper(errors, n, delta))
+    head = {"format_version": FORMAT_VERSION, "upper": upper, "errors": errors, "n": n, "delta": delta}
+    return head | {"total_delta": delta, "method": "Clopper-Pearson, one-sided, on held-out rows"}
+
+
+def id_note(columns: Sequence[str]) -> list[str]:
+    advice = "An id can give away labels in this file and say nothing of new rows; ignore= leaves it out."
+    return [f"Used as features, though they look like ids: {listed(columns)}. {advice}"] if columns else []
+
+
+def _statement(certificate: dict[str, Any]) -> list[str]:
+    errors, n, delta = certificate["errors"], certificate["n"], certificate["delta"]
+    return [
+        f"Covered: {certificate['predictor']}. No other predictor is, not even this one trained again "
+        "on more rows.",
+        f"Assumed: {'; '.join(certificate['assumptions'])}.",
+        ONE_LOOK,
+        f"CERTIFICATE: the error rate on new rows is at most {percent(certificate['upper'])}, with "
+        f"confidence 1 − δ for δ = {delta:g}. The predictor erred on {errors:,} of "
+        f"{counted(n, 'held-out row')} ({errors / n:.2%}).",
+    ]
+
+
+def _training_note(certificate: dict[str, Any], shown: list[dict[str, Any]]) -> str:
+    delta, total = certificate["delta"], certificate["total_delta"]
+    if not shown:
+        return f"No training-set bound is given, so the total δ is {total:g}."
+    best = f"at best {percent(shown[0]['upper'])}" if shown[0]["upper"] < 1 else "all vacuous here"
+    return (
+        f"The held-out bound alone fails with probability at most δ = {delta:g}. The training-set bounds, "
+        f"{best}, share a further {delta:g}, so all the bounds hold together at a total δ of {total:g}."
+    )
+
+
+def as_result(
+    certificate: dict[str, Any], label: str, account: list[str], files: dict[str, bytes] | None = None
+) -> Result:
+    """`account` says what was read and done; the certificate's own words follow it."""
+    training = certificate.get("training_bounds", [])
+    shown = [row for row in training if row["upper"] is not None]
+    certificate["total_delta"] = min(1.0, certificate["delta"] * (2 if shown else 1))
+    words = [_training_note(certificate, shown), *_statement(certificate)]
+    certificate |= {"statement": words[::-1], "account": account}
+
+    n, m = certificate["n"], certificate.get("training_rows", 0)
+    headline = {"bound": "held_out", "title": "held-out, exact", "part": "held-out", "rows": n}
+    rows = [headline | {key: certificate[key] for key in ("errors", "delta", "upper")}]
+    counts = {"part": "training", "rows": m, "errors": certificate.get("training_errors")}
+    table = pd.DataFrame(rows + [row | counts for row in shown], columns=[*rows[0]])
+    columns = {"held_out_risk": certificate["errors"] / n}
+    columns |= {"training_risk": certificate["training_errors"] / m} if m else {}
+    columns |= {f"bound/{name}": upper for name, upper in zip(table["bound"], table["upper"], strict=True)}
+    values = {f"zero_one/{name}": pd.Series([value]).to_numpy() for name, value in columns.items()}
+    trials, summary, audit = frames([make_point({"learner": label, "m": m}, values, "zero_one")])
+    title = (
+        f"{label}: the error rate is at most {percent(certificate['upper'])} (δ = {certificate['delta']:g})"
+    )
+    return Result(
+        trials,
+        summary,
+        audit,
+        tables={"bounds": table},
+        documents={"certificate": certificate},
+        files=files or {},
+        figures=[Figure("certificate", [Panel("certificate", options={"most": _BOUNDS_DRAWN})], title)],
+        notes=account + words,
+        info={"delta": certificate["delta"], "show": ["bounds"]},
+    )

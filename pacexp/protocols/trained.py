@@ -1,0 +1,220 @@
+"""Certify a model that is already trained, on rows that it has never seen."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from pacexp.data.examples import Labels, id_like, label_key, plain, read_examples, read_labels
+from pacexp.data.options import ReadOptions, counted, find_column, listed
+from pacexp.data.predictor import Predictor, classes_of
+from pacexp.data.reader import checked_options, is_path, is_text
+from pacexp.errors import InputError, require_number
+from pacexp.models.base import Model
+from pacexp.protocols.certificate import IID, as_result, held_out, id_note
+from pacexp.report.result import Result
+from pacexp.tasks import as_tensor
+
+__all__ = ["certify_model"]
+
+_ROWS_AT_ONCE = 1024
+_ASSUMPTIONS = [
+    IID,
+    "none of these rows played a part in training, tuning or choosing the model or its preprocessing",
+    "the model scores each row on its own",
+]
+
+
+def certify_model(
+    model: Any,
+    data: Any,
+    target: Any = None,
+    *,
+    delta: float = 0.05,
+    labels: Sequence[Any] | None = None,
+    threshold: float | None = None,
+    **reading: Any,
+) -> Result:
+    """Bound the error rate of a trained `nn.Module`, estimator or `Predictor`, from held-out data.
+
+    With k errors on the n rows, the error rate is at most `clopper_pearson_upper(k, n, delta)` with
+    probability 1 − delta. `data` holds inputs (n, ...) and `target` their labels; or `data` is a
+    DataFrame or a path, and `target` names a column. Inputs reach the model without preprocessing.
+    Other keywords are those of `pacexp.data.read_table`.
+
+    An estimator's `predict` is compared with the labels. A module runs in evaluation mode, and is
+    then put back as it was. Of several outputs the largest wins; a single output is class 1 from
+    `threshold` up. That is 0 by default, and must be given where the outputs could be probabilities.
+    `labels` lists the label of each class, and must be given unless they are 0, 1, 2, ... or ±1.
+
+    >>> model = nn.Linear(1, 1, bias=False)
+    >>> _ = nn.init.ones_(model.weight)
+    >>> x = torch.tensor([[-1.0], [2.0]] * 10)
+    >>> result = certify_model(model, x, ["no", "yes"] * 10, labels=["no", "yes"])
+    >>> round(result.documents["certificate"]["upper"], 3)
+    0.139
+    """
+    delta, options = require_number("delta", delta, 0, 1, "()"), checked_options(reading)
+    threshold = None if threshold is None else require_number("threshold", threshold)
+    is_module = isinstance(model, nn.Module)
+    if not is_module and not hasattr(model, "predict"):
+        raise InputError(f"model must be an nn.Module or have a predict method, not {type(model).__name__}")
+    if not is_module and (labels is not None or threshold is not None):
+        raise InputError("labels and threshold are for an nn.Module; this model's predict gives labels")
+    if isinstance(model, Predictor) and target is None and model.target in model.columns:
+        target = model.target
+    inputs, truth, account = _held_out_rows(model, data, target, options)
+    if isinstance(model, Predictor):
+        predicted = model.predict(inputs)
+        wrong = predicted != model.labels.decode(model.labels.encode(truth))
+        wrong |= model.labels.encode(truth) < 0
+        _require_shared_labels(
+            model.labels.positive or model.labels.values, truth, bool(model.labels.positive)
+        )
+    elif is_module:
+        classes, count = _module_classes(model, inputs, threshold)
+        wrong = _class_labels(labels, count, truth, options.match_case).encode(truth) != classes
+    else:
+        wrong = _estimator_errors(model, inputs, truth, options.match_case)
+
+    name, shape = type(model).__name__, np.shape(inputs) if hasattr(inputs, "shape") else (len(truth),)
+    certificate = held_out(int(wrong.sum()), len(truth), delta) | {
+        "rows": len(truth),
+        "features": int(np.prod(shape[1:])),
+        "predictor": f"this {name} as it is now{', in evaluation mode' if is_module else ''}",
+        "assumptions": _ASSUMPTIONS,
+        "id_like_columns": id_like(inputs) if account else [],
+    }
+    account.append("Its training rows are not known here, so duplicates of them cannot be looked for.")
+    return as_result(certificate, name, account + id_note(certificate["id_like_columns"]))
+
+
+def _held_out_rows(
+    model: Any, data: Any, target: Any, options: ReadOptions
+) -> tuple[Any, pd.Series, list[str]]:
+    """Inputs in memory stay as the user gave them, since the model may need their very types."""
+    named = target is None or np.ndim(target) == 0
+    if is_path(data) or options != ReadOptions(match_case=options.match_case):
+        examples = read_examples(data, target, options)
+        return examples.features, examples.target, examples.notes
+    if named:
+        if not isinstance(data, pd.DataFrame | dict):
+            raise InputError("target must hold the labels, unless data is a DataFrame or a path")
+        data = pd.DataFrame(data)
+        names = list(map(str, data.columns))
+        position = -1 if target is None else names.index(find_column("target", target, names))
+        data, target = data.drop(columns=data.columns[position]), data.iloc[:, position]
+    data = pd.DataFrame(data) if isinstance(data, dict) else data
+    if isinstance(data, list | tuple) and data and not isinstance(data[0], str):
+        data = np.asarray(data)
+    if not (rows := data.shape[0] if hasattr(data, "shape") else len(data)):
+        raise InputError("data has no rows")
+    truth = read_labels(target, rows, options)
+    if gaps := int(truth.isna().sum()):
+        raise InputError(f"target: {counted(gaps, 'label')} missing; leave those rows out first")
+    return data, truth, []
+
+
+@contextmanager
+def _evaluating(module: nn.Module) -> Iterator[None]:
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        module.eval()
+        with torch.no_grad():
+            yield
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+def _module_inputs(module: nn.Module, inputs: Any) -> Tensor:
+    if isinstance(inputs, pd.DataFrame):
+        if text := [name for name, column in inputs.items() if is_text(column) or column.dtype.kind in "OU"]:
+            raise InputError(
+                f"a module needs numbers, but {listed(text)} hold text; encode them as in training"
+            )
+        inputs = inputs.to_numpy(np.float64)
+    x = as_tensor("data", inputs)
+    tensors = itertools.chain(module.parameters(), module.buffers())
+    like = next((each for each in tensors if each.is_floating_point()), None)
+    # Whole numbers stay whole only for a module that may look them up.
+    indexed = not x.is_floating_point() and any(
+        isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules()
+    )
+    return x if like is None else x.to(like.device, x.dtype if indexed else like.dtype)
+
+
+def _module_classes(module: nn.Module, inputs: Any, threshold: float | None) -> tuple[np.ndarray, int]:
+    """Each row's predicted class, and the number of classes."""
+    x = _module_inputs(module, inputs)
+    with _evaluating(module):
+        if isinstance(module, Model) and threshold is None:
+            if module.batch_shape or not module.task.classes:
+                raise InputError("model must be one trial of a classifier; pick a trial as in model[0]")
+            return classes_of(module, x), module.task.classes
+        parts = [(module(part.clone()), len(part)) for part in x.split(_ROWS_AT_ONCE)]
+    for output, n in parts:
+        shape = tuple(output.shape) if isinstance(output, Tensor) else None
+        if shape is None or len(shape) > 2 or (shape or (1,))[0] != n or not output.is_floating_point():
+            found = type(output).__name__ if shape is None else f"{output.dtype} of shape {shape}"
+            raise InputError(
+                f"the module must map {n} rows to float scores ({n},) or ({n}, classes), not {found}"
+            )
+    scores = torch.cat([output.reshape(n, -1) for output, n in parts]).double().cpu()
+    if scores.isnan().any():
+        raise InputError("the module gives NaN on some rows; fill their gaps as in training")
+    if scores.shape[1] > 1:
+        if threshold is not None:
+            raise InputError(f"threshold is for a single output, and this module has {scores.shape[1]}")
+        return scores.argmax(-1).numpy(), scores.shape[1]
+    if threshold is None and (scores.min() >= 0 or scores.max() < 0) and scores.max() <= 1:
+        raise InputError(
+            "the module's outputs could be scores, probabilities or their logarithms; "
+            "give threshold=0 for scores or threshold=0.5 for probabilities"
+        )
+    return (scores[:, 0] >= (threshold or 0.0)).long().numpy(), 2
+
+
+def _class_labels(labels: Sequence[Any] | None, count: int, truth: pd.Series, match_case: bool) -> Labels:
+    found = [plain(each) for each in truth.unique()]
+    candidates = [list(range(count)), *([[-1, 1], [False, True]] if count == 2 else [])]
+    if labels is not None:
+        candidates = [[plain(each) for each in labels]]
+        if len({label_key(each, match_case) for each in candidates[0]}) != count or len(labels) != count:
+            raise InputError(f"labels must list {count} different labels, one for each class of the module")
+    for candidate in candidates:
+        if ((classes := Labels(tuple(candidate), (), match_case)).encode(found) >= 0).all():
+            return classes
+    raise InputError(
+        f"the target holds {listed(found)}, and the module has {count} classes; "
+        "give the label of each class in order with labels=[...]"
+    )
+
+
+def _require_shared_labels(known: Sequence[Any], truth: pd.Series, one_sided: bool = False) -> None:
+    """A label that the model lacks is an error on that row. Two different codings are a mistake."""
+    own, found = set(map(label_key, known)), set(map(label_key, truth.unique()))
+    if own - found and found - own and not (one_sided and own & found):
+        raise InputError(
+            f"the model predicts {listed(map(plain, known))}, but the target holds "
+            f"{listed(map(plain, truth.unique()))}; give the labels as in training"
+        )
+
+
+def _estimator_errors(model: Any, inputs: Any, truth: pd.Series, match_case: bool) -> np.ndarray:
+    if isinstance(inputs, Tensor):
+        inputs = inputs.detach().cpu().numpy()
+    elif isinstance(inputs, pd.DataFrame) and hasattr(model, "n_features_in_"):
+        inputs = inputs if hasattr(model, "feature_names_in_") else inputs.to_numpy()
+    predicted = model.predict(inputs)
+    if np.shape(predicted) not in ((len(truth),), (len(truth), 1)):
+        raise InputError(f"predict must give one label for each row, not shape {np.shape(predicted)}")
+    predicted = pd.Series(np.asarray(predicted).ravel())
+    _require_shared_labels(list(getattr(model, "classes_", predicted.unique())), truth)
+    classes = Labels(tuple(truth.unique()), (), match_case)
+    return classes.encode(predicted) != classes.encode(truth)
