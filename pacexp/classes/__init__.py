@@ -1,15 +1,19 @@
 """Hypothesis classes: VC dimension, growth, labelings and exact ERM."""
 
 from pacexp.classes.base import HypothesisClass
+from pacexp.classes.boolean import Conjunctions, Coordinates
 from pacexp.classes.boxes import Boxes, Intervals
 from pacexp.classes.finite import AllFunctions, FiniteClass, RuleTable
 from pacexp.classes.functions import PolynomialFunctions
 from pacexp.classes.line import Grid, Thresholds
 from pacexp.classes.linear import Halfspaces, PolynomialSigns
+from pacexp.classes.search import ShatteredSet, search_shattered
 
 __all__ = [
     "AllFunctions",
     "Boxes",
+    "Conjunctions",
+    "Coordinates",
     "FiniteClass",
     "Grid",
     "Halfspaces",
@@ -18,5 +22,7 @@ __all__ = [
     "PolynomialFunctions",
     "PolynomialSigns",
     "RuleTable",
+    "ShatteredSet",
     "Thresholds",
+    "search_shattered",
 ]

@@ -16,7 +16,7 @@ from pacexp.tasks import BINARY, as_examples, as_inputs
 __all__ = ["HypothesisClass"]
 
 MOST_SHATTERED = 20
-_MOST_LABELS_LISTED = 2**25
+MOST_LABELS_LISTED = 2**25
 _BYTES_AT_ONCE = 2**26
 
 
@@ -86,10 +86,10 @@ class HypothesisClass:
         x = self._points(x)
         found = x.new_ones(1, 0)
         for m in range(1, len(x) + 1):
-            if 2 * len(found) * m > _MOST_LABELS_LISTED:
+            if 2 * len(found) * m > MOST_LABELS_LISTED:
                 raise InputError(
                     f"x: too many labelings to list; the first {m - 1} of its {len(x)} points have "
-                    f"{len(found):,} already, and a list holds at most {_MOST_LABELS_LISTED:,} labels"
+                    f"{len(found):,} already, and a list holds at most {MOST_LABELS_LISTED:,} labels"
                 )
             # A labeling restricts to one of the earlier points, so only those need extending.
             last = x.new_tensor([[-1], [1]]).repeat(len(found), 1)
@@ -156,9 +156,18 @@ class HypothesisClass:
         """The same class in terms of sign changes, if it is such a class on the line."""
         return None
 
-    def borders_near(self, t: Tensor) -> Tensor:
-        """Where cuts may lie only at fixed places on the line: those next to the points t (trials, n)."""
-        return t[:, :0]
+    def borders_near(self, t: Tensor) -> Tensor | None:
+        """For a class on the line, the places next to the points t (trials, n) at which rules may cut.
+
+        There are none to list where a rule may cut anywhere. None for a class of any other kind.
+        """
+        return None if self.on_line() is None else t[:, :0]
+
+    def random_points(self, m: int, generator: torch.Generator | None = None) -> Tensor:
+        """Points (m, dim) of its domain, on which searches and counts draw."""
+        if self.input_dim is None:
+            raise InputError(f"{type(self).__name__} has no attribute `dim`, so it must be given its points")
+        return torch.randn(m, self.input_dim, dtype=torch.float64, generator=generator)
 
     def _unrealizable_alternation(self, x: Tensor) -> Tensor | None:
         """On the line, where labels that alternate from left to right are the hardest."""

@@ -19,7 +19,7 @@ _MOST_NOISY_POINTS = 4096
 _CELLS_AT_ONCE = 2**24
 
 
-def _tightest(x: Tensor, y: Tensor, inside: Tensor) -> Minimizer:
+def tightest_box(x: Tensor, y: Tensor, inside: Tensor) -> Minimizer:
     """The least box around the positive examples marked `inside`; those on its faces rebuild it."""
     left_out = ~(inside & (y > 0))[..., None]
     low, lowest = x.masked_fill(left_out, math.inf).min(-2)
@@ -108,8 +108,8 @@ class Boxes(HypothesisClass):
 
     def minimize(self, x: Tensor, y: Tensor) -> Minimizer:
         if self.dim == 1:
-            return _tightest(x, y, _in_best_interval(x[..., 0], fewest_positives(y)))
-        tightest = _tightest(x, y, y > 0)
+            return tightest_box(x, y, _in_best_interval(x[..., 0], fewest_positives(y)))
+        tightest = tightest_box(x, y, y > 0)
         if not tightest.facts["compression_errors"].any():
             return tightest
         if self.dim > 2 or y.shape[-1] > _MOST_NOISY_POINTS:
@@ -117,7 +117,7 @@ class Boxes(HypothesisClass):
                 f"no box fits these labels, and exact ERM over boxes is then limited to dim ≤ 2 and "
                 f"m ≤ {_MOST_NOISY_POINTS:,} in the plane; here dim = {self.dim} and m = {y.shape[-1]:,}"
             )
-        return _tightest(x, y, _in_best_rectangle(x, y))
+        return tightest_box(x, y, _in_best_rectangle(x, y))
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from pacexp.bounds.growth import Growth
 from pacexp.classes.base import HypothesisClass, Minimizer
 from pacexp.errors import InputError, require_choice, require_int, settle
 from pacexp.models.base import Model
@@ -54,6 +55,15 @@ class FiniteClass(HypothesisClass, ABC):
     def vc_dim(self) -> int:
         return self.size.bit_length() - 1
 
+    @property
+    def growth(self) -> Growth:
+        return Growth("finite", self.log_size)
+
+    @property
+    def listable(self) -> bool:
+        """Whether there are few enough rules to try them all."""
+        return self.size <= _MOST_RULES
+
     def correlations(self, x: Tensor, weights: Tensor) -> Tensor:
         """Σ weights·h(x) for every rule, (trials, size), from x (trials, n, dim) and weights (trials, n)."""
         parts = torch.arange(self.size, device=x.device).split(max(1, _SCORES_AT_ONCE // weights.numel()))
@@ -62,7 +72,7 @@ class FiniteClass(HypothesisClass, ABC):
 
     def require_erm(self, m: int, dim: int) -> None:
         self._require_dim(dim)
-        if self.size > _MOST_RULES:
+        if not self.listable:
             raise InputError(f"exact ERM tries at most {_MOST_RULES:,} rules, and {self!r} has {self.size:,}")
 
     def trial_bytes(self, m: int) -> int:
@@ -73,7 +83,7 @@ class FiniteClass(HypothesisClass, ABC):
         return Minimizer(self.rules(self.correlations(x, y).argmax(-1)))
 
     def max_correlation(self, x: Tensor, weights: Tensor) -> Tensor | None:
-        return self.correlations(x, weights).amax(-1) if self.size <= _MOST_RULES else None
+        return self.correlations(x, weights).amax(-1) if self.listable else None
 
 
 def _totals(x: Tensor, weights: Tensor, points: int) -> Tensor:
@@ -136,6 +146,9 @@ class RuleTable(FiniteClass):
                 return count - 1
         return most
 
+    def random_points(self, m: int, generator: torch.Generator | None = None) -> Tensor:
+        return torch.randint(len(self.table[0]), (m, 1), generator=generator, dtype=torch.float64)
+
     def rules(self, indices: Tensor) -> LookupTable:
         return LookupTable.of(self._labels.to(indices.device)[indices])
 
@@ -180,6 +193,13 @@ class AllFunctions(HypothesisClass):
     @property
     def vc_dim(self) -> int:
         return self.points
+
+    @property
+    def growth(self) -> Growth:
+        return Growth("finite", self.log_size)
+
+    def random_points(self, m: int, generator: torch.Generator | None = None) -> Tensor:
+        return torch.randint(self.points, (m, 1), generator=generator, dtype=torch.float64)
 
     def trial_bytes(self, m: int) -> int:
         return 32 * (m + self.points)

@@ -119,6 +119,9 @@ class Grid(HypothesisClass):
         cell = self._cell(t)
         return self._edge(torch.cat([cell, cell + 1], -1))
 
+    def random_points(self, m: int, generator: torch.Generator | None = None) -> Tensor:
+        return self.low + (self.high - self.low) * torch.rand(m, 1, dtype=torch.float64, generator=generator)
+
     def minimize(self, x: Tensor, y: Tensor) -> Minimizer:
         best = self._changes.best_rule(self._cell(x[..., 0]), y)
         return Minimizer(SignChanges.of(self._edge(best.above), best.first))

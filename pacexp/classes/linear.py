@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pacexp.bounds.growth import Growth
-from pacexp.classes.base import HypothesisClass, Minimizer
+from pacexp.bounds.growth import Growth, sauer
+from pacexp.classes.base import MOST_LABELS_LISTED, HypothesisClass, Minimizer
 from pacexp.classes.changes import Changes
 from pacexp.classes.plane import best_halfplane, best_ray, best_through_origin
 from pacexp.errors import InputError, require_choice, require_int, settle
@@ -21,6 +22,7 @@ __all__ = ["Halfspaces", "PolynomialSigns"]
 
 _MOST_PLANAR_POINTS = 4096
 _MOST_MONOMIALS = 5000
+_MOST_PROGRAMMES = 2**18
 
 
 def _frame(x: Tensor, centred: bool = True) -> tuple[Tensor, Tensor]:
@@ -57,6 +59,28 @@ class _LinearInFeatures(HypothesisClass):
     def _realizes_each(self, x: Tensor, y: Tensor) -> Tensor:
         return super()._realizes_each(x, y) if self.on_line() else self._separate(x, y)[1]
 
+    def labelings(self, x: Any) -> Tensor:
+        from pacexp.classes.separation import general_labelings
+
+        x = self._points(x)
+        if self.on_line():
+            return super().labelings(x)
+        features = self._features(x).cpu().numpy()
+        if (found := general_labelings(features, self._closed, 8 * MOST_LABELS_LISTED)) is not None:
+            return 2 * torch.from_numpy(found).to(x) - 1
+        # Each point more costs two small programmes for each labeling so far.
+        rank = int(np.linalg.matrix_rank(features))
+        if (needed := 4 * sauer(len(x), rank)) > _MOST_PROGRAMMES:
+            raise InputError(
+                f"x: too many labelings to list; its {len(x)} points may need {needed:,} tests of "
+                f"separability, and the limit is {_MOST_PROGRAMMES:,}"
+            )
+        return super().labelings(x)
+
+    def count_labelings(self, x: Any) -> int:
+        x = self._points(x)
+        return 2 ** len(x) if self.shatters(x) else super().count_labelings(x)
+
     def unrealizable_labeling(self, x: Any) -> Tensor | None:
         """Points are shattered iff their features are independent. Else a dependence gives the labels."""
         from pacexp.classes.separation import dependence
@@ -74,7 +98,7 @@ class Halfspaces(_LinearInFeatures):
 
     The VC dimension is dim + 1, and τ(m) is Cover's count 2 Σ_{i≤dim} C(m−1, i). Through the origin
     they are dim and at most 2 Σ_{i<dim} C(m−1, i) + 1. Labelings are decided in any dimension, where a
-    margin below about 1e-7 of the points' spread counts as none.
+    margin below about 1e-7 of the points' spread may count as none.
 
     Exact ERM is NP-hard as dim grows. It takes O(m log m) on the line and O(m² log m) in the plane,
     for m up to 4,096, where points within 1e-14 of their size of a common line count as lying on it.
@@ -104,8 +128,8 @@ class Halfspaces(_LinearInFeatures):
     def on_line(self) -> Changes | None:
         return Changes(1, signed=True) if self.dim == 1 and self.bias else None
 
-    def borders_near(self, t: Tensor) -> Tensor:
-        return t[:, :0] if self.bias else t.new_zeros(len(t), 1)
+    def borders_near(self, t: Tensor) -> Tensor | None:
+        return t.new_zeros(len(t), 1) if self.dim == 1 and not self.bias else super().borders_near(t)
 
     def max_correlation(self, x: Tensor, weights: Tensor) -> Tensor | None:
         if self.dim > 1 or self.bias:

@@ -1,5 +1,6 @@
 """Whether a hyperplane through the origin gives feature vectors a labeling, in any dimension."""
 
+import itertools
 import math
 from fractions import Fraction
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import optimize
 
 #: Features are whitened first, and a margin below this counts as none.
-_LEAST_MARGIN = 1e-7
+_LEAST_MARGIN = 1e-10
 
 
 def _unit_rows(features: np.ndarray) -> np.ndarray:
@@ -59,7 +60,7 @@ def _touching(rows: np.ndarray, y: np.ndarray) -> np.ndarray | None:
     constraints = np.column_stack([-y[:, None] * rows, y < 0])
     objective = -np.eye(1, rows.shape[1] + 1, rows.shape[1])[0]
     solution = optimize.linprog(objective, constraints, np.zeros(len(y)), bounds=(-1, 1)).x
-    if solution is None or solution[-1] <= 10 * _LEAST_MARGIN:
+    if solution is None or solution[-1] <= 1e-6:
         return None
     weights = solution[:-1] / np.abs(solution[:-1]).max()
     fractions = [Fraction(weight).limit_denominator(10**4) for weight in weights]
@@ -67,3 +68,25 @@ def _touching(rows: np.ndarray, y: np.ndarray) -> np.ndarray | None:
         return weights
     common = math.lcm(*(fraction.denominator for fraction in fractions))
     return np.array([float(fraction * common) for fraction in fractions])
+
+
+def general_labelings(features: np.ndarray, closed: bool, most_labels: int) -> np.ndarray | None:
+    """Every labeling, True for +1 and in order, if the points are in general position and not too many.
+
+    In rank r, each labeling is that of a hyperplane through r − 1 of the points, tilted either way at each.
+    """
+    rows = _unit_rows(features)
+    basis, values, _ = np.linalg.svd(rows, full_matrices=False)
+    m, rank = len(rows), _rank(values, rows)
+    if rank < 2 or math.comb(m, rank - 1) * 2**rank * m > most_labels:
+        return None
+    subsets = np.array(list(itertools.combinations(range(m), rank - 1)))
+    heights = np.linalg.svd(basis[subsets, :rank])[2][:, -1] @ basis[:, :rank].T
+    if ((np.abs(heights) <= _LEAST_MARGIN).sum(-1) != rank - 1).any():
+        return None
+    tilts = np.array(list(itertools.product([False, True], repeat=rank - 1)))
+    labels = np.repeat((heights > 0)[:, None], len(tilts), 1)
+    np.put_along_axis(labels, subsets[:, None], tilts[None], -1)
+    labels = labels.reshape(-1, m)
+    packed = np.packbits(np.concatenate([labels, ~labels, np.ones((int(closed), m), dtype=bool)]), -1)
+    return np.unpackbits(np.unique(packed, axis=0), -1, m).astype(bool)

@@ -2,6 +2,7 @@
 
 from pacexp.distributions.ball import BallHalfspace
 from pacexp.distributions.base import Distribution, Nodes, make, register, registered
+from pacexp.distributions.boolean import BooleanCube
 from pacexp.distributions.discrete import Discrete
 from pacexp.distributions.gaussians import ESLMixture, KGaussians, TwoGaussians, bayes_two_gaussians
 from pacexp.distributions.hard_families import MinimaxAgnostic, MinimaxRealizable, RandomTarget
@@ -11,16 +12,20 @@ from pacexp.distributions.quadrature import cube_nodes, density_nodes
 from pacexp.distributions.regression import LinearGaussian, NoisyPolynomial, NoisySine
 from pacexp.distributions.shapes import XOR, Circles, Moons
 from pacexp.distributions.table import Table
+from pacexp.distributions.targets import BoxTarget, IntervalTarget, PolynomialTarget, ThresholdTarget
 
 __all__ = [
     "XOR",
     "BallHalfspace",
+    "BooleanCube",
+    "BoxTarget",
     "Circles",
     "ConstantNoise",
     "Discrete",
     "Distribution",
     "ESLMixture",
     "GaussianMixture",
+    "IntervalTarget",
     "KGaussians",
     "LinearGaussian",
     "MinimaxAgnostic",
@@ -29,8 +34,10 @@ __all__ = [
     "Nodes",
     "NoisyPolynomial",
     "NoisySine",
+    "PolynomialTarget",
     "RandomTarget",
     "Table",
+    "ThresholdTarget",
     "TwoGaussians",
     "bayes_two_gaussians",
     "cube_nodes",

@@ -9,3 +9,4 @@ from pacexp.measures import (
     support,  # noqa: F401
 )
 from pacexp.measures.bayes import bayes_risk, bayes_rule, risk_under
+from pacexp.measures.supremum import supremum_gap

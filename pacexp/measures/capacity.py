@@ -6,19 +6,21 @@ from pacexp.distributions.base import Distribution
 from pacexp.errors import NotApplicable
 from pacexp.facts import derived
 
+# A class of real-valued functions has none of these attributes, hence `getattr`.
+
 
 @derived(observed=False)
-def vc_dim(hypothesis_class: HypothesisClass) -> int:
+def vc_dim(hypothesis_class: object) -> int:
     """An upper bound on the VC dimension of the learner's class."""
-    if (dimension := hypothesis_class.vc_dim) is None:
+    if (dimension := getattr(hypothesis_class, "vc_dim", None)) is None:
         raise NotApplicable(f"no finite VC dimension is proven for {type(hypothesis_class).__name__}")
     return dimension
 
 
 @derived(observed=False)
-def growth(hypothesis_class: HypothesisClass | None = None, vc_dim: int | None = None) -> Growth:
+def growth(hypothesis_class: object = None, vc_dim: int | None = None) -> Growth:
     """An upper bound on the growth function of the learner's class."""
-    if hypothesis_class is not None and (own := hypothesis_class.growth) is not None:
+    if (own := getattr(hypothesis_class, "growth", None)) is not None:
         return own
     if vc_dim is None:
         raise NotApplicable(
@@ -28,18 +30,21 @@ def growth(hypothesis_class: HypothesisClass | None = None, vc_dim: int | None =
 
 
 @derived(observed=False)
-def log_class_size(hypothesis_class: HypothesisClass) -> float:
+def log_class_size(hypothesis_class: object) -> float:
     """The natural logarithm of the number of rules in a finite class."""
-    if (log_size := hypothesis_class.log_size) is None:
+    if (log_size := getattr(hypothesis_class, "log_size", None)) is None:
         raise NotApplicable(f"needs a finite class, and {type(hypothesis_class).__name__} is not one")
     return log_size
 
 
 @derived(observed=False)
-def realizable(distribution: Distribution, hypothesis_class: HypothesisClass) -> bool:
+def realizable(distribution: Distribution, hypothesis_class: object) -> bool:
     """A rule in the class with no true risk."""
+    if not isinstance(hypothesis_class, HypothesisClass):
+        raise NotApplicable("speaks of a class of binary rules")
     if (least := distribution.best_risk(hypothesis_class, "zero_one")) is not None:
         return bool(least == 0)
-    if distribution.bayes_risk("zero_one"):
+    # An estimated Bayes risk near 0 would prove nothing either way.
+    if (distribution.bayes_risk("zero_one") or 0) > 1e-9:
         return False
     raise NotApplicable("the distribution does not know whether some rule in this class has no risk")

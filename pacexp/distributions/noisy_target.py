@@ -1,0 +1,116 @@
+"""What distributions labelled by one rule share: noise, the Bayes rule, and risk from disagreement."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pacexp.classes.base import HypothesisClass
+from pacexp.classes.finite import FiniteClass
+from pacexp.distributions.base import Distribution
+from pacexp.distributions.noise import flipped_bayes_risk
+from pacexp.errors import InputError, require_choice, require_int
+from pacexp.losses import LOSSES
+from pacexp.models.base import Model
+from pacexp.models.regions import Box, SignChanges
+from pacexp.tasks import BINARY, Task, as_inputs
+
+#: The loss of a score ±1 that is right, and of one that is wrong.
+_UNIT_LOSSES = {
+    "zero_one": (0.0, 1.0),
+    "hinge": (0.0, 2.0),
+    "logistic": (math.log1p(1 / math.e), math.log1p(math.e)),
+    "squared": (0.0, 4.0),
+}
+
+
+def box_sides(model: Model, dim: int) -> tuple[Tensor, Tensor] | None:
+    """`low` and `high` if the model is surely a box. A subclass may compute anything else."""
+    if type(model) is not Box:
+        return None
+    if model.low.shape[-1] != dim:
+        raise InputError(f"the model takes {model.low.shape[-1]} inputs, but the distribution has {dim}")
+    return model.low.double(), model.high.double()
+
+
+def listed_risks(distribution: Distribution, rules: FiniteClass, device: torch.device) -> Tensor | None:
+    """The exact 0-1 risk of every rule in a finite class, if the distribution knows them."""
+    risks = []
+    for indices in torch.arange(rules.size, device=device).split(2**12):
+        if (risk := distribution.risk(rules.rules(indices), "zero_one")) is None:
+            return None
+        risks.append(risk)
+    return torch.cat(risks, -1)
+
+
+class NoisyTarget(Distribution):
+    """Inputs labelled by a target rule, each label then flipped with probability `noise` ≤ ½.
+
+    A rule that disagrees with the target with probability q has risk noise + (1 − 2·noise)·q.
+    """
+
+    dim: int
+    noise: float
+
+    @abstractmethod
+    def target(self) -> Model:
+        """The rule that labels the inputs before the noise: a Bayes rule."""
+
+    @abstractmethod
+    def _inputs(self, shape: Sequence[int], generator: torch.Generator | None) -> Tensor:
+        """Random inputs (*shape, dim)."""
+
+    @abstractmethod
+    def _disagreement(self, model: Model) -> Tensor | None:
+        """The probability that the model's label is not the target's, where it has a closed form."""
+
+    @abstractmethod
+    def _least_disagreement(self, hypothesis_class: HypothesisClass) -> float | None:
+        """Its infimum over a class of the right dimension, where it has a closed form."""
+
+    @property
+    def task(self) -> Task:
+        return BINARY
+
+    def sample(
+        self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
+        x = self._inputs((*batch, require_int("m", m)), generator)
+        clean = self.target()(x).to(x.dtype)
+        flipped = torch.rand(clean.shape, dtype=torch.float64, generator=generator) < self.noise
+        return x, torch.where(flipped, -clean, clean)
+
+    def posterior(self, x: Tensor) -> Tensor:
+        x = as_inputs(x)
+        positive = self.target().to(x.device)(x)[..., None] > 0
+        rates = x.new_tensor([self.noise, 1 - self.noise], dtype=torch.float64)
+        return torch.where(positive, rates, rates.flip(0))
+
+    def bayes_risk(self, loss: str = "zero_one") -> float:
+        return flipped_bayes_risk(self.noise, loss)
+
+    def risk(self, model: Model, loss: str = "zero_one") -> Tensor | None:
+        require_choice("loss", loss, LOSSES)
+        if loss != "zero_one" and type(model) not in (Box, SignChanges):
+            return None
+        if (disagreement := self._disagreement(model)) is None:
+            return None
+        right, wrong = _UNIT_LOSSES[loss]
+        return right + (wrong - right) * (self.noise + (1 - 2 * self.noise) * disagreement.clamp(0, 1))
+
+    def best_risk(self, hypothesis_class: Any, loss: str = "zero_one") -> float | None:
+        if loss != "zero_one" or not isinstance(hypothesis_class, HypothesisClass):
+            return None
+        if hypothesis_class.input_dim not in (None, self.dim):
+            return None
+        if self.noise == 0.5:
+            return 0.5
+        if (least := self._least_disagreement(hypothesis_class)) is not None:
+            return self.noise + (1 - 2 * self.noise) * least
+        if isinstance(hypothesis_class, FiniteClass) and hypothesis_class.listable:
+            risks = listed_risks(self, hypothesis_class, torch.device("cpu"))
+            return None if risks is None else float(risks.min())
+        return None

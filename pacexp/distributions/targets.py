@@ -1,0 +1,254 @@
+"""Uniform inputs on the unit interval or cube, labelled by a threshold, interval, polynomial or box."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from pacexp.classes.base import HypothesisClass
+from pacexp.classes.boxes import Boxes
+from pacexp.distributions.base import Nodes, register
+from pacexp.distributions.linear_rules import coefficients
+from pacexp.distributions.noisy_target import NoisyTarget, box_sides
+from pacexp.distributions.quadrature import cached, cube_nodes
+from pacexp.errors import InputError, require_int, require_number, settle
+from pacexp.models.base import Model
+from pacexp.models.regions import Box, SignChanges
+
+__all__ = ["BoxTarget", "IntervalTarget", "PolynomialTarget", "ThresholdTarget"]
+
+
+def _doubles(values: Any) -> Tensor:
+    return torch.tensor(values, dtype=torch.float64)
+
+
+def _sign_changes(model: Model) -> tuple[Tensor, Tensor] | None:
+    """The cuts and the first label of a rule on the line, but for its values at the cuts themselves."""
+    if type(model) is SignChanges:
+        return model.cuts.double(), model.first.double()
+    if (sides := box_sides(model, 1)) is not None:
+        low, high = sides
+        return torch.cat([low, torch.maximum(low, high)], -1), -torch.ones_like(low[..., 0])
+    if (linear := coefficients(model, 1)) is not None:
+        w, b = linear[0].detach()[..., 0], linear[1].detach()
+        first = torch.where(w == 0, b >= 0, w < 0).double() * 2 - 1
+        return torch.where(w == 0, math.inf, -b / w)[..., None], first
+    return None
+
+
+def _lengths(cuts: Tensor) -> tuple[Tensor, Tensor]:
+    """The left ends and the lengths of the pieces into which the cuts divide [0, 1]."""
+    ends = pad(pad(cuts.clamp(0, 1).sort(-1).values, (1, 0)), (0, 1), value=1)
+    return ends[..., :-1], ends.diff()
+
+
+def _positive_share(w: Tensor, b: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """The share of a rectangle on which w·x + b ≥ 0, from the law of a sum of two uniforms."""
+    spans = w.abs() * (high - low)
+    wide, narrow = spans.amax(-1), spans.amin(-1)
+    top = b + torch.maximum(w * low, w * high).sum(-1)
+
+    def ramp_integral(t: Tensor) -> Tensor:
+        rise = torch.minimum(t.clamp_min(0), narrow)
+        return torch.where(narrow > 0, rise * (rise / narrow) / 2, 0) + (t - narrow).clamp_min(0)
+
+    depth = torch.minimum(top, wide + narrow)
+    return torch.where(
+        wide > 0, (ramp_integral(depth) - ramp_integral(depth - wide)) / wide, (top >= 0).double()
+    )
+
+
+class UniformTarget(NoisyTarget):
+    """Inputs uniform on [0, 1]^dim, drawn in float64."""
+
+    def _inputs(self, shape: Sequence[int], generator: torch.Generator | None) -> Tensor:
+        return torch.rand(*shape, self.dim, dtype=torch.float64, generator=generator)
+
+    def facts(self) -> dict[str, Any]:
+        return {"radius": math.sqrt(self.dim), "mean_sq_norm": self.dim / 3}
+
+    @cached
+    def nodes(self) -> Nodes | None:
+        if self.dim > 2:
+            return None
+        return cube_nodes(lambda u: u, self.dim, posterior=self.posterior, dtype=torch.float64)
+
+    def _own_changes(self, device: torch.device) -> tuple[Tensor, float]:
+        changes = _sign_changes(self.target())
+        assert changes is not None
+        return changes[0].to(device), float(changes[1])
+
+    def _disagreement(self, model: Model) -> Tensor | None:
+        if (changes := _sign_changes(model)) is None:
+            return None
+        cuts, first = changes
+        own_cuts, own_first = self._own_changes(cuts.device)
+        # Agreement changes at every cut of either rule.
+        lengths = _lengths(torch.cat([cuts, own_cuts.expand(*first.shape, -1)], -1))[1]
+        return torch.where(first == own_first, lengths[..., 1::2].sum(-1), lengths[..., ::2].sum(-1))
+
+    def pieces(self, hypothesis_class: HypothesisClass, t: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Points (trials, n, 1) and their mass times the target's label, which stand for it exactly.
+
+        [0, 1] is divided at the points t (trials, m), at the target's cuts and at the class's borders.
+        The target is constant on each piece, so an extreme rule of a class on the line cuts only
+        between pieces. None for any other class, whose rules may cut anywhere.
+        """
+        if self.dim > 1:
+            return None
+        knots = torch.cat([t.double(), self._own_changes(t.device)[0].expand(len(t), -1)], -1)
+        if (borders := hypothesis_class.borders_near(knots)) is None:
+            return None
+        starts, lengths = _lengths(torch.cat([knots, borders], -1))
+        middles = (starts + lengths / 2)[..., None]
+        return middles, lengths * self.target().to(t.device)(middles)
+
+    def _least_disagreement(self, hypothesis_class: HypothesisClass) -> float | None:
+        pieces = self.pieces(hypothesis_class, torch.empty(1, 0))
+        if pieces is None or (agreement := hypothesis_class.max_correlation(*pieces)) is None:
+            return None
+        least = float(pieces[1].abs().sum() - agreement) / 2
+        return least if least > 1e-14 else 0.0
+
+
+@register("threshold")
+@dataclass(frozen=True)
+class ThresholdTarget(UniformTarget):
+    """x is uniform on [0, 1] and y = +1 iff x ≥ threshold, flipped with probability `noise`.
+
+    The risks of thresholds, intervals, polynomial signs and linear rules are exact, and so are the
+    least risk and the largest gap over those classes and their grids. Other models get quadrature.
+
+    >>> rule = SignChanges.of(torch.tensor([0.75]), torch.tensor(-1))
+    >>> round(ThresholdTarget(0.5, noise=0.1).risk(rule).item(), 12)
+    0.3
+    """
+
+    threshold: float = 0.5
+    noise: float = 0.0
+    dim = 1
+
+    def __post_init__(self) -> None:
+        threshold = require_number("threshold", self.threshold, 0, 1)
+        settle(self, threshold=threshold, noise=require_number("noise", self.noise, 0, 0.5))
+
+    def target(self) -> SignChanges:
+        return SignChanges.of(_doubles([self.threshold]), _doubles(-1))
+
+
+@register("interval")
+@dataclass(frozen=True)
+class IntervalTarget(UniformTarget):
+    """x is uniform on [0, 1] and y = +1 iff low ≤ x ≤ high, flipped with probability `noise`.
+
+    What is exact is as for `ThresholdTarget`.
+
+    >>> from pacexp.classes import Thresholds
+    >>> IntervalTarget(0.25, 0.875).best_risk(Thresholds())
+    0.125
+    """
+
+    low: float = 0.3
+    high: float = 0.7
+    noise: float = 0.0
+    dim = 1
+
+    def __post_init__(self) -> None:
+        low = require_number("low", self.low, 0, 1)
+        high = require_number("high", self.high, low, 1)
+        settle(self, low=low, high=high, noise=require_number("noise", self.noise, 0, 0.5))
+
+    def target(self) -> Box:
+        return Box.of(_doubles([self.low]), _doubles([self.high]))
+
+
+@register("polynomial_target")
+@dataclass(frozen=True)
+class PolynomialTarget(UniformTarget):
+    """x is uniform on [0, 1] and y = sign Π (x − root), flipped with probability `noise`.
+
+    What is exact is as for `ThresholdTarget`.
+
+    >>> from pacexp.classes import PolynomialSigns
+    >>> target = PolynomialTarget(roots=[0.25, 0.5, 0.625], noise=0)
+    >>> [target.best_risk(PolynomialSigns(degree)) for degree in range(4)]
+    [0.375, 0.125, 0.125, 0.0]
+    """
+
+    roots: Sequence[float] = (0.2, 0.5, 0.75)
+    noise: float = 0.1
+    dim = 1
+
+    def __post_init__(self) -> None:
+        roots = self.roots.tolist() if hasattr(self.roots, "tolist") else self.roots
+        if not isinstance(roots, list | tuple):
+            raise InputError(f"roots must be a list of numbers in [0, 1], not {roots!r}")
+        roots = tuple(sorted(require_number("each of roots", root, 0, 1) for root in roots))
+        settle(self, roots=roots, noise=require_number("noise", self.noise, 0, 0.5))
+
+    def target(self) -> SignChanges:
+        return SignChanges.of(_doubles(self.roots), _doubles((-1) ** len(self.roots)))
+
+
+@register("box")
+@dataclass(frozen=True)
+class BoxTarget(UniformTarget):
+    """x is uniform on [0, 1]^dim and y = +1 iff low ≤ x ≤ high, flipped with probability `noise`.
+
+    `low` and `high` are each one number, or one for each axis. The risk of a box is exact in any
+    dimension, and that of a linear rule in one or two.
+
+    >>> BoxTarget(dim=3, low=0.25, high=0.75).risk(Box(dim=3)).item()
+    0.125
+    """
+
+    dim: int = 2
+    low: float | Sequence[float] = 0.15
+    high: float | Sequence[float] = 0.85
+    noise: float = 0.0
+
+    def __post_init__(self) -> None:
+        settle(self, dim=require_int("dim", self.dim), noise=require_number("noise", self.noise, 0, 0.5))
+        settle(self, low=self._side("low", self.low), high=self._side("high", self.high))
+        if (_doubles(self.low) > _doubles(self.high)).any():
+            raise InputError(f"high must be at least low on every axis, not {self.high} against {self.low}")
+
+    def _side(self, key: str, value: Any) -> float | tuple[float, ...]:
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if not isinstance(value, list | tuple):
+            return require_number(key, value, 0, 1)
+        if len(value) != self.dim:
+            raise InputError(f"{key} must be one number or dim = {self.dim} of them, not {len(value)}")
+        return tuple(require_number(f"each of {key}", each, 0, 1) for each in value)
+
+    def target(self) -> Box:
+        return Box.of(
+            _doubles(self.low).expand(self.dim).clone(), _doubles(self.high).expand(self.dim).clone()
+        )
+
+    def _disagreement(self, model: Model) -> Tensor | None:
+        if self.dim == 1:
+            return super()._disagreement(model)
+
+        def volume(low: Tensor, high: Tensor) -> Tensor:
+            return (high.clamp(0, 1) - low.clamp(0, 1)).clamp_min(0).prod(-1)
+
+        if (sides := box_sides(model, self.dim)) is not None:
+            own = self.target().to(sides[0].device)
+            labelled = volume(*sides)
+            shared = volume(torch.maximum(sides[0], own.low), torch.minimum(sides[1], own.high))
+        elif self.dim == 2 and (linear := coefficients(model, 2)) is not None:
+            w, b = linear[0].detach(), linear[1].detach()
+            own = self.target().to(w.device)
+            labelled = _positive_share(w, b, w.new_zeros(2), w.new_ones(2))
+            shared = _positive_share(w, b, own.low, own.high) * volume(own.low, own.high)
+        else:
+            return None
+        return labelled + volume(own.low, own.high) - 2 * shared
+
+    def _least_disagreement(self, hypothesis_class: HypothesisClass) -> float | None:
+        return 0.0 if type(hypothesis_class) is Boxes else super()._least_disagreement(hypothesis_class)
