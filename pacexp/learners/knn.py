@@ -46,6 +46,10 @@ class KNN(Learner):
         require_choice("distance", self.distance, DISTANCES)
         settle(self, k=require_int("k", self.k), power=require_number("power", self.power, 0, 1, "[)"))
 
+    @property
+    def label(self) -> str:
+        return f"{super().label} (k grows)" if self.power else super().label
+
     def neighbours(self, m: int) -> int:
         """How many of m examples vote."""
         return min(m, round(min(self.k, m) * m**self.power))

@@ -7,6 +7,7 @@ from pacexp.measures import (
     posterior,  # noqa: F401
     risk,  # noqa: F401
     support,  # noqa: F401
+    tails,  # noqa: F401
 )
 from pacexp.measures.bayes import bayes_risk, bayes_rule, risk_under
 from pacexp.measures.supremum import supremum_gap

@@ -40,13 +40,14 @@ def untied_scores(
     search = _by_tree if use_tree else _by_sorting
     tied = np.zeros(queries.shape[:2], dtype=bool)
     for trial, points, keys in search(queries, stored, tags, depth, exponent, bits, dtype):
-        corner = trial.start, points.start
+        block, doubts = scores[:, trial, points], tied[trial, points]
+        _flag_ties(keys, bits, wanted, doubts)
         if classes > 2:
-            _count_classes(keys, bits, wanted, casting_vote, scores, tied, *corner)
+            _count_classes(keys, bits, wanted, casting_vote, block, doubts)
         elif classes:
-            _count_signs(keys, bits, wanted, casting_vote, scores, tied, *corner)
+            _count_signs(keys, wanted, casting_vote, block, doubts)
         else:
-            _average(keys, bits, wanted, targets[trial].astype(np.float64), scores, tied, *corner)
+            _average(keys, bits, wanted, targets[trial], block)
     return tied
 
 
@@ -122,85 +123,71 @@ def _fill_keys(
                 row[i] = row[i] & mask | own_tags[i]
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _may_tie(row: np.ndarray, k: int, bits: int) -> bool:
-    """Whether the k-th distance is too close to the next for their keys to order them."""
-    return k < len(row) and (row[k] >> bits) - (row[k - 1] >> bits) <= 1
-
-
 @njit(cache=True, nogil=True)
-def _average(
-    keys: np.ndarray,
-    bits: int,
-    ks: np.ndarray,
-    targets: np.ndarray,
-    scores: np.ndarray,
-    tied: np.ndarray,
-    first_trial: int,
-    first_point: int,
-) -> None:
-    for trial, point in np.ndindex(keys.shape[:2]):
-        row, total, seen, doubt = keys[trial, point], 0.0, 0, False
+def _flag_ties(keys: np.ndarray, bits: int, ks: np.ndarray, tied: np.ndarray) -> None:
+    """Mark the points whose k-th distance is too close to the next for their keys to order them."""
+    for k in ks[ks < keys.shape[2]]:
+        for trial in range(len(keys)):
+            for point in range(keys.shape[1]):
+                if (keys[trial, point, k] >> bits) - (keys[trial, point, k - 1] >> bits) <= 1:
+                    tied[trial, point] = True
+
+
+# In the next two, k is the outer loop: inner loops of one length run several times faster.
+@njit(cache=True, nogil=True)
+def _average(keys: np.ndarray, bits: int, ks: np.ndarray, targets: np.ndarray, scores: np.ndarray) -> None:
+    n, mask = keys.shape[1], (1 << bits) - 1
+    for trial in range(len(keys)):
+        rows, totals, seen = keys[trial], np.zeros(n), 0
         for index, k in enumerate(ks):
-            for key in row[seen:k]:
-                total += targets[trial, key & ((1 << bits) - 1)]
-            seen, doubt = k, doubt | _may_tie(row, k, bits)
-            scores[index, first_trial + trial, first_point + point] = total / k
-        tied[first_trial + trial, first_point + point] = doubt
+            for point in range(n):
+                total = totals[point]
+                for i in range(np.uint64(seen), np.uint64(k)):
+                    total += targets[trial, np.uint64(rows[point, i] & mask)]
+                totals[point], scores[index, trial, point] = total, total / k
+            seen = k
 
 
 @njit(cache=True, nogil=True)
 def _count_signs(
-    keys: np.ndarray,
-    bits: int,
-    ks: np.ndarray,
-    casting_vote: float,
-    scores: np.ndarray,
-    tied: np.ndarray,
-    first_trial: int,
-    first_point: int,
+    keys: np.ndarray, ks: np.ndarray, casting_vote: float, scores: np.ndarray, tied: np.ndarray
 ) -> None:
-    for trial, point in np.ndindex(keys.shape[:2]):
-        row, positives, seen, doubt = keys[trial, point], 0, 0, False
+    n = keys.shape[1]
+    for trial in range(len(keys)):
+        rows, positives, seen = keys[trial], np.zeros(n, np.int32), 0
         for index, k in enumerate(ks):
-            for i in range(np.uint64(seen), np.uint64(k)):
-                positives += row[i] & 1
-            seen, doubt = k, doubt | _may_tie(row, k, bits)
-            score = (2 * positives - k) / k
-            if 2 * positives == k:
-                score, doubt = casting_vote * (2 * (row[0] & 1) - 1), doubt | _may_tie(row, 1, bits)
-            scores[index, first_trial + trial, first_point + point] = score
-        tied[first_trial + trial, first_point + point] = doubt
+            for point in range(n):
+                count = positives[point]
+                for i in range(np.uint64(seen), np.uint64(k)):
+                    count = np.int32(count + (rows[point, i] & 1))
+                positives[point], scores[index, trial, point] = count, (2 * count - k) / k
+            for point in range(n if k % 2 == 0 else 0):
+                if 2 * positives[point] == k:
+                    scores[index, trial, point] = casting_vote * (2 * (rows[point, 0] & 1) - 1)
+                    tied[trial, point] |= (rows[point, 1] >> 1) - (rows[point, 0] >> 1) <= 1
+            seen = k
 
 
 @njit(cache=True, nogil=True)
 def _count_classes(
-    keys: np.ndarray,
-    bits: int,
-    ks: np.ndarray,
-    casting_vote: float,
-    scores: np.ndarray,
-    tied: np.ndarray,
-    first_trial: int,
-    first_point: int,
+    keys: np.ndarray, bits: int, ks: np.ndarray, casting_vote: float, scores: np.ndarray, tied: np.ndarray
 ) -> None:
     counts, mask = np.empty(scores.shape[-1], np.int64), (1 << bits) - 1
-    for trial, point in np.ndindex(keys.shape[:2]):
-        row, seen, most, doubt = keys[trial, point], 0, 0, False
-        counts[:] = 0
-        for index, k in enumerate(ks):
-            for key in row[seen:k]:
-                counts[key & mask] += 1
-                most = max(most, counts[key & mask])
-            seen, doubt = k, doubt | _may_tie(row, k, bits)
-            shares, leaders = scores[index, first_trial + trial, first_point + point], 0
-            for label, count in enumerate(counts):
-                shares[label] = count / k
-                leaders += count == most
-            if leaders > 1:
-                nearest = 0
-                while counts[row[nearest] & mask] < most:
-                    nearest += 1
-                shares[row[nearest] & mask] += casting_vote
-                doubt |= _may_tie(row, nearest + 1, bits)
-        tied[first_trial + trial, first_point + point] = doubt
+    for trial in range(len(keys)):
+        for point in range(keys.shape[1]):
+            row, seen, most = keys[trial, point], 0, 0
+            counts[:] = 0
+            for index in range(len(ks)):
+                for i in range(seen, ks[index]):
+                    counts[row[i] & mask] += 1
+                    most = max(most, counts[row[i] & mask])
+                seen, leaders = ks[index], 0
+                for label in range(len(counts)):
+                    scores[index, trial, point, label] = counts[label] / seen
+                    leaders += counts[label] == most
+                if leaders > 1:
+                    nearest = 0
+                    while counts[row[nearest] & mask] < most:
+                        nearest += 1
+                    scores[index, trial, point, row[nearest] & mask] += casting_vote
+                    tied[trial, point] |= (row[nearest + 1] >> bits) - (row[nearest] >> bits) <= 1

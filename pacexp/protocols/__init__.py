@@ -1,8 +1,17 @@
 """Studies that return a `Result`."""
 
+from pacexp.protocols.approximation import approximation_estimation
+from pacexp.protocols.bias_variance import bias_variance
 from pacexp.protocols.capacity import capacity
 from pacexp.protocols.certification import certify
 from pacexp.protocols.curve import learning_curve
 from pacexp.protocols.trained import certify_model
 
-__all__ = ["capacity", "certify", "certify_model", "learning_curve"]
+__all__ = [
+    "approximation_estimation",
+    "bias_variance",
+    "capacity",
+    "certify",
+    "certify_model",
+    "learning_curve",
+]

@@ -1,0 +1,19 @@
+# @package _global_
+# 1-NN tends to the Cover-Hart limit, while k growing with m tends to the Bayes risk.
+defaults:
+  - /learner@compare.growing: knn_growing
+  - override /distribution: esl_mixture
+  - override /learner: one_nn
+  - _self_
+sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096]
+trials: 50
+figures:
+  - name: risk
+    title: One neighbour stops short of the Bayes risk; √m neighbours approach it
+    panels:
+      - kind: curve
+        options:
+          quantities: [test_risk, bayes_risk]
+          bounds: [knn_limit, cover_hart]
+          y_range: [null, null]
+          labels: {knn_limit: Cover–Hart limit, cover_hart: "its ceiling, 2R*(1 − R*)"}

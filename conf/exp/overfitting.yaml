@@ -1,0 +1,27 @@
+# @package _global_
+# A noisy quadratic fitted at degrees 1, 2 and 9, and training and test error against degree.
+defaults:
+  - override /distribution: noisy_polynomial
+  - override /learner: least_squares
+  - _self_
+sizes: [15]
+trials: 2000
+sweep:
+  degree: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+pictures:
+  - {degree: 1}
+  - {degree: 2}
+  - {degree: 9}
+figures:
+  - name: risk
+    # The mean risk is infinite where m ≤ 2·degree + 1, so medians are drawn.
+    title: Training error falls with the degree; test error turns back up
+    panels:
+      - kind: curve
+        options:
+          x: degree
+          statistic: median
+          bounds: none
+          log_y: true
+          y_range: [0.005, 100]
+          labels: {empirical_risk: training error, test_risk: test error}

@@ -1,0 +1,3 @@
+# The nearest neighbour.
+defaults: [knn, _self_]
+k: 1

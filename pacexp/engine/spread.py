@@ -1,0 +1,176 @@
+"""How predictions spread over training sets: running sums at fixed test points, and what they imply."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pacexp.distributions.base import Distribution
+from pacexp.engine.measurement import fit_all
+from pacexp.engine.monitor import Arrays
+from pacexp.engine.sampling import Source
+from pacexp.errors import InputError
+from pacexp.learners.base import Learner, Samples
+from pacexp.measures.risk import scores_of
+from pacexp.seeding import generator_for
+from pacexp.tasks import Task
+
+#: Trials' seeds step by an odd number, so seeds modulo this deal them evenly into the jackknife's groups.
+GROUPS = 32
+_MOST_NODES = 4096
+_DEFAULT_TEST_SIZE = 2000
+_SCORES_AT_ONCE = {"cpu": 2**17, "cuda": 2**24}
+
+
+def coordinates(predictions: Tensor, task: Task) -> Tensor:
+    """Predictions or targets (..., n) as vectors (..., n, c) whose squared distance is the task's loss."""
+    if task.classes > 2:
+        classes = torch.arange(task.classes, device=predictions.device)
+        return (predictions[..., None] == classes).double() * 0.5**0.5
+    return predictions[..., None].double() / 2 if task.classes else predictions[..., None].double()
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Weighted test inputs x (n, d), with the mean (n, c) and variance (n,) of the target at each."""
+
+    x: Tensor
+    mass: Tensor
+    mean: Tensor
+    noise: Tensor
+    method: str
+    replicates: int
+
+    @classmethod
+    def of(cls, source: Source, test_size: int | None) -> "Probe":
+        """The distribution's own nodes if they are few, and otherwise a test sample."""
+        distribution, task = source.distribution, source.task
+        if distribution.draw(1, (1,), generator_for("probe"))[2] is not None:
+            raise InputError("distribution: bias and variance need one target, and each trial has its own")
+        nodes = distribution.nodes() if test_size is None else None
+        if nodes is not None and nodes.method != "sample" and len(nodes.x) <= _MOST_NODES:
+            mass, outcomes = nodes.weights.sum(0), coordinates(nodes.y, task)
+            shares = nodes.weights / mass.clamp_min(1e-300)
+            method, replicates = nodes.method, nodes.replicates
+        else:
+            nodes = source.test_sample(test_size or _DEFAULT_TEST_SIZE)
+            mass, method, replicates = nodes.weights[0], "sample", len(nodes.x)
+            outcomes, shares = _outcomes(distribution, task, nodes.x, nodes.y[0])
+        mean = (shares[..., None] * outcomes).sum(0)
+        noise = (shares * (outcomes - mean).square().sum(-1)).sum(0)
+        return cls(nodes.x, mass, mean, noise, method, replicates)
+
+    def integral(self, values: np.ndarray) -> tuple[float, float]:
+        """The mean of pointwise values over x, and the standard error that these points leave in it."""
+        parts = (values * self.mass.numpy()).reshape(self.replicates, -1).sum(-1)
+        error = parts.std(ddof=1) * self.replicates**0.5 if self.replicates > 1 else 0.0
+        return float(parts.sum()), float(error)
+
+
+def _outcomes(distribution: Distribution, task: Task, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Outcomes (J, n, c) with chances (J, n) that have the target's mean and variance at each input."""
+    known = distribution.posterior(x) if task.classes else distribution.bayes_rule(x.double())
+    if known is None:
+        needed = "posterior" if task.classes else "bayes_rule"
+        raise InputError(
+            f"distribution: telling bias from noise needs {type(distribution).__name__}.{needed}, "
+            "which it does not know"
+        )
+    if task.classes:
+        labels = torch.tensor([-1, 1]) if task.classes == 2 else torch.arange(task.classes)
+        return coordinates(labels[:, None], task), known.double().T
+    # Where the noise's variance is not known, each squared residual is an unbiased estimate of it.
+    variance = getattr(distribution, "noise_variance", None)
+    spread = y - known if variance is None else variance(x.double()).sqrt()
+    return coordinates(torch.stack([known - spread, known + spread]), task), torch.full((2, len(x)), 0.5)
+
+
+def _by_group(values: Tensor) -> Tensor:
+    """Sum trials 0, 32, 64, ..., then 1, 33, 65, ..., and so on."""
+    whole = len(values) - len(values) % GROUPS
+    if not whole:
+        return values.clone()
+    sums = values[:whole].unflatten(0, (-1, GROUPS)).sum(0)
+    if whole < len(values):
+        sums[: len(values) - whole] += values[whole:]
+    return sums
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Fit a chunk, and sum each learner's deviations from the Bayes rule, and their squares, by group."""
+
+    learners: Sequence[Learner]
+    probe: Probe
+
+    def __call__(self, samples: Samples, truth: Distribution) -> Arrays:
+        task, device, trials = samples.task, samples.x.device, len(samples.x)
+        fits = fit_all(self.learners, samples)
+        models = [fit.model for fit in fits]
+        x, mass, mean = (tensor.to(device) for tensor in (self.probe.x, self.probe.mass, self.probe.mean))
+        step = max(64, _SCORES_AT_ONCE.get(device.type, 2**17) // (trials * mean.shape[-1]))
+        sums: list[list[tuple[Tensor, Tensor]]] = [[] for _ in models]
+        excess = [mass.new_zeros(trials) for _ in models]
+        for part_x, part_mass, part_mean in zip(
+            x.split(step), mass.split(step), mean.split(step), strict=True
+        ):
+            for index, scores in enumerate(scores_of(models, part_x)):
+                deviations = coordinates(task.decide(scores), task) - part_mean
+                first = _by_group(deviations)
+                squares = deviations.square_().sum(-1) if task.classes > 2 else deviations.square_()[..., 0]
+                sums[index].append((first, _by_group(squares)))
+                excess[index] = torch.addmv(excess[index], squares, part_mass)
+
+        output = {"groups": torch.tensor(samples.seeds[:GROUPS]) % GROUPS}
+        output["counts"] = _by_group(torch.ones(trials, dtype=torch.int64))
+        noise, targets = self.probe.noise @ self.probe.mass, coordinates(samples.y, task)
+        for index, (fit, scores) in enumerate(zip(fits, scores_of(models, samples.x), strict=True)):
+            firsts, seconds = zip(*sums[index], strict=True)
+            missed = coordinates(task.decide(scores), task) - targets
+            output |= {
+                f"first {index}": torch.cat(firsts, 1),
+                f"second {index}": torch.cat(seconds, 1),
+                f"{index}|{task.loss}/empirical_risk": missed.square().sum((-2, -1)) / missed.shape[-2],
+                f"{index}|{task.loss}/test_risk": excess[index] + float(noise),
+                f"{index}|converged": fit.converged,
+            }
+        return {name: value.cpu().numpy() for name, value in output.items()}
+
+
+class Moments:
+    """One learner's running sums over the chunks of a job. Their size does not depend on the trials."""
+
+    def __init__(self, probe: Probe, position: int) -> None:
+        self.position = position
+        self.counts = np.zeros(GROUPS)
+        self.first, self.second = np.zeros((GROUPS, *probe.mean.shape)), np.zeros((GROUPS, len(probe.x)))
+
+    def add(self, arrays: Arrays) -> None:
+        groups = arrays["groups"]
+        self.counts[groups] += arrays["counts"]
+        self.first[groups] += arrays[f"first {self.position}"]
+        self.second[groups] += arrays[f"second {self.position}"]
+
+    @property
+    def mean_deviation(self) -> np.ndarray:
+        return self.first.sum(0) / self.counts.sum()
+
+    def terms(self) -> dict[str, np.ndarray]:
+        """Pointwise squared bias and variance: row 0 from all trials, then without each group in turn."""
+
+        def leaving_out(sums: np.ndarray) -> np.ndarray:
+            total = sums.sum(0, keepdims=True)
+            return np.concatenate([total, total - sums[self.counts > 0]])
+
+        trials = leaving_out(self.counts)[:, None]
+        raw_bias = (leaving_out(self.first) ** 2).sum(-1) / trials**2
+        variance = np.maximum(leaving_out(self.second) / trials - raw_bias, 0) * trials / (trials - 1)
+        # The mean of T predictions still has variance / T, which would pass for bias.
+        return {"bias_squared": raw_bias - variance / trials, "variance": variance}
+
+
+def jackknife(estimates: np.ndarray) -> np.ndarray:
+    """The standard error of row 0, from the further rows that each leave a group out."""
+    return estimates[1:].std(0) * (len(estimates) - 2) ** 0.5

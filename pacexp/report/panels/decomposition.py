@@ -1,0 +1,88 @@
+"""The terms of the table `decomposition`, which add up to the expected risk."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from pacexp.report import style
+from pacexp.report.result import Result
+
+_TERMS = {
+    "bayes_risk": ("Bayes risk", "#BBBBBB"),
+    "noise": ("noise", "#BBBBBB"),
+    "approximation_error": ("approximation error", style.SKY),
+    "bias_squared": ("squared bias", style.SKY),
+    "estimation_error": ("estimation error", style.AMBER),
+    "variance": ("variance", style.AMBER),
+}
+_FORMULAS = {
+    "exact_bias_squared": ("exact squared bias", style.BLUE),
+    "exact_variance": ("exact variance, σ²/k", style.VERMILION),
+}
+
+
+def draw(
+    axes: Axes,
+    result: Result,
+    x: str,
+    stacked: bool | None = None,
+    medians: bool = False,
+    y_top: float | None = None,
+) -> bool:
+    """Bars for approximation and estimation and lines for bias and variance, unless `stacked` says."""
+    rows = result.tables.get("decomposition")
+    if rows is None or rows.empty or x not in rows:
+        return False
+    rows = rows.dropna(axis="columns", how="all")
+    terms = [name for name in _TERMS if name in rows]
+    stacked = "bayes_risk" in terms if stacked is None else stacked
+    spaced = not stacked and pd.api.types.is_numeric_dtype(rows[x])
+    places = rows[x].to_numpy() if spaced else np.arange(len(rows))
+    means = rows[[*terms, "total"]].where(rows["tails"] != "infinite mean")
+    estimated = "best_risk_method" in rows and (rows["best_risk_method"] == "estimate").any()
+
+    for index, name in enumerate(terms):
+        label, colour = _TERMS[name]
+        label += " (estimate)" * bool(estimated and index)
+        if stacked:
+            below = means[terms[:index]].sum(axis=1)
+            axes.bar(places, means[name], 0.8, below, color=colour, label=label)
+        else:
+            axes.plot(
+                places,
+                means[name],
+                "o-" if index else ":",
+                color=colour if index else style.GREY,
+                label=label,
+            )
+    margin = 2 * rows["total_stderr"].fillna(0)
+    form = "o" if stacked else "o-"
+    axes.errorbar(
+        places, means["total"], margin, fmt=form, color=style.INK, label="total ± 2 standard errors"
+    )
+    for name, (label, colour) in _FORMULAS.items():
+        if name in rows and not stacked:
+            axes.plot(places, rows[name], "x", color=colour, markersize=10, markeredgewidth=1.8, label=label)
+    if medians:
+        look = {"color": style.PURPLE, "linestyle": "" if stacked else "--", "marker": "D"}
+        axes.plot(places, rows["median_total"], label="median total", **look)  # type: ignore[arg-type]
+        beyond = ~(means["total"] <= (y_top or np.inf)).to_numpy()
+        axes.plot(
+            places[beyond],
+            np.full(beyond.sum(), 0.975),
+            "^",
+            color=style.PURPLE,
+            markersize=9,
+            transform=axes.get_xaxis_transform(),
+            label="mean infinite or off the scale",
+        )
+
+    style.set_axes(
+        axes, places, "sample size m" if x == "m" else x, "expected risk", None if spaced else False
+    )
+    if not spaced:
+        axes.set_xticks(
+            places, [f"{value:g}" if isinstance(value, float) else str(value) for value in rows[x]]
+        )
+    axes.set_ylim(0, y_top)
+    return True
