@@ -5,6 +5,7 @@ from pacexp.protocols.bias_variance import bias_variance
 from pacexp.protocols.capacity import capacity
 from pacexp.protocols.certification import certify
 from pacexp.protocols.curve import learning_curve
+from pacexp.protocols.refute import refute
 from pacexp.protocols.trained import certify_model
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "certify",
     "certify_model",
     "learning_curve",
+    "refute",
 ]

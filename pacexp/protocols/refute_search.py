@@ -1,0 +1,238 @@
+"""Score a bound on many cases, and climb towards those on which it does worst."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from pacexp.bounds.declaration import Bound
+from pacexp.distributions.finite_support import FiniteSupport
+from pacexp.engine.audit import claim_of, judge_claim
+from pacexp.engine.chunks import Chunk, Job, run_jobs
+from pacexp.engine.measurement import Measurement, known_facts
+from pacexp.engine.monitor import RunOptions
+from pacexp.engine.sampling import Source
+from pacexp.engine.sweep import Variant
+from pacexp.engine.tables import gather
+from pacexp.errors import InputError
+from pacexp.facts import Facts
+from pacexp.losses import losses_of
+from pacexp.protocols.refute_battery import Family
+from pacexp.seeding import seeds
+
+UPPER_MODES = ("HP", "EXP", "SURE")
+#: Cases are ranked by what they show at this level, so that a lucky trial or two does not lead the climb.
+_RANKING_LEVEL = 0.1
+#: A case's cost is about the bytes that one trial touches. Dearer cases get fewer trials, or are left out.
+_FULL_TRIALS_COST, _MOST_COST, _LEAST_TRIALS = 2**17, 2**20, 50
+_CLIMBERS = 4
+
+
+class Place(NamedTuple):
+    """A family, and a position on each axis: the sizes, the learners, then the family's own."""
+
+    family: str
+    position: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Case:
+    family: str
+    source: Source
+    variant: Variant
+    m: int
+    known: Facts
+
+    @property
+    def trial_bytes(self) -> int:
+        return self.variant.learner.trial_bytes(self.m, self.source.dim)
+
+    @property
+    def cost(self) -> int:
+        features = self.known.get("feature_map")
+        linear = features is not None and features.kernel is None
+        exact = linear or self.source.dim == 1 or isinstance(self.source.distribution, FiniteSupport)
+        # Otherwise thousands of test points are scored, perhaps against every training point.
+        return self.trial_bytes + (0 if exact else 2000 * (self.m + self.source.dim))
+
+    def affordable(self, trials: int) -> int:
+        return min(trials, max(_LEAST_TRIALS, trials * _FULL_TRIALS_COST // self.cost))
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A bound beside what it bounds, in each trial. Its slack is `claimed` − `base`."""
+
+    mode: str
+    measured: np.ndarray
+    claimed: np.ndarray
+    error: np.ndarray
+    base: np.ndarray | float
+    delta: float
+
+    @classmethod
+    def of(cls, bound: Bound, columns: Mapping[str, np.ndarray], delta: float) -> "Claim":
+        base = columns[f"{bound.loss}/empirical_risk"] if bound.quantity == "risk" else 0.0
+        return cls(bound.mode, *claim_of(bound, columns)[1:], base, delta)
+
+    def multiplier(self, level: float) -> float:
+        """The least multiple of the slack that the audit's test does not reject at `level`."""
+        if self.mode not in UPPER_MODES:
+            return math.nan
+        slack = self.claimed - self.base
+        scalable = np.isfinite(slack) & (slack > 0)
+        slack, fixed = np.where(scalable, slack, 0), np.where(scalable, self.base, self.claimed)
+
+        def rejected(multiple: float) -> bool:
+            return (
+                judge_claim(self.mode, self.measured, fixed + multiple * slack, self.error, self.delta)[1]
+                <= level
+            )
+
+        low, high = 2.0**-20, 2.0**20
+        if not rejected(low):
+            return 0.0
+        if rejected(high):
+            return math.inf
+        for _ in range(18):
+            middle = math.sqrt(low * high)
+            low, high = (middle, high) if rejected(middle) else (low, middle)
+        return high
+
+    def severity(self) -> tuple[float, float]:
+        """Larger where the bound does worse: the multiplier, then the mean overshoot in deviations."""
+        overshoot = self.measured - self.claimed
+        deviations = -math.inf
+        if np.isfinite(overshoot).all():
+            signed = overshoot.mean() / (overshoot.std() + 1e-3)
+            deviations = {"LOW": -signed, "EXACT": abs(signed)}.get(self.mode, signed)
+        return (self.multiplier(_RANKING_LEVEL) if self.mode in UPPER_MODES else 0.0), float(deviations)
+
+
+class Outcome(NamedTuple):
+    """A case's columns, and why the bound did not apply if they lack it."""
+
+    columns: dict[str, np.ndarray]
+    reasons: dict[str, str]
+
+
+def measure(bound: Bound, runs: Sequence[tuple[Case, int]], options: RunOptions) -> Iterator[Outcome]:
+    """Run each case for its number of trials."""
+    jobs = []
+    for case, trials in runs:
+        measurement = Measurement(case.source, [case.known], [bound.loss], [bound], [], None)
+        identity = repr((case.variant.learner, bound.name, case.known["delta"]))
+        jobs.append(Job(case.source, case.m, trials, measurement, case.trial_bytes, identity))
+    chunks: list[Chunk] = []
+    for chunk in run_jobs(jobs, options) if jobs else ():
+        chunks.append(chunk)
+        if chunk.stop == jobs[chunk.job].trials:
+            yield Outcome(*gather(chunks, 0))
+            chunks = []
+
+
+class Scored(NamedTuple):
+    case: Case
+    round: int
+    claim: Claim
+    severity: tuple[float, float]
+
+
+@dataclass
+class Search:
+    """Tries each family once at each size, then moves from the worst cases to their neighbours."""
+
+    bound: Bound
+    families: Mapping[str, Family]
+    variants: Sequence[Variant]
+    sizes: Sequence[int]
+    trials: int
+    seed: int
+    delta: float
+    options: RunOptions
+    scored: dict[Place, Scored] = field(default_factory=dict)
+    #: Why the learner or the bound turned a case down, once for each such case.
+    refusals: list[str] = field(default_factory=list)
+    _visited: set[Place] = field(default_factory=set)
+    _settings: set[str] = field(default_factory=set)
+
+    def run(self, rounds: int) -> None:
+        self._score(dict(self._starts()), 0)
+        for number in range(1, rounds + 1):
+            open_places = (place for place in self.ranked() if set(self._neighbours(place)) - self._visited)
+            leaders = one_a_family(open_places, _CLIMBERS)
+            steps = (step for place in leaders for step in self._neighbours(place))
+            self._score({step: case for step in steps if (case := self._visit(step))}, number)
+
+    def ranked(self) -> list[Place]:
+        return sorted(self.scored, key=lambda place: self.scored[place].severity, reverse=True)
+
+    def _axes(self, family: str) -> list[Sequence[object]]:
+        return [self.sizes, self.variants, *self.families[family].axes]
+
+    def _starts(self) -> Iterator[tuple[Place, Case]]:
+        for family in self.families:
+            random = np.random.default_rng(seeds(0, 1, self.seed, "starts", family))
+            grid = list(itertools.product(*(range(len(axis)) for axis in self._axes(family)[1:])))
+            for size in range(len(self.sizes)):
+                for index in random.permutation(len(grid)):
+                    if case := self._visit(place := Place(family, (size, *grid[index]))):
+                        yield place, case
+                        break
+
+    def _neighbours(self, place: Place) -> Iterator[Place]:
+        for axis, values in enumerate(self._axes(place.family)):
+            for index in (place.position[axis] - 1, place.position[axis] + 1):
+                if 0 <= index < len(values):
+                    yield Place(place.family, (*place.position[:axis], index, *place.position[axis + 1 :]))
+
+    def _visit(self, place: Place) -> Case | None:
+        """The case at a place, unless it was met before, costs too much, or the learner refuses it."""
+        if place in self._visited:
+            return None
+        self._visited.add(place)
+        family = self.families[place.family]
+        size, learner, *position = place.position
+        m, variant = self.sizes[size], self.variants[learner]
+        distribution = family.make(
+            m, *(axis[index] for axis, index in zip(family.axes, position, strict=True))
+        )
+        if (setting := repr((distribution, m, learner))) in self._settings:
+            return None
+        self._settings.add(setting)
+        source = Source.of(distribution, self.seed)
+        try:
+            case = make_case(self.bound, place.family, source, variant, m, self.delta)
+        except InputError as refusal:
+            self.refusals.append(str(refusal))
+            return None
+        # A family with no axes is the user's own distribution, which is never left out.
+        return case if case.cost <= _MOST_COST or not family.axes else None
+
+    def _score(self, cases: Mapping[Place, Case], number: int) -> None:
+        runs = [(case, case.affordable(self.trials)) for case in cases.values()]
+        outcomes = list(measure(self.bound, runs, self.options))
+        for (place, case), outcome in zip(cases.items(), outcomes, strict=True):
+            if f"{self.bound.loss}/bound/{self.bound.name}" in outcome.columns:
+                claim = Claim.of(self.bound, outcome.columns, self.delta)
+                self.scored[place] = Scored(case, number, claim, claim.severity())
+            else:
+                # The bound's own reason is the one to show first.
+                self.refusals.insert(0, outcome.reasons[self.bound.name])
+
+
+def make_case(bound: Bound, family: str, source: Source, variant: Variant, m: int, delta: float) -> Case:
+    if bound.loss not in losses_of(source.task):
+        raise InputError(f"the {bound.loss} loss is not defined on a {source.task.kind} task")
+    return Case(family, source, variant, m, known_facts(source, variant.learner, m, delta))
+
+
+def one_a_family(places: Iterable[Place], count: int) -> list[Place]:
+    """The first place of each of the first `count` families."""
+    firsts: dict[str, Place] = {}
+    for place in places:
+        firsts.setdefault(place.family, place)
+    return list(firsts.values())[:count]
