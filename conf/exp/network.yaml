@@ -1,9 +1,9 @@
 # @package _global_
 # Sign and sigmoid networks: their risks and valid bounds, over m and over training steps.
 defaults:
+  - /learner@compare.sign: sign_network
   - override /distribution: moons
   - override /learner: network
-  - /learner@compare.sign: sign_network
   - _self_
 protocol: learning_curve
 trials: 100
@@ -32,3 +32,8 @@ figures:
       - title: Sign units, as training goes on
         where: {study: steps, learner: SignNetwork}
         options: {x: steps, x_label: training steps, bounds: [hypergeometric_vc], log_y: true, band: none}
+  - name: learners
+    panels:
+      - title: The learners on the same samples
+        where: {study: size}
+        options: {bounds: none}

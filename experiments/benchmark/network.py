@@ -1,6 +1,6 @@
 """A 2-16-1 sigmoid network, fitted by 300 full-batch Adam steps on 256 examples.
 
-Both sides use the same samples, law of starting weights, step size and loss. Each side's time
+Both sides use the same samples, starting weights, step size and loss. Each side's time
 includes drawing its samples and measuring its final loss.
 """
 
@@ -32,10 +32,13 @@ def ours(trials: int, device: str) -> float:
 
 
 def peer(trials: int) -> float:
-    torch.manual_seed(0)
+    inputs, labels = samples(trials)
+    starts = Network(hidden=[16], steps=0).fit(inputs, labels).model
     criterion, total = nn.BCEWithLogitsLoss(), 0.0
-    for x, y in zip(*samples(trials), strict=True):
+    for x, y, start in zip(inputs, labels, starts, strict=True):
         model = nn.Sequential(nn.Linear(2, 16), nn.Sigmoid(), nn.Linear(16, 1))
+        for layer, (weight, bias) in zip(model[::2], start.layers(), strict=True):
+            layer.load_state_dict({"weight": weight, "bias": bias})
         optimizer, target = torch.optim.Adam(model.parameters(), lr=LR), (y[:, None] + 1) / 2
         for _ in range(STEPS):
             optimizer.zero_grad()

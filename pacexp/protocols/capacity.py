@@ -27,7 +27,7 @@ from pacexp.tasks import BINARY, Task
 
 __all__ = ["capacity"]
 
-RANDOM_SIZES = (2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128, 181, 256, 362, 512)
+RANDOM_SIZES = (2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128, 181, 256, 362, 512, 724)
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ def capacity(
     return replace(
         curve,
         tables=curve.tables | {"random_labels": pd.DataFrame(shares), "capacity": pd.DataFrame(capacities)},
-        figures=[*curve.figures, _figure(capacities)],
+        figures=[*curve.figures, _figure(pd.DataFrame(capacities))],
         notes=curve.notes + notes,
         info=curve.info | {"show": ["capacity"]},
     )
@@ -147,16 +147,18 @@ def _job(source: Source, group: list[Variant], m: int, trials: int) -> Job:
     return Job(source, m, trials, _ExactFits(learners), trial_bytes, repr(learners))
 
 
-def _figure(capacities: list[dict[str, Any]]) -> Figure:
-    """Against the number of edges where every learner is a network, else against what is swept."""
-    keys = [key for key in capacities[0] if key not in ("learner", "largest_fitted", "vc_bound")]
-    x = "num_edges" if all("num_edges" in row for row in capacities) else next(iter(keys), "learner")
-    shares = {"table": "random_labels", "x": "points", "y": ["fitted"], "by": x, "log_x": True}
+def _figure(table: pd.DataFrame) -> Figure:
+    """Against the number of edges where it varies, else against the first swept parameter."""
+    keys = [key for key in table if key not in ("largest_fitted", "vc_bound") and table[key].nunique() > 1]
+    shares: dict[str, Any] = {"table": "random_labels", "x": "points", "y": ["fitted"], "log_x": True}
     shares |= {"x_label": "points with random labels", "y_label": "share of trials fitted exactly"}
-    largest = {"table": "capacity", "x": x, "y": ["vc_bound", "largest_fitted"], "by": "learner"}
-    largest |= {"dashed": ["vc_bound"], "log_x": True, "log_y": True, "y_label": "points"}
-    largest |= {"labels": {"vc_bound": "VC bound", "largest_fitted": "fitted in half the trials"}}
+    shares |= {"by": [key for key in keys if key != "num_edges"] or ["learner"]}
     panels = [Panel("lines", "Random labelings that are fitted", options=shares)]
-    if x != "learner":
+    if swept := [key for key in keys if key != "learner"]:
+        x = "num_edges" if "num_edges" in swept else swept[0]
+        largest: dict[str, Any] = {"table": "capacity", "x": x, "y": ["vc_bound", "largest_fitted"], "dashed": ["vc_bound"]}
+        largest |= {"by": [key for key in keys if key not in (x, "hidden")], "log_y": True}
+        largest |= {"x_label": "edges, biases included" if x == "num_edges" else x, "y_label": "points"}
+        largest |= {"labels": {"vc_bound": "VC bound", "largest_fitted": "fitted in half the trials"}}
         panels.append(Panel("lines", "The largest of them, and the VC bound", options=largest))
     return Figure("capacity", panels)
