@@ -15,6 +15,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from pacexp.cli.arguments import EXECUTION_KEYS
 from pacexp.engine.executors import resolve_device
 from pacexp.errors import ConvergenceWarning, InputError
+from pacexp.report.figures import drawing_of
 from pacexp.report.folder import load, read_record
 from pacexp.report.layout import Figure
 from pacexp.report.recorder import Recorder
@@ -81,6 +82,8 @@ def run(
     folder: Path,
     log_folder: Path,
 ) -> None:
+    for panel in (panel for figure in figures for panel in figure.panels):
+        drawing_of(panel)
     info = {"config": config, "command": command, "device": str(resolve_device(config["device"]))}
     resume = config["resume"] is not None
     record = read_record(folder) if resume else {}

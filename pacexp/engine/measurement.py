@@ -11,7 +11,7 @@ from pacexp.bounds.declaration import Bound, to_numpy
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.engine.sampling import Source
 from pacexp.errors import InputError, NotApplicable
-from pacexp.facts import Facts
+from pacexp.facts import VOCABULARY, Facts
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.measures.risk import by_type, scores_of, true_risks
 
@@ -77,6 +77,9 @@ class Measurement:
     test_size: int | None
 
     def __post_init__(self) -> None:
+        for name in self.record:
+            if name not in VOCABULARY and all(known.get(name) is None for known in self.known):
+                raise InputError(f"record: there is no fact named {name!r}")
         for known in self.known:
             for loss in self.losses:
                 for name in ("bayes_risk", *self.record):

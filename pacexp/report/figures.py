@@ -7,6 +7,7 @@ import math
 import pkgutil
 import textwrap
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import matplotlib
@@ -26,17 +27,22 @@ _CHARACTERS_PER_INCH = 9.4
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def _draw_panel(axes: Axes, result: Result, panel: Panel) -> bool:
+def drawing_of(panel: Panel) -> Callable[..., bool]:
+    """The function that draws a panel, once its kind and options are checked."""
     require_choice(
         "a panel's kind", panel.kind, [module.name for module in pkgutil.iter_modules(panels.__path__)]
     )
     draw = importlib.import_module(f"{panels.__name__}.{panel.kind}").draw
     try:
-        inspect.signature(draw).bind(axes, result, **panel.options)
+        inspect.signature(draw).bind(None, None, **panel.options)
     except TypeError as error:
         allowed = ", ".join(list(inspect.signature(draw).parameters)[2:])
         raise InputError(f"figures: a {panel.kind} panel {error}; its options are {allowed}") from error
-    return draw(axes, result.where(**panel.where), **panel.options)
+    return draw
+
+
+def _draw_panel(axes: Axes, result: Result, panel: Panel) -> bool:
+    return drawing_of(panel)(axes, result.where(**panel.where), **panel.options)
 
 
 def _log_tick(value: float, _: object) -> str:

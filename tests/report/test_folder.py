@@ -1,0 +1,131 @@
+import csv
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from pacexp import InputError, Result, learning_curve, load
+from pacexp.distributions import TwoGaussians
+from pacexp.learners import LeastSquares, SoftSVM
+from pacexp.report.events import EventWriter
+from pacexp.report.recorder import Recorder
+
+AWKWARD_LABELS = ["=1+1", "$x^$ [red]", "NA", "'../`é`"]
+
+
+@pytest.fixture(scope="module")
+def result():
+    return learning_curve(TwoGaussians(), SoftSVM(lam=0.01), sizes=[16, 64, 1024], trials=30)
+
+
+@pytest.fixture(scope="module")
+def folder(result, tmp_path_factory):
+    return result.save(tmp_path_factory.mktemp("run"))
+
+
+def scalars(folder):
+    """Each (sub-run, tag) with its steps and values, as TensorBoard's own reader sees them."""
+    found = {}
+    for run in {path.parent for path in folder.rglob("events.out.*")}:
+        events = EventAccumulator(str(run), size_guidance={"scalars": 0}).Reload()
+        for tag in events.Tags()["scalars"]:
+            points = [(event.step, event.value) for event in events.Scalars(tag)]
+            found[run.relative_to(folder).as_posix(), tag] = points
+    return found
+
+
+def test_a_saved_result_loads_equal(result, folder):
+    loaded = load(folder)
+    for name in ("trials", "summary", "audit"):
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(result, name), check_exact=True)
+    assert (loaded.figures, loaded.finished) == (result.figures, True)
+    record = json.loads((folder / "run.json").read_text())
+    assert (record["format_version"], record["finished"]) == (1, True)
+    assert record["versions"]["numpy"] == np.__version__
+
+
+def test_tensorboards_values_equal_the_summary(folder):
+    summary, curves = pd.read_csv(folder / "summary.csv"), scalars(folder / "tensorboard")
+    for (loss, quantity), rows in summary.groupby(["loss", "quantity"]):
+        key = (quantity, f"values/{loss} risk (step = m)")
+        points = curves[key if key in curves else ("measured", f"values/{loss} {quantity} (step = m)")]
+        assert points == [(m, np.float32(mean)) for m, mean in zip(rows["m"], rows["mean"], strict=True)]
+
+
+@pytest.mark.parametrize(("loss", "bound"), [("zero_one", "vc_classic"), ("hinge", "stability_sharp")])
+def test_one_chart_holds_risks_and_clipped_bounds_on_a_logarithmic_step(folder, loss, bound):
+    tag = f"chart/{loss} risk (step = log₂ m)"
+    chart = {run: points for (run, each), points in scalars(folder / "tensorboard").items() if each == tag}
+    assert {"empirical_risk", "test_risk", "bayes_risk", f"bound/{bound}"} <= chart.keys()
+    assert [step for step, _ in chart["test_risk"]] == [4, 6, 10]
+    assert chart[f"bound/{bound}"][0] == (4, 1.0)
+
+
+def test_events_fill_in_as_sizes_finish_and_no_step_repeats(result, folder, tmp_path):
+    writer = EventWriter(tmp_path)
+    writer.write_curves(replace(result.where(m=[16, 64]), finished=False))
+    assert [step for step, _ in scalars(tmp_path)["test_risk", "values/zero_one risk (step = m)"]] == [16, 64]
+    writer.write_curves(result)
+    assert scalars(tmp_path) == scalars(folder / "tensorboard")
+    EventWriter(tmp_path).write_curves(result)
+    assert scalars(tmp_path) == scalars(folder / "tensorboard")
+
+
+def test_a_fractional_parameter_gets_a_labelled_logarithmic_step(tmp_path):
+    swept = learning_curve(TwoGaussians(), SoftSVM(), [16], 3, bounds=[], sweep={"lam": [1.0, 0.01, 0.1]})
+    EventWriter(tmp_path).write_curves(swept)
+    points = scalars(tmp_path)["test_risk", "values/zero_one risk (step = 100 × log₁₀ lam)"]
+    assert [step for step, _ in points] == [-200, -100, 0]
+
+
+def test_figures_and_events_are_rebuilt_from_the_tables_alone(folder, tmp_path):
+    copy = load(folder).save(tmp_path)
+    assert (copy / "figures/risk.png").read_bytes() == (folder / "figures/risk.png").read_bytes()
+    assert (copy / "figures/risk.pdf").read_bytes().startswith(b"%PDF")
+    assert scalars(copy / "tensorboard") == scalars(folder / "tensorboard")
+
+
+def test_the_figure_shows_the_textbook_and_the_tightest_bound_and_marks_vacuous_stretches(result):
+    axes = result.plot().axes[0]
+    legend = " | ".join(axes.get_legend_handles_labels()[1])
+    titles = result.audit.set_index("bound")["title"].to_dict()
+    for expected in (titles["vc_classic"], titles["hypergeometric_vc"], "5% to 95%", "vacuous", "Bayes risk"):
+        assert expected in legend
+    assert axes.get_xscale() == "log"
+    risks = result.where(loss="zero_one", quantity="test_risk").summary["mean"].tolist()
+    assert any(list(line.get_ydata()) == risks for line in axes.lines)
+
+
+def test_users_text_stays_text(tmp_path):
+    result = learning_curve(TwoGaussians(), dict.fromkeys(AWKWARD_LABELS, LeastSquares()), [8], 2, bounds=[])
+    folder = result.save(tmp_path / "run")
+    with (folder / "summary.csv").open(encoding="utf-8") as file:
+        assert not any(row["learner"].startswith("=") for row in csv.DictReader(file))
+    assert load(folder).summary["learner"].unique().tolist() == AWKWARD_LABELS
+    assert all(label in repr(result) for label in AWKWARD_LABELS)
+    assert [axes.get_title() for axes in result.plot().axes] == AWKWARD_LABELS
+    assert len({run.split("/")[0] for run, _ in scalars(folder / "tensorboard")}) == len(AWKWARD_LABELS)
+
+
+def test_a_run_is_never_overwritten_or_shared(result, folder, tmp_path):
+    before = (folder / "run.json").read_bytes()
+    with pytest.raises(InputError, match="never overwritten"):
+        Result().save(folder)
+    assert (folder / "run.json").read_bytes() == before
+    with Recorder(tmp_path, {}), pytest.raises(InputError, match="another run is writing"):
+        Recorder(tmp_path, {}, resume=True).__enter__()
+
+
+def test_loading_says_what_is_wrong_with_a_folder(tmp_path):
+    with pytest.raises(InputError, match="not a run folder"):
+        load(tmp_path)
+    Result().save(tmp_path)
+    (tmp_path / "summary.csv").unlink()
+    with pytest.raises(InputError, match=r"damaged.*summary\.csv"):
+        load(tmp_path)
+    (tmp_path / "run.json").write_text('{"format_version": 2}')
+    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+        load(tmp_path)
