@@ -4,6 +4,6 @@ hypothesis_class:
   _target_: pacexp.classes.Grid
   of:
     _target_: pacexp.classes.Thresholds
-  cells: 64
+  cells: 1024
   low: 0.0
   high: 1.0

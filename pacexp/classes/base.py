@@ -64,6 +64,11 @@ class HypothesisClass:
         size = getattr(self, "size", None)
         return None if size is None else math.log(size)
 
+    @property
+    def builds_rules(self) -> bool:
+        """Whether it can give rules, rather than only say that they exist."""
+        return type(self).minimize is not HypothesisClass.minimize
+
     def realizes(self, x: Any, y: Any) -> bool:
         """Whether some rule gives the points these labels."""
         x, y = self._labelled(x, y)
@@ -131,7 +136,7 @@ class HypothesisClass:
 
     def require_erm(self, m: int, dim: int) -> None:
         """Raise `InputError`, naming the limit, unless `minimize` can take samples of this shape."""
-        if type(self).minimize is HypothesisClass.minimize:
+        if not self.builds_rules:
             raise self._cannot_minimize()
         self._require_dim(dim)
 

@@ -11,3 +11,5 @@ from pacexp.measures import (
 )
 from pacexp.measures.bayes import bayes_risk, bayes_rule, risk_under
 from pacexp.measures.supremum import supremum_gap
+
+__all__ = ["bayes_risk", "bayes_rule", "risk_under", "supremum_gap"]

@@ -6,6 +6,8 @@ from pacexp.protocols.capacity import capacity
 from pacexp.protocols.certification import certify
 from pacexp.protocols.curve import learning_curve
 from pacexp.protocols.refute import refute
+from pacexp.protocols.representative import uniform_convergence
+from pacexp.protocols.shattered import shattering
 from pacexp.protocols.trained import certify_model
 
 __all__ = [
@@ -16,4 +18,6 @@ __all__ = [
     "certify_model",
     "learning_curve",
     "refute",
+    "shattering",
+    "uniform_convergence",
 ]

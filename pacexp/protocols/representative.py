@@ -1,0 +1,147 @@
+"""Uniform convergence: the largest gap in a class, and how often a sample is ε-representative."""
+
+import bisect
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+import pandas as pd
+import torch
+
+from pacexp.bounds.declaration import Bound, select_bounds
+from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper
+from pacexp.distributions.base import Distribution
+from pacexp.engine.measurement import known_facts
+from pacexp.engine.monitor import RunOptions
+from pacexp.engine.sampling import Source
+from pacexp.engine.sweep import Learners, Sweep, expand
+from pacexp.errors import InputError, NotApplicable, require_number
+from pacexp.learners.base import Learner
+from pacexp.protocols.curve import checked_sizes, learning_curve
+from pacexp.report.layout import Figure, Panel
+from pacexp.report.result import Result
+
+__all__ = ["uniform_convergence"]
+
+#: The values of δ that are tried, in steps of 0.01%.
+_LOG_DELTA_STEP, _LOG_DELTA_STEPS = 1e-4, 300_000
+
+
+def _require_sup_gap(source: Source, learner: Learner, m: int) -> None:
+    samples, truth = source.draw(1, 0, 1, torch.device("cpu"))
+    facts = known_facts(source, learner, m, 0.05).observe({"x": samples.x, "y": samples.y, "truth": truth})
+    try:
+        facts.under("zero_one")["sup_gap"]
+    except NotApplicable as refusal:
+        raise InputError(
+            f"learner: no exact largest gap for {learner.label} on {type(source.distribution).__name__}: "
+            f"{refusal}. Try learner=erm_intervals distribution=interval"
+        ) from refusal
+
+
+def _guaranteed_share(bound: Bound, source: Source, learner: Learner, m: int, epsilon: float) -> float:
+    """1 − δ for the least δ at which the bound is at most ε, rounded down. NaN if it does not apply."""
+
+    def delta(step: int) -> float:
+        return math.exp(-_LOG_DELTA_STEP * step)
+
+    def too_wide(step: int) -> bool:
+        return bool(bound.evaluate(known_facts(source, learner, m, delta(step))) > epsilon)
+
+    try:
+        return 1 - delta(bisect.bisect_left(range(1, _LOG_DELTA_STEPS), True, key=too_wide))
+    except NotApplicable:
+        return math.nan
+
+
+def uniform_convergence(
+    distribution: Distribution,
+    learner: Learners,
+    sizes: Sequence[int] = (16, 64, 256, 1024),
+    trials: int = 1000,
+    seed: int = 0,
+    *,
+    epsilon: float = 0.15,
+    delta: float = 0.05,
+    bounds: str | Bound | Sequence[str | Bound] = "all",
+    sweep: Sweep | None = None,
+    **options: Unpack[RunOptions],
+) -> Result:
+    """A learning curve with the exact largest gap in the learner's class, and its ε-representative share.
+
+    A sample is ε-representative if sup_H |L_D − L_S| ≤ ε. The table `representative` holds the `share`
+    of such samples at each size, with a 95% Clopper-Pearson interval (`low`, `high`). For each
+    high-probability bound on that supremum, `guaranteed/<bound>` is the share it promises: 1 − δ for the
+    least δ at which it is at most ε. Raises `InputError` where the supremum is not known exactly.
+
+    >>> from pacexp.classes import Thresholds
+    >>> from pacexp.distributions import ThresholdTarget
+    >>> from pacexp.learners import ERM
+    >>> result = uniform_convergence(ThresholdTarget(), ERM(Thresholds()), [1000], trials=20, epsilon=0.2)
+    >>> result.tables["representative"][["share", "guaranteed/vc_markov"]].round(2).values.tolist()
+    [[1.0, 0.38]]
+    """
+    epsilon, sizes = require_number("epsilon", epsilon, 0, 1, "()"), checked_sizes(sizes)
+    uniform = [each for each in select_bounds(bounds) if (each.quantity, each.mode) == ("supremum", "HP")]
+    settings = [
+        (source, variant)
+        for each, variants in expand(distribution, learner, sweep)
+        for source in [Source.of(each, 0)]
+        for variant in variants
+    ]
+    for source, variant in settings:
+        _require_sup_gap(source, variant.learner, sizes[0])
+    recorded: dict[str, Any] = {"record": ["sup_gap", "gap"], "losses": ["zero_one"], "sweep": sweep}
+    result = learning_curve(
+        distribution, learner, sizes, trials, seed, delta=delta, bounds=bounds, **recorded, **options
+    )
+
+    rows = []
+    for source, variant in settings:
+        for m in sizes:
+            gaps = result.where(m=m, **variant.keys).trials["zero_one/sup_gap"]
+            # A gap of exactly ε is common in finite classes, and must not be lost to rounding.
+            good, count = int((gaps <= epsilon + 1e-12).sum()), len(gaps)
+            row = variant.keys | {"m": m, "epsilon": epsilon, "share": good / count}
+            row["low"] = clopper_pearson_lower(good, count, 0.025)
+            row["high"] = clopper_pearson_upper(good, count, 0.025)
+            for each in uniform:
+                row[f"guaranteed/{each.name}"] = _guaranteed_share(each, source, variant.learner, m, epsilon)
+            rows.append(row)
+    table = pd.DataFrame(rows).dropna(axis="columns", how="all")
+    return replace(
+        result,
+        tables=result.tables | {"representative": table},
+        figures=[_figure(table, uniform, list(settings[0][1].keys), epsilon), *result.figures],
+        info=result.info | {"epsilon": epsilon, "show": ["representative"]},
+    )
+
+
+def _figure(table: pd.DataFrame, uniform: Sequence[Bound], keys: list[str], epsilon: float) -> Figure:
+    titles = {f"guaranteed/{each.name}": f"guaranteed by {each.title}" for each in uniform}
+    promised = [column for column in titles if column in table]
+    gaps = {
+        "quantities": ["sup_gap"],
+        "bounds": "all",
+        "log_y": True,
+        "y_label": "sup |L_D − L_S| over the class",
+    }
+    shares = {
+        "table": "representative",
+        "x": "m",
+        "y": ["share", *promised],
+        "by": [key for key in keys if table[key].nunique() > 1],
+        "dashed": promised,
+        "interval": {"share": ["low", "high"]},
+        "labels": titles | {"share": "measured, with a 95% interval"},
+        "x_label": "sample size m",
+        "y_label": "share of samples",
+    }
+    panels = [
+        Panel("curve", "The largest gap in the class, under its bounds", options=gaps),
+        Panel("lines", f"Samples on which every gap is at most ε = {epsilon:g}", options=shares),
+    ]
+    return Figure(
+        "uniform_convergence", panels, "Uniform convergence comes long before the bounds promise it"
+    )
