@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pacexp.data.options import ReadOptions, as_tuple, counted, find_column, folded, listed, quoted, tidy
+from pacexp.data.options import (
+    ReadOptions,
+    as_tuple,
+    counted,
+    entries,
+    find_column,
+    folded,
+    listed,
+    quoted,
+    tidy,
+)
 from pacexp.data.reader import Kind, is_text, read
 from pacexp.errors import InputError
 
@@ -52,7 +62,8 @@ class Labels:
             raise InputError(f"target: column {name} has only the label {listed(found.values())}")
         if not as_tuple(positive):
             return cls(tuple(found.values()), (), match_case)
-        wanted = {label_key(each, match_case): each for each in as_tuple(positive)}
+        given = entries(positive, lambda each: label_key(each, match_case) in found)
+        wanted = {label_key(each, match_case): each for each in given}
         if absent := [each for key, each in wanted.items() if key not in found]:
             raise InputError(
                 f"positive: column {name} has no {listed(absent)}, only {listed(found.values())}"

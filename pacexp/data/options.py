@@ -3,7 +3,7 @@
 import codecs
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,18 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
     if values is None:
         return ()
     return tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
+
+
+def entries(values: Any, is_known: Callable[[Any], bool]) -> list[Any]:
+    """A list of values. Text such as "[6, 7]" or "6,7" is a list too, unless it is itself a known value."""
+    found: list[Any] = []
+    for value in as_tuple(values):
+        if isinstance(value, str) and not is_known(value):
+            inner = value.strip().removeprefix("[").removesuffix("]")
+            found += [part.strip().strip("'\"") for part in inner.split(",")]
+        else:
+            found.append(value)
+    return found
 
 
 def tidy(text: Any) -> str:
@@ -67,6 +79,11 @@ def find_column(key: str, wanted: Any, names: Sequence[str]) -> str:
     )
 
 
+def find_columns(key: str, wanted: Any, names: Sequence[str]) -> list[str]:
+    known = set(map(folded, names))
+    return [find_column(key, each, names) for each in entries(wanted, lambda name: folded(name) in known)]
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """The checked keywords of `read_table`, which documents them."""
@@ -110,7 +127,7 @@ class ReadOptions:
             decimal=decimal,
             encoding=None if self.encoding is None else str(self.encoding),
             skip=tuple(require_int("each row in skip", row) for row in as_tuple(self.skip)),
-            missing=tuple(map(str, as_tuple(self.missing))),
+            missing=tuple(map(str, entries(self.missing, lambda text: text[:1] + text[-1:] != "[]"))),
             text=as_tuple(self.text),
             ignore=as_tuple(self.ignore),
         )

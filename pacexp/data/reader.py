@@ -19,7 +19,7 @@ from pacexp.data.columns import typed
 from pacexp.data.files import read_bytes, require_bytes, require_cells
 from pacexp.data.grid import from_text, from_workbook
 from pacexp.data.header import find_body
-from pacexp.data.options import ReadOptions, counted, find_column, folded, listed, quoted, tidy
+from pacexp.data.options import ReadOptions, counted, find_columns, folded, listed, quoted, tidy
 from pacexp.errors import InputError, require_choice
 
 #: How to read a column. "numbers" and "labels" follow the content, as "any" does, except that stored
@@ -194,8 +194,8 @@ def _dataset(raw: _Raw, source: str, options: ReadOptions, select: Selector) -> 
     names = _distinct_names(given, notes)
     columns = dict(zip(names, raw.columns, strict=True))
     raw.columns.clear()
-    verbatim = {find_column("text", each, names) for each in options.text}
-    if ignored := [find_column("ignore", each, names) for each in options.ignore]:
+    verbatim = set(find_columns("text", options.text, names))
+    if ignored := find_columns("ignore", options.ignore, names):
         notes.append(f"Left out, as ignore asks: {listed(ignored)}.")
     void = {name for name, own in zip(names, given, strict=True) if not own and _is_blank(columns[name])}
     # Without a header a column is known by its position, so only those at the end can go.

@@ -12,7 +12,7 @@ import torch
 from pacexp.bounds.declaration import Bound, select_bounds
 from pacexp.data import predictor as saving
 from pacexp.data.examples import Examples, Labels, id_like, read_examples, repeated
-from pacexp.data.options import ReadOptions, as_tuple, counted, find_column, listed, quoted
+from pacexp.data.options import ReadOptions, as_tuple, counted, find_columns, listed, quoted
 from pacexp.data.predictor import Predictor, classes_of
 from pacexp.data.preprocessing import OneHot, Preprocessing
 from pacexp.engine.chunks import require_memory
@@ -108,7 +108,7 @@ def certify(
         learnt_on_sample = None if reserve else (preprocessing, features)
         training = training_bounds(selected, learner, fit, samples, delta, learnt_on_sample)
 
-    verbatim = [find_column("text", each, examples.columns) for each in reading.text]
+    verbatim = find_columns("text", reading.text, examples.columns)
     meaning = {"missing": list(reading.missing), "text": verbatim, "match_case": match_case}
     name = str(examples.target.name)
     predictor = Predictor(fit.model[0].cpu(), preprocessing, labels, examples.columns, name, meaning)
