@@ -102,6 +102,8 @@ def density_nodes(
     grid = torch.cartesian_prod(*[centres] * len(box)).reshape(-1, len(box))
     # This power of the density minimises the variance where a boundary may lie anywhere.
     wanted = density(low + (high - low) * grid).reshape([_CELLS] * len(box)) ** (2 / 3)
+    if not 0 < wanted.sum() < torch.inf:
+        raise InputError(f"density must be finite, never negative, and positive somewhere in the box {box}")
     axes, stretch = [], torch.ones(len(cube), dtype=torch.float64)
     for axis, uniform in enumerate(cube.T.contiguous()):
         share = wanted.movedim(axis, 0).reshape(_CELLS, -1).sum(-1)
@@ -118,8 +120,10 @@ def _with_outcomes(x: Tensor, mass: Tensor, posterior: Posterior | None, moments
     mass = mass.view(REPLICATES, -1)
     mass = (mass / mass.sum(-1, keepdim=True)).flatten() / REPLICATES
     if posterior is not None and moments is None:
-        shares = posterior(x.double()).double().mT
-        classes = shares.shape[-2]
+        shares = posterior(x.double()).double()
+        if shares.ndim < 2 or shares.shape[-2] != len(x) or ((shares.sum(-1) - 1).abs() > 1e-5).any():
+            raise InputError("posterior must map x (n, d) to (n, classes), with rows that sum to 1")
+        shares, classes = shares.mT, shares.shape[-1]
         labels = torch.tensor([-1, 1], dtype=x.dtype) if classes == 2 else torch.arange(classes)
         y = labels[:, None].expand(-1, len(x))
         return Nodes(x, y, (shares * mass).contiguous(), "quadrature", REPLICATES)

@@ -1,0 +1,37 @@
+# @package _global_
+# The perceptron: its updates against (R/γ)² as the margin shrinks, and its compression bound.
+defaults:
+  - override /distribution: ball_halfspace
+  - override /learner: perceptron
+  - _self_
+protocol: learning_curve
+trials: 1000
+studies:
+  margins:
+    sizes: [512]
+    sweep: {distribution.margin: [0.01, 0.02, 0.05, 0.1, 0.2, 0.4]}
+  sizes:
+    sizes: [16, 32, 64, 128, 256, 512, 1024, 2048]
+figures:
+  - name: risk
+    title: Perceptron
+    panels:
+      - kind: curve
+        title: Updates never exceed (R/γ)²
+        where: {study: margins}
+        options:
+          x: margin
+          quantities: [updates]
+          statistic: median
+          log_x: true
+          log_y: true
+          x_label: margin of the distribution
+          labels: {perceptron_updates: "(R/γ)² of the sample, median"}
+      - kind: curve
+        title: Few updates certify a small risk
+        where: {study: sizes}
+        options:
+          quantities: [test_risk]
+          bounds: [compression_binomial, vc_classic]
+          log_y: true
+          y_range: [1.0e-5, 2]

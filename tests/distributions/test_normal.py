@@ -1,0 +1,48 @@
+import mpmath
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from pacexp.distributions.normal import fast_bits, margin_risk, standard_normal
+
+
+def draw(shape, seed=0):
+    return standard_normal(shape, fast_bits(torch.Generator().manual_seed(seed)))
+
+
+def test_draws_are_independent_standard_normals():
+    """False-alarm rate: under 1e-3 in all."""
+    z = draw((2, 400_000)).double().numpy()
+    assert stats.kstest(z.ravel(), "norm").pvalue > 1e-4
+    assert stats.binomtest(int((abs(z) > 3.5).sum()), z.size, 2 * stats.norm.sf(3.5)).pvalue > 1e-4
+    # The two rows are the cosines and sines of the same pairs.
+    for first, second in [z, z**2, (z[0, 1:], z[0, :-1])]:
+        assert stats.pearsonr(first, second).pvalue > 1e-4
+
+
+def test_draws_follow_the_generator_in_any_shape():
+    assert torch.equal(draw((3, 5, 7)), draw((3, 5, 7)))
+    assert not torch.equal(draw((3, 5, 7)), draw((3, 5, 7), seed=1))
+    assert draw((1,)).shape == (1,) and draw((0, 3)).shape == (0, 3) and draw((2,)).dtype == torch.float32
+
+
+@pytest.mark.parametrize("word", [0, 2**64 - 1, 2**63 + 2**31, 2**63 - 2**31 - 1])
+def test_extreme_bits_give_finite_draws(word):
+    class Constant:
+        def random_raw(self, count):
+            return np.full(count, word, dtype=np.uint64)
+
+    assert standard_normal((8,), Constant()).abs().max() < 7
+
+
+@pytest.mark.parametrize("spread", [1e-6, 0.5, 1.49, 1.51, 8.0, 1e4])
+def test_logistic_risk_is_accurate_at_every_scale(spread):
+    for mean in [-40.0, -1.0, 0.3, 12.0, 2 * spread]:
+        breaks = sorted({-12, 12, *(min(12, max(-12, (t - mean) / spread)) for t in (-40, -4, 0, 4, 40))})
+        expected = mpmath.quad(
+            lambda z, mean=mean: mpmath.log1p(mpmath.exp(-mean - spread * z)) * mpmath.npdf(z), breaks
+        )
+        given = torch.tensor([mean, spread**2], dtype=torch.float64)
+        found = margin_risk("logistic", *given, torch.tensor(True)).item()
+        assert found == pytest.approx(float(expected), rel=1e-10, abs=1e-12)
