@@ -1,6 +1,9 @@
 """Each theorem as a plain function, and its declaration as a bound that runs can audit."""
 
-from pacexp.bounds import separators  # noqa: F401
+from pacexp.bounds import (
+    separators,  # noqa: F401
+    structural,  # noqa: F401
+)
 from pacexp.bounds.declaration import Bound, bound, shipped_bounds
 from pacexp.bounds.exact_laws import (
     coins_expected_sup_gap,

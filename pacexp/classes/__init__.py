@@ -3,6 +3,7 @@
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.boolean import Conjunctions, Coordinates
 from pacexp.classes.boxes import Boxes, Intervals
+from pacexp.classes.codes import Codebook, DyadicTrees, kraft_sum
 from pacexp.classes.finite import AllFunctions, FiniteClass, RuleTable
 from pacexp.classes.functions import PolynomialFunctions
 from pacexp.classes.line import Grid, Thresholds
@@ -12,8 +13,10 @@ from pacexp.classes.search import ShatteredSet, search_shattered
 __all__ = [
     "AllFunctions",
     "Boxes",
+    "Codebook",
     "Conjunctions",
     "Coordinates",
+    "DyadicTrees",
     "FiniteClass",
     "Grid",
     "Halfspaces",
@@ -24,5 +27,6 @@ __all__ = [
     "RuleTable",
     "ShatteredSet",
     "Thresholds",
+    "kraft_sum",
     "search_shattered",
 ]

@@ -87,7 +87,7 @@ class MinimaxAgnostic(FiniteSupport):
     """
 
     points: int = 16
-    edge: float = 0.25
+    edge: float = 0.15
     layout: Layout = "integers"
 
     def __post_init__(self) -> None:

@@ -8,14 +8,19 @@ from pacexp.learners.hinge import HingeMinimizer
 from pacexp.learners.knn import KNN
 from pacexp.learners.least_squares import LeastSquares
 from pacexp.learners.logistic import Logistic
+from pacexp.learners.mdl import MDL
+from pacexp.learners.memorize import Memorize
 from pacexp.learners.module import ModuleLearner
 from pacexp.learners.network import Network
 from pacexp.learners.perceptron import Perceptron
+from pacexp.learners.srm import SRM
 from pacexp.learners.svm import SoftSVM, TunedLam
 
 __all__ = [
     "ERM",
     "KNN",
+    "MDL",
+    "SRM",
     "EstimatorLearner",
     "Fit",
     "HardSVM",
@@ -23,6 +28,7 @@ __all__ = [
     "Learner",
     "LeastSquares",
     "Logistic",
+    "Memorize",
     "ModuleLearner",
     "Network",
     "Perceptron",

@@ -6,6 +6,7 @@ from pacexp.measures import (
     fitting,  # noqa: F401
     posterior,  # noqa: F401
     risk,  # noqa: F401
+    structural,  # noqa: F401
     support,  # noqa: F401
     tails,  # noqa: F401
 )

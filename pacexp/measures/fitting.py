@@ -1,4 +1,4 @@
-"""The premise of the exact no-free-lunch laws, and the event that they speak of."""
+"""The premise of the exact no-free-lunch laws, and the quantities that they speak of."""
 
 from torch import Tensor
 
@@ -22,6 +22,12 @@ def fits_every_sample(
     """A learner that surely makes no training error on this distribution."""
     noiseless = positive_rates is not None and bool(((positive_rates == 0) | (positive_rates == 1)).all())
     return (interpolates and noiseless) or (exact_erm and loss == "zero_one" and best_risk == 0)
+
+
+@derived(observed=False)
+def points_per_example(point_masses: Tensor, m: int) -> float:
+    """The number of points in a finite support over the sample size, N/m."""
+    return len(point_masses) / m
 
 
 @derived(observed=True)

@@ -5,6 +5,7 @@ from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import FeatureMap, Kernel
 from pacexp.models.linear import Linear
+from pacexp.models.memory import Memory
 from pacexp.models.monomials import Monomials
 from pacexp.models.neighbours import Neighbours
 from pacexp.models.network import LayeredNetwork, boolean_network
@@ -20,6 +21,7 @@ __all__ = [
     "LayeredNetwork",
     "Linear",
     "LookupTable",
+    "Memory",
     "Model",
     "ModuleModel",
     "Monomials",

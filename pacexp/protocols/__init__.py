@@ -8,6 +8,8 @@ from pacexp.protocols.curve import learning_curve
 from pacexp.protocols.refute import refute
 from pacexp.protocols.representative import uniform_convergence
 from pacexp.protocols.shattered import shattering
+from pacexp.protocols.sizing import sample_size
+from pacexp.protocols.structural import structural_risk
 from pacexp.protocols.trained import certify_model
 
 __all__ = [
@@ -18,6 +20,8 @@ __all__ = [
     "certify_model",
     "learning_curve",
     "refute",
+    "sample_size",
     "shattering",
+    "structural_risk",
     "uniform_convergence",
 ]

@@ -1,0 +1,47 @@
+# @package _global_
+# Random targets: no learner beats the lower bounds, and all that fit the sample obey one exact law.
+defaults:
+  - override /distribution: random_target
+  - override /learner: memorize
+  - /learner@compare.neighbours: knn
+  - /learner@compare.polynomial: erm_polynomial
+  - /learner@compare.linear: logistic
+  - _self_
+protocol: learning_curve
+sizes: [32]
+trials: 2000
+sweep: {points: [8, 16, 24, 32, 48, 64, 128, 256, 512]}
+losses: [zero_one]
+bounds: [no_free_lunch, nfl_textbook, nfl_exact, nfl_probability, nfl_exact_tail]
+record: [points_per_example, risk_above_eighth]
+pictures: false
+figures:
+  - name: risk
+    title: "No free lunch: random targets on N points"
+    panels:
+      - kind: curve
+        title: Mean risk
+        options:
+          x: points_per_example
+          x_label: points per example, N/m
+          quantities: [test_risk]
+          bounds: [nfl_exact, nfl_textbook]
+          band: stderr
+          log_x: true
+          labels:
+            nfl_exact: "(1 − 1/N)ᵐ/2: exact if the sample is fitted"
+            nfl_textbook: "textbook lower bound (n − 1)/2n"
+      - kind: curve
+        title: Probability that the risk exceeds 1/8
+        options:
+          x: points_per_example
+          x_label: points per example, N/m
+          y_label: share of samples
+          quantities: [risk_above_eighth]
+          bounds: [nfl_exact_tail, nfl_probability]
+          band: stderr
+          log_x: true
+          labels:
+            risk_above_eighth: simulated
+            nfl_exact_tail: exact if the sample is fitted
+            nfl_probability: "textbook lower bound: 1/7 at N = 2m"

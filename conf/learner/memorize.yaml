@@ -1,0 +1,3 @@
+# The majority label seen at each point, and a default elsewhere.
+_target_: pacexp.learners.Memorize
+default: -1

@@ -1,0 +1,54 @@
+"""Structural risk minimisation: one confidence shared out among a sequence of classes."""
+
+import numpy as np
+
+from pacexp.bounds.declaration import bound
+from pacexp.bounds.finite import union_gap
+from pacexp.bounds.growth import Growth
+from pacexp.bounds.vc import vc_mcdiarmid_gap
+from pacexp.facts import declare
+
+declare(
+    observed=False,
+    srm_classes="SRM's sequence of classes",
+    srm_weights="the share of δ that SRM gives each class",
+    srm_penalties="what SRM adds to the training error in each class",
+)
+declare(
+    observed=True,
+    srm_index="the number n, from 1, of the class that SRM chose",
+    penalized_risk="the training error plus the penalty, which SRM or MDL minimised",
+)
+
+
+def class_gap(m: int, growth: Growth | None, log_size: float | None, delta: float) -> float:
+    """A bound on one class's largest gap. Neither form reads the data, so the smaller one costs no δ."""
+    gaps = [] if growth is None else [vc_mcdiarmid_gap(m, growth, delta)]
+    return min(gaps if log_size is None else [*gaps, union_gap(m, log_size, delta)])
+
+
+def oracle_slacks(gaps: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+    """How far SRM may fall short of each class's best rule: 2ε_n when the penalties are the gaps ε_n."""
+    return gaps + penalties + (gaps - penalties).max()
+
+
+@bound(mode="HP", quantity="gap", title="SRM", textbook=True)
+def _srm(srm_gaps: np.ndarray, srm_index: np.ndarray) -> np.ndarray:
+    """|L_D − L_S| ≤ ε_n(m, w(n)δ) for every n and every rule of H_n, so also for the pair that SRM chose.
+
+    The classes and their weights w, which sum to at most 1, are fixed beforehand. ε_n is
+    `vc_mcdiarmid_gap`, or `finite_class_gap` where that is smaller.
+    """
+    return srm_gaps[srm_index - 1]
+
+
+@bound(mode="HP", title="SRM, oracle")
+def _srm_oracle(
+    srm_best_risks: np.ndarray, srm_gaps: np.ndarray, srm_penalties: np.ndarray, converged: np.ndarray
+) -> np.ndarray:
+    """L_D(SRM) ≤ min over n of [inf over H_n of L_D + 2ε_n(m, w(n)δ)].
+
+    Where SRM's penalties p_n are not those ε_n (another δ, or a scale), 2ε_n becomes
+    ε_n + p_n + max_k (ε_k − p_k). It needs exact ERM in every class.
+    """
+    return np.where(converged, (srm_best_risks + oracle_slacks(srm_gaps, srm_penalties)).min(), np.inf)
