@@ -43,6 +43,9 @@ class HypothesisClass:
     (4, False)
     """
 
+    #: Whether `vc_dim` is attained, so that lower bounds may use it too.
+    vc_dim_is_exact = False
+
     @property
     def input_dim(self) -> int | None:
         """The dimension of its inputs: its attribute `dim`, or None if any will do."""

@@ -53,6 +53,8 @@ class Conjunctions(_OnBits):
     def size(self) -> int:
         return 3**self.dim + 1
 
+    vc_dim_is_exact = True
+
     @property
     def vc_dim(self) -> int:
         return max(self.dim, 2)

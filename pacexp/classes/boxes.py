@@ -95,6 +95,8 @@ class Boxes(HypothesisClass):
     def __post_init__(self) -> None:
         settle(self, dim=require_int("dim", self.dim))
 
+    vc_dim_is_exact = True
+
     @property
     def vc_dim(self) -> int:
         return 2 * self.dim
@@ -132,6 +134,8 @@ class Intervals(HypothesisClass):
     """
 
     dim: ClassVar[int] = 1
+
+    vc_dim_is_exact = True
 
     @property
     def vc_dim(self) -> int:

@@ -190,6 +190,8 @@ class AllFunctions(HypothesisClass):
     def log_size(self) -> float:
         return self.points * math.log(2)
 
+    vc_dim_is_exact = True
+
     @property
     def vc_dim(self) -> int:
         return self.points

@@ -34,6 +34,8 @@ class Thresholds(HypothesisClass):
     def __post_init__(self) -> None:
         require_choice("both_directions", self.both_directions, [False, True])
 
+    vc_dim_is_exact = True
+
     @property
     def vc_dim(self) -> int:
         return 2 if self.both_directions else 1

@@ -117,6 +117,8 @@ class Halfspaces(_LinearInFeatures):
         require_choice("bias", self.bias, [True, False])
         settle(self, dim=require_int("dim", self.dim), bias=bool(self.bias))
 
+    vc_dim_is_exact = True
+
     @property
     def vc_dim(self) -> int:
         return self.dim + self.bias
@@ -189,6 +191,8 @@ class PolynomialSigns(_LinearInFeatures):
 
     def __post_init__(self) -> None:
         settle(self, degree=require_int("degree", self.degree, 0), dim=require_int("dim", self.dim))
+
+    vc_dim_is_exact = True
 
     @property
     def vc_dim(self) -> int:
