@@ -1,10 +1,10 @@
 # @package _global_
 # Memorize learns any countable domain, at a rate its tail sets, and never a continuous one.
 defaults:
-  - override /distribution: zipf
-  - override /learner: memorize
   - /distribution@studies.geometric.distribution: geometric
   - /distribution@studies.continuous.distribution: threshold
+  - override /distribution: zipf
+  - override /learner: memorize
   - _self_
 protocol: learning_curve
 sizes: [4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048]

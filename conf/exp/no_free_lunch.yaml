@@ -1,11 +1,11 @@
 # @package _global_
 # Random targets: no learner beats the lower bounds, and all that fit the sample obey one exact law.
 defaults:
-  - override /distribution: random_target
-  - override /learner: memorize
   - /learner@compare.neighbours: knn
   - /learner@compare.polynomial: erm_polynomial
   - /learner@compare.linear: logistic
+  - override /distribution: random_target
+  - override /learner: memorize
   - _self_
 protocol: learning_curve
 sizes: [32]

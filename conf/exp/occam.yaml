@@ -1,10 +1,10 @@
 # @package _global_
 # Occam's razor: MDL against ERM, and true risk against description length under the Occam bounds.
 defaults:
-  - override /distribution: polynomial_target
-  - override /learner: mdl
   - /learner@compare.erm: erm_trees
   - /learner@studies.length.learner: erm_trees
+  - override /distribution: polynomial_target
+  - override /learner: mdl
   - _self_
 protocol: learning_curve
 sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096]

@@ -1,9 +1,9 @@
 # @package _global_
 # The fundamental theorem: the m needed grows with the VC dimension, between lower and upper bounds.
 defaults:
+  - /distribution@studies.agnostic.distribution: minimax_agnostic
   - override /distribution: minimax_realizable
   - override /learner: erm_all_functions
-  - /distribution@studies.agnostic.distribution: minimax_agnostic
   - _self_
 protocol: sample_size
 eps: 0.05

@@ -1,5 +1,6 @@
 """How many examples the bounds ask for, and how many no learner can do without."""
 
+import functools
 import math
 from collections.abc import Callable
 from decimal import Decimal, localcontext
@@ -29,6 +30,7 @@ __all__ = [
 #: Below this, the exact binomial sums behind the lower bounds and the certificates grow slow.
 LEAST_EPS = 1e-4
 _DIGITS = 100
+_MOST_CHECKED_EXACTLY = 20_000
 
 
 def _unit(name: str, value: float) -> float:
@@ -135,9 +137,7 @@ def srm_m(weight: float, growth: AnyGrowth, eps: float, delta: float) -> int:
     return least_m(lambda m: 2 * vc_mcdiarmid_gap(m, growth, share), eps)
 
 
-def within_for_every_count(
-    upper: Callable[[np.ndarray], Numbers], m: int, width: float, tolerance: float = 0.0
-) -> bool:
+def _within(upper: Callable[[np.ndarray], Numbers], m: int, width: float, tolerance: float) -> bool:
     """Whether upper(k) ≤ k/m + width for every k = 0, ..., m, where `upper` rises with k.
 
     A range of counts is settled from its two ends, or else halved. One that is still open when it
@@ -158,26 +158,50 @@ def within_for_every_count(
     return True
 
 
+def size_for_every_count(
+    upper: Callable[[np.ndarray, int], Numbers], width: Callable[[int], float], most: float
+) -> int | None:
+    """An m with upper(k, m) ≤ k/m + width(m) for every k; None past about `most`.
+
+    Up to 20,000 it is exact: m − 1 fails. Beyond, it is rounded up by about 2%, since the proof for
+    every count is cheap only where the bound has a little room to spare.
+    """
+
+    def at_some_counts(m: int) -> bool:
+        errors = np.array([0, 3, 4, 4.5, 5, 7]) * m // 10
+        return bool((np.minimum(upper(errors, m), 1) <= errors / m + width(m)).all())
+
+    if (start := first_size(at_some_counts, most)) is None or start > most:
+        return None
+    step, tolerance = (1, 0.0) if start <= _MOST_CHECKED_EXACTLY else (start // 50, 1e-3)
+
+    def at_every_count(steps: int) -> bool:
+        m = start - 1 + steps * step
+        return _within(lambda errors: upper(errors, m), m, width(m), tolerance)
+
+    steps = first_size(at_every_count, most / step)
+    return None if steps is None else start - 1 + steps * step
+
+
 def held_out_m(width: float, delta: float, error_rate: float | None = None) -> int:
     """The held-out rows with which `clopper_pearson_upper` lies within `width` of the observed error.
 
-    With an `error_rate`, that holds when ⌈error_rate·m⌉ rows are wrong; without, for any number.
+    With an `error_rate`, that holds when ⌈error_rate·m⌉ rows are wrong. Without, it holds for any
+    number, and an answer above 20,000 is rounded up by about 2%.
 
     >>> held_out_m(0.01, 0.05, error_rate=0), held_out_m(0.05, 0.05)
     (299, 291)
     """
-    width, delta = require_number("width", width, LEAST_EPS, 1, "[)"), _unit("delta", delta)
-    rate = None if error_rate is None else require_number("error_rate", error_rate, 0, 1)
+    width = require_number("width", width, LEAST_EPS, 1, "[)")
+    upper = functools.partial(clopper_pearson_upper, delta=_unit("delta", delta))
+    rate = None if error_rate is None else Decimal(repr(require_number("error_rate", error_rate, 0, 1)))
 
-    def is_enough(m: int) -> bool:
-        if rate is None:
-            # Every count is settled exactly up to a million rows, and to a thousandth of the width beyond.
-            tolerance = 0.0 if m <= 10**6 else 1e-3
-            return within_for_every_count(lambda k: clopper_pearson_upper(k, m, delta), m, width, tolerance)
-        errors = math.ceil(rate * m)
-        return bool(errors < m or rate == 1) and clopper_pearson_upper(errors, m, delta) <= errors / m + width
+    def at_that_rate(m: int) -> bool:
+        errors = math.ceil((rate or 0) * m)
+        # Rounding up must not make every row wrong, where the bound of 1 has no width at all.
+        return (errors < m or rate == 1) and upper(errors, m) <= errors / m + width
 
-    rows = first_size(is_enough)
+    rows = size_for_every_count(upper, lambda _: width, 1e15) if rate is None else first_size(at_that_rate)
     assert rows is not None
     return rows
 

@@ -8,7 +8,7 @@ from pacexp.protocols.curve import learning_curve
 from pacexp.protocols.refute import refute
 from pacexp.protocols.representative import uniform_convergence
 from pacexp.protocols.shattered import shattering
-from pacexp.protocols.sizing import sample_size
+from pacexp.protocols.sizing.question import sample_size
 from pacexp.protocols.structural import structural_risk
 from pacexp.protocols.trained import certify_model
 

@@ -4,30 +4,35 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
+from pacexp.bounds.declaration import Bound
 from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper
 from pacexp.engine.audit import allowance
 from pacexp.engine.chunks import Job, run_jobs
 from pacexp.engine.measurement import Measurement, known_facts
 from pacexp.engine.monitor import RunOptions
 from pacexp.engine.sampling import Source
-from pacexp.engine.tables import gather
+from pacexp.engine.sweep import Variant
+from pacexp.engine.tables import Point, gather, make_point
 from pacexp.errors import InputError
-from pacexp.learners.base import Learner
 
 CONFIDENCE = 0.95
 _ALWAYS_TRIED = 32
 _MOST_REFINEMENTS = 18
 _RESOLUTION = 1.05
 _ROUNDING = 1e-12
+#: From this size on, a few trials are run first, and no more if most of them fail.
+_PILOT_SIZE, _PILOT_TRIALS = 1024, 64
 
 
 @dataclass(frozen=True)
 class Simulation:
     """The estimate and its interval, None where the sizes tried do not reach that far.
 
-    `failures` has a row for each size tried, and `limit` says why no larger one was.
+    `failures` has a row for each size tried, and `limit` says why no larger one was. `point` holds
+    the risks and the audited bounds at the estimate, or else at the largest size.
     """
 
     m: int | None
@@ -35,6 +40,7 @@ class Simulation:
     high: int | None
     failures: pd.DataFrame
     limit: str
+    point: Point
 
 
 def _crossing(rows: dict[int, dict[str, float]], column: str, delta: float) -> tuple[int, int | None]:
@@ -73,13 +79,15 @@ def _search(
 
 def simulate(
     source: Source,
-    learner: Learner,
+    variant: Variant,
     allowed_risk: float,
+    bounds: list[Bound],
+    options: RunOptions,
+    *,
     delta: float,
     trials: int,
     sizes: Sequence[int] | None,
     max_size: int,
-    options: RunOptions,
 ) -> Simulation:
     """The least size from which the risk exceeds `allowed_risk` in at most a share δ of samples.
 
@@ -87,26 +95,38 @@ def simulate(
     choose the sizes; they hold together with probability 0.95. The interval for m assumes that the
     share falls with m.
     """
-    most_tried = len(sizes) if sizes else max_size.bit_length() + 1 + _MOST_REFINEMENTS
-    level = (1 - CONFIDENCE) / (2 * most_tried)
+    learner = variant.learner
+    intervals = len(sizes) if sizes else max_size.bit_length() + 1 + _MOST_REFINEMENTS
+    # A hundredth of the risk of error goes to the pilots.
+    level = (1 - CONFIDENCE) / (2 * intervals) / 1.01
 
-    def measure(m: int) -> dict[str, float]:
-        measurement = Measurement(
-            source, [known_facts(source, learner, m, delta)], ["zero_one"], [], [], None
-        )
-        job = Job(source, m, trials, measurement, learner.trial_bytes(m, source.dim), f"risks of {learner!r}")
-        columns, _ = gather(list(run_jobs([job], options)), 0)
+    def run(m: int, count: int, audited: list[Bound]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+        known = [known_facts(source, learner, m, delta)]
+        measurement = Measurement(source, known, ["zero_one"], audited, [], None)
+        identity = repr((learner, [each.name for each in audited], delta))
+        job = Job(source, m, count, measurement, learner.trial_bytes(m, source.dim), identity)
+        return gather(list(run_jobs([job], options)), 0)
+
+    def failures(m: int, count: int, level: float) -> dict[str, float]:
+        columns, _ = run(m, count, [])
         over = columns["zero_one/test_risk"] - allowed_risk - _ROUNDING
         # An estimated risk too near the line counts against each end of the interval in turn.
-        doubt = allowance(columns["zero_one/test_risk_error"], trials)
+        doubt = allowance(columns["zero_one/test_risk_error"], count)
         return {
             "m": m,
-            "trials": trials,
+            "trials": count,
             "share": float((over > 0).mean()),
-            "low": clopper_pearson_lower(int((over > doubt).sum()), trials, level),
-            "high": clopper_pearson_upper(int((over > -doubt).sum()), trials, level),
+            "low": clopper_pearson_lower(int((over > doubt).sum()), count, level),
+            "high": clopper_pearson_upper(int((over > -doubt).sum()), count, level),
             "delta": delta,
         }
+
+    def measure(m: int) -> dict[str, float]:
+        if m >= _PILOT_SIZE and trials > _PILOT_TRIALS:
+            pilot = failures(m, _PILOT_TRIALS, level / 100)
+            if pilot["low"] > max(delta, 0.25):
+                return pilot
+        return failures(m, trials, level)
 
     if sizes:
         rows, limit = {m: measure(m) for m in sizes}, "sizes holds none larger"
@@ -115,4 +135,9 @@ def simulate(
     (_, estimate), (too_few, _), (_, enough) = (
         _crossing(rows, name, delta) for name in ("share", "low", "high")
     )
-    return Simulation(estimate, too_few + 1, enough, pd.DataFrame([rows[m] for m in sorted(rows)]), limit)
+    at = estimate or max(rows)
+    columns, reasons = run(at, int(rows[at]["trials"]), bounds)
+    keys = {"learner": variant.keys["learner"], "m": at} | variant.keys
+    point = make_point(keys, columns, "zero_one", bounds, reasons, delta)
+    table = pd.DataFrame([rows[m] for m in sorted(rows)])
+    return Simulation(estimate, too_few + 1, enough, table, limit, point)

@@ -1,7 +1,7 @@
 """How much data is needed: guaranteed, unavoidable and simulated sample sizes."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -9,24 +9,31 @@ from pacexp.bounds.declaration import Bound, select_bounds
 from pacexp.bounds.sample_complexity import LEAST_EPS, held_out_m
 from pacexp.classes.base import HypothesisClass
 from pacexp.distributions.base import Distribution
-from pacexp.engine.monitor import Monitor, RunOptions, checked
+from pacexp.engine.executors import resolve_device
+from pacexp.engine.monitor import RunOptions, checked
 from pacexp.engine.sampling import Source
-from pacexp.engine.sweep import Learners, Sweep, Variant, expand
-from pacexp.errors import InputError, require_int, require_number
+from pacexp.engine.sweep import Learners, Sweep, Variant, expand, labelled
+from pacexp.errors import InputError, NotApplicable, require_int, require_number
 from pacexp.facts import Facts
 from pacexp.learners.base import Learner
 from pacexp.learners.erm import ERM
-from pacexp.protocols.curve import checked_sizes, learning_curve
-from pacexp.protocols.guarantees import GOALS, PROBE_SIZE, Setting, guaranteed_sizes, lower_sizes
-from pacexp.protocols.size_report import Answer, report
-from pacexp.protocols.size_search import simulate
-from pacexp.protocols.stacking import stacked
+from pacexp.protocols.curve import checked_sizes
+from pacexp.protocols.sizing.answers import Answer, as_result
+from pacexp.protocols.sizing.guarantees import (
+    GOALS,
+    PROBE_SIZE,
+    Setting,
+    guaranteed_sizes,
+    lower_sizes,
+    points_shattered,
+)
+from pacexp.protocols.sizing.simulation import simulate
 from pacexp.report.result import Result
 from pacexp.tasks import BINARY
 
 __all__ = ["sample_size"]
 
-_USUAL_ERROR_RATES = (0.0, 0.01, 0.05, 0.1, 0.25)
+_USUAL_ERROR_RATES = (0.0, 0.01, 0.1)
 
 
 def sample_size(
@@ -49,17 +56,19 @@ def sample_size(
     """The examples needed for accuracy ε with probability 1 − δ, in the 0-1 loss.
 
     `learner` is a learner, several, or a hypothesis class, which stands for exact ERM in it. `dim` is
-    the input dimension, where neither a class nor a distribution gives it. The result's tables are:
+    the input dimension, where neither a class nor a distribution gives it. Printing the result gives
+    the answer in words, and its tables are:
 
-    - `guaranteed`: m under each high-probability bound that applies, for each goal. "excess" (the PAC
-      size) needs exact ERM; "realizable" is for a rule with no training error; "gap" is uniform convergence;
-      "one_sided" is L_D ≤ L_S + ε; "nonuniform" is for SRM and MDL. Each m serves its own bound at δ.
+    - `guaranteed`: the least m under each high-probability bound that applies, for each goal. "excess"
+      (the PAC size) needs exact ERM; "realizable" is for a rule with no training error; "gap" is uniform
+      convergence; "one_sided" is L_D ≤ L_S + ε; "nonuniform" is for SRM and MDL. A bound that must be
+      checked at every training error is rounded up by about 2% past 20,000, and left out past 10⁶.
     - `lower`: with fewer examples, every learner of the class fails on some distribution.
     - `answers` and `failures`, given a `distribution`: the m from which the risk is within ε of the best
       in the class (else of the Bayes risk, else of 0), with a 95% interval. The search runs up to
       `max_size`, or tries just `sizes`. The bounds are then audited at that m.
     - `held_out`: the rows that bring a certificate within `width` (by default ε) of the held-out
-      error, at `error_rate` if given, at some usual rates, and at any rate.
+      error: at any error rate, and at `error_rate` or else at some usual ones.
 
     With a `sweep`, only the goal that each distribution is held to is worked out.
 
@@ -75,10 +84,10 @@ def sample_size(
     width = eps if width is None else width
     rates = [*_USUAL_ERROR_RATES, None] if error_rate is None else [error_rate, None]
     held_out = {rate: held_out_m(width, delta, rate) for rate in rates}
-    # One audited point is no picture of the whole run, so the monitor is not shown it.
-    unwatched: RunOptions = {**checked(options), "monitor": Monitor()}
+    search: dict[str, Any] = {"delta": delta, "trials": trials, "sizes": sizes, "max_size": max_size}
+    checked(options)
 
-    answers, curves = [], []
+    answers = []
     learners = ERM(learner) if isinstance(learner, HypothesisClass) else learner
     for varied, variants in expand(distribution, learners, sweep):  # type: ignore[arg-type]
         source = None if varied is None else Source.of(varied, seed)
@@ -86,15 +95,18 @@ def sample_size(
             answer = _in_theory(variant, source, dim, selected, eps, delta, every_goal=not sweep)
             if source is not None and not answer.refusal:
                 allowed = answer.least_risk + eps
-                found = simulate(source, variant.learner, allowed, delta, trials, sizes, max_size, options)
+                found = simulate(source, variant, allowed, selected, options, **search)
                 answer = replace(answer, simulation=found)
-                named, at = {variant.keys["learner"]: variant.learner}, found.m or found.failures["m"].max()
-                curve = learning_curve(
-                    varied, named, [at], trials, seed, delta=delta, bounds=selected, **unwatched
-                )
-                curves.append(_with_keys(curve, variant.keys))
             answers.append(answer)
-    return report(stacked(curves), answers, held_out, eps, delta, width)
+    info: dict[str, Any] = {"eps": eps, "delta": delta, "width": width, "trials": trials, "seed": seed}
+    info |= {"learners": {label: repr(each) for label, each in labelled(learners).items()}}
+    info |= {"sweep": [key.rpartition(".")[2] for key in sweep or {}]}
+    if distribution is not None:
+        info |= {
+            "distribution": repr(distribution),
+            "device": str(resolve_device(options.get("device", "auto"))),
+        }
+    return as_result(answers, held_out, info)
 
 
 def _setting(learner: Learner, source: Source | None, dim: int | None) -> tuple[Setting, int]:
@@ -115,16 +127,18 @@ def _setting(learner: Learner, source: Source | None, dim: int | None) -> tuple[
     if not task.classes:
         raise InputError("distribution: sample sizes are for the 0-1 loss, and this is a regression task")
     learner.require_task(task)
+    if own_class is None:
+        learner.facts(PROBE_SIZE, inputs, task)
     given = {} if source is None else source.distribution.facts()
 
     @functools.lru_cache(maxsize=8)
     def setting(m: int, delta: float) -> Facts:
         # The theory of exact ERM holds beyond the sizes at which it can be run.
-        own = (
-            {"hypothesis_class": own_class, "exact_erm": True}
-            if own_class
-            else learner.facts(m, inputs, task)
-        )
+        own: dict[str, Any] = {"hypothesis_class": own_class, "exact_erm": True}
+        try:
+            own = own if own_class else learner.facts(m, inputs, task)
+        except InputError as limit:
+            raise NotApplicable(str(limit)) from limit
         return Facts(given | own | {"m": m, "delta": delta, "dim": inputs, "task": task})
 
     return setting, inputs
@@ -157,16 +171,6 @@ def _in_theory(
     goal = "realizable" if exact_erm and against == "the best in the class" and least == 0 else "excess"
     goals = GOALS if every_goal or source is None else (goal, "risk")
     guaranteed = guaranteed_sizes(variant.learner, setting, bounds, eps, delta, goals)
-    lower = [] if own_class is None else lower_sizes(own_class.vc_at_least or 0, eps, delta)
-    return Answer(variant.keys, exact_erm, goal, guaranteed, lower, against, least, refusal)
-
-
-def _with_keys(curve: Result, keys: Mapping[str, Any]) -> Result:
-    """Name the point by its swept values too."""
-    tables = {name: getattr(curve, name).copy() for name in ("trials", "summary", "audit")}
-    for table in tables.values():
-        for place, key in enumerate([key for key in keys if key != "learner"], 2):
-            # A fact may repeat a swept parameter; the key wins.
-            table.drop(columns=key, errors="ignore", inplace=True)
-            table.insert(place, key, keys[key])
-    return replace(curve, **tables)
+    shattered = points_shattered(own_class)
+    lower = lower_sizes(shattered, eps, delta)
+    return Answer(variant.keys, exact_erm, shattered, goal, guaranteed, lower, against, least, refusal)
