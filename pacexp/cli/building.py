@@ -62,7 +62,7 @@ def _from_file(key: str, path: Path, name: str) -> Any:
 
 
 def _refuse(key: str, reader: str, allowed: Collection[str]) -> InputError:
-    close = difflib.get_close_matches(key.rpartition(".")[2], allowed, 1)
+    close = difflib.get_close_matches(key.rpartition(".")[2], allowed, 1, cutoff=0.75)
     hint = f" Did you mean {close[0]}?" if close else ""
     return InputError(f"{key}: {reader} has no such key.{hint} It takes: {', '.join(allowed) or 'nothing'}")
 

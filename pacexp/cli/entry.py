@@ -24,6 +24,10 @@ from pacexp.cli.catalogue import built_in_folder, help_text
 from pacexp.errors import InputError
 
 
+class _Refused(BaseException):
+    """Carries a single run's error past Hydra, which would print a line of its own for an `Exception`."""
+
+
 def _job(composed: DictConfig) -> None:
     settings = HydraConfig.get()
     sources = [Path(each.path) for each in settings.runtime.config_sources if each.provider == "command-line"]
@@ -32,6 +36,7 @@ def _job(composed: DictConfig) -> None:
     folder = Path(settings.runtime.output_dir)
     folder = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     typed = Command.parse(settings.overrides.task).overrides
+    swept = settings.mode == RunMode.MULTIRUN
     try:
         from pacexp.cli import building, running
         from pacexp.report.layout import Figure
@@ -50,10 +55,12 @@ def _job(composed: DictConfig) -> None:
             figures = [replace(figure, title="") for figure in figures]
         overrides = {key: value for key, value in typed.items() if key not in EXECUTION_KEYS}
         command = {"overrides": overrides, "config_dirs": [str(path) for path in sources]}
-        swept = settings.mode == RunMode.MULTIRUN
         running.run(
             calls, config, figures, command, folder, folder.parent if swept else folder / "tensorboard"
         )
+    except InputError as error:
+        # In a sweep, Hydra's line tells which job failed.
+        raise error if swept else _Refused(error) from None
     finally:
         # Hydra made the folder; a refused run leaves none behind.
         with suppress(OSError):
@@ -88,7 +95,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command.check_names()
         with _hydra_environment(command.for_hydra()):
             hydra.main(str(built_in_folder()), "config", version_base="1.3")(_job)()
-    except InputError as error:
+    except (InputError, _Refused) as error:
         return _fail(str(error), 2)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         return _fail(str(error).split("\n\nConfig search path")[0].strip() or repr(error.__cause__), 2)

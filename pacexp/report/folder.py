@@ -70,9 +70,10 @@ def _csv(table: pd.DataFrame) -> bytes:
 
 
 def _read_csv(path: Path, types: dict[str, str]) -> pd.DataFrame:
-    table = pd.read_csv(
-        path, dtype=types, keep_default_na=False, na_values=[""], float_precision="round_trip"
-    )
+    # Python's own parser restores every float exactly, which that of some pandas versions does not.
+    floats = {name: lambda cell: float(cell or "nan") for name, kind in types.items() if kind == "float64"}
+    others = {name: kind for name, kind in types.items() if name not in floats}
+    table = pd.read_csv(path, dtype=others, converters=floats, keep_default_na=False, na_values=[""])
     for name in table.columns.intersection([name for name, kind in types.items() if kind == "str"]):
         table[name] = table[name].str.removeprefix("'")
     return table.fillna({name: "" for name in _NEVER_MISSING if types.get(name) == "str"})
