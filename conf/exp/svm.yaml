@@ -1,9 +1,21 @@
 # @package _global_
 # Soft-SVM by gradient descent: its risks and their audited bounds as the sample grows.
 defaults:
-  - override /distribution: two_gaussians
+  - override /distribution: noisy_halfspace
   - override /learner: precise_svm
   - _self_
 protocol: learning_curve
-sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]
+sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192]
 trials: 1000
+figures:
+  - name: risk
+    title: "Soft-SVM: the textbook bound beside the tightest"
+    panels:
+      - options: {loss: zero_one}
+      - options: {loss: hinge}
+  - name: bounds
+    title: "Soft-SVM: one bound from each theory"
+    panels:
+      - options:
+          quantities: [test_risk, bayes_risk]
+          bounds: [vc_classic, hypergeometric_vc, margin, pac_bayes, stability_sharp_zero_one]
