@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from pacexp.errors import InputError, NotApplicable, require_choice
-from pacexp.facts import Facts, arguments_of, describe
+from pacexp.facts import VOCABULARY, Facts, arguments_of, describe
 from pacexp.losses import LOSSES
 
 __all__ = ["Bound", "bound", "shipped_bounds"]
@@ -75,13 +75,28 @@ class Bound:
         """Its value, one for all trials or one for each. Raises `NotApplicable` with the reason."""
         facts = facts.under(self.loss)
         for name in self.needs:
-            if facts[name] is False:
-                raise NotApplicable(f"needs {describe(name)}, which does not hold here")
+            _require(name, facts)
         arguments = {name: to_numpy(value) for name, value in facts.arguments(self.formula).items()}
         value = np.asarray(to_numpy(self.formula(**arguments)), dtype=np.float64)
         if np.isnan(value).any():
             raise InputError(f"the bound {self.name} gave NaN; return inf in trials where it says nothing")
         return value
+
+
+def _require(name: str, facts: Facts) -> None:
+    if facts[name] is False:
+        raise NotApplicable(f"needs {describe(name)}, which does not hold here")
+
+
+def require_premises(bound: Bound, known: Facts) -> None:
+    """Raise `NotApplicable` if what is known before the data already rules the bound out."""
+    known = known.under(bound.loss)
+    for name in bound.reads:
+        if name in VOCABULARY and not VOCABULARY[name].observed:
+            if name in bound.needs:
+                _require(name, known)
+            elif arguments_of(bound.formula)[name]:
+                known[name]
 
 
 def bound(

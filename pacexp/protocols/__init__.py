@@ -5,7 +5,7 @@ from pacexp.protocols.bias_variance import bias_variance
 from pacexp.protocols.capacity import capacity
 from pacexp.protocols.certification import certify
 from pacexp.protocols.curve import learning_curve
-from pacexp.protocols.refute import refute
+from pacexp.protocols.refutation.protocol import refute
 from pacexp.protocols.representative import uniform_convergence
 from pacexp.protocols.shattered import shattering
 from pacexp.protocols.sizing.question import sample_size

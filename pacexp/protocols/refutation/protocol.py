@@ -21,9 +21,10 @@ from pacexp.engine.tables import frames, make_point
 from pacexp.errors import InputError, require_choice, require_int, require_number
 from pacexp.learners.logistic import Logistic
 from pacexp.protocols.curve import checked_sizes
-from pacexp.protocols.refute_battery import BATTERY, Family
-from pacexp.protocols.refute_replay import replay_command
-from pacexp.protocols.refute_search import UPPER_MODES, Case, Claim, Search, make_case, measure, one_a_family
+from pacexp.protocols.refutation.battery import BATTERY, Family
+from pacexp.protocols.refutation.replay import replay_command
+from pacexp.protocols.refutation.search import Case, Claim, Search, make_case, measure, one_a_family
+from pacexp.protocols.refutation.wording import findings
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
 
@@ -141,7 +142,7 @@ def _keys(case: Case) -> dict[str, Any]:
     )
 
 
-def _row(case: Case, claim: Claim, level: float) -> dict[str, Any]:
+def _row(case: Case, claim: Claim, multiplier: float) -> dict[str, Any]:
     trials = len(claim.measured)
     violations, p_value = judge_claim(claim.mode, claim.measured, claim.claimed, claim.error, claim.delta)
     return _keys(case) | {
@@ -154,7 +155,7 @@ def _row(case: Case, claim: Claim, level: float) -> dict[str, Any]:
         "mean_measured": float(claim.measured.mean()),
         "mean_claimed": float(claim.claimed.mean()),
         "p_value": p_value,
-        "multiplier": claim.multiplier(level),
+        "multiplier": multiplier,
     }
 
 
@@ -180,16 +181,14 @@ def _confirm(search: Search, runs: Sequence[tuple[Case, int]]) -> Result:
         return _untested(bound, search.variants, (search.refusals or ["every case costs too much"])[0])
 
     level = FALSE_ALARM / len(tested)
-    rows = [_row(case, claim, level) for case, claim in tested]
+    rows = [_row(case, claim, claim.multiplier(level)) for case, claim in tested]
     failed = [row["p_value"] <= level for row in rows]
     worst = max(range(len(rows)), key=lambda index: (failed[index], tested[index][1].severity()))
     case, row = tested[worst][0], rows[worst]
-    searched = [_row(each.case, each.claim, level) for each in search.scored.values()]
-    for entry, scored in zip(searched, search.scored.values(), strict=True):
-        entry |= {
-            "round": scored.round,
-            "multiplier": scored.severity[0] if bound.mode in UPPER_MODES else math.nan,
-        }
+    searched = [
+        _row(each.case, each.claim, each.multiplier) | {"round": each.round}
+        for each in search.scored.values()
+    ]
     document = {
         "bound": bound.name,
         "mode": bound.mode,
@@ -198,7 +197,7 @@ def _confirm(search: Search, runs: Sequence[tuple[Case, int]]) -> Result:
         "verdict": "refuted" if any(failed) else "not refuted",
         "worst_case": row | {"learner": repr(case.variant.learner)},
         "multiplier": max(each["multiplier"] for each in rows),
-        "replay": replay_command(case, bound.name, row["trials"], case.family == _OWN, search.options),
+        "replay": replay_command(case, bound, row["trials"], case.family == _OWN, search.options),
         "cases": len(searched),
         "families": list(dict.fromkeys(each["family"] for each in searched)),
         "search_trials": sum(each["trials"] for each in searched),
@@ -210,52 +209,12 @@ def _confirm(search: Search, runs: Sequence[tuple[Case, int]]) -> Result:
     audited = result.audit["audited"].iloc[worst]
     where = _keys(case)
     panels = [
-        Panel("slack_search", "The hardest case found in each family"),
-        Panel("claim", f"The worst case on fresh trials: {case.family}, m = {case.m:,}", where),
+        Panel("slack_search", "The search: each dot is a case"),
+        Panel("claim", f"Fresh trials: {case.family.replace('_', ' ')}, m = {case.m:,}", where),
     ]
     return replace(
         result,
         figures=[Figure("refutation", panels, f"{bound.title}: {document['verdict']}")],
-        notes=_notes(document, audited, searched, len(rows)),
+        notes=findings(document, audited, searched, len(rows)),
         info={"seed": search.seed, "delta": search.delta, "bound": bound.name},
     )
-
-
-def _evidence(document: dict[str, Any], audited: str) -> str:
-    case, mode = document["worst_case"], document["mode"]
-    interval = f"[{case['rate_low']:.3g}, {case['rate_high']:.3g}]"
-    side = "below" if mode == "LOW" else "above"
-    rate = (
-        f"{audited} is {side} it in {case['violations']:,} of {case['trials']:,} fresh trials, a rate of "
-        f"{case['violation_rate']:.3g} with the exact 95% interval {interval}"
-    )
-    if mode in ("HP", "SURE"):
-        return f"{rate}, where it allows {document['delta'] if mode == 'HP' else 0:g}"
-    means = f"the mean {audited} is {case['mean_measured']:.4g} and the mean bound {case['mean_claimed']:.4g}"
-    return f"{rate}. It speaks of means alone: {means}"
-
-
-def _notes(
-    document: dict[str, Any], audited: str, searched: list[dict[str, Any]], finalists: int
-) -> list[str]:
-    case, refuted = document["worst_case"], document["verdict"] == "refuted"
-    where = f"{case['learner']} on {case['distribution']} at m = {case['m']:,}"
-    notes = [
-        f"REFUTED: {document['bound']} is false for {where}."
-        if refuted
-        else f"NOT REFUTED: no counterexample to {document['bound']} was found, which is no proof. "
-        f"It came closest for {where}.",
-        f"There, {_evidence(document, audited)} (p = {case['p_value']:.2g}).",
-    ]
-    if searched:
-        sizes = sorted(each["m"] for each in searched)
-        notes.append(
-            f"Searched {len(searched):,} cases with {document['search_trials']:,} trials, from "
-            f"m = {sizes[0]:,} to {sizes[-1]:,}, in the families {', '.join(document['families'])}; "
-            f"then tested the worst {finalists} on {document['fresh_trials']:,} fresh trials."
-        )
-    if math.isinf(multiplier := document["multiplier"]):
-        notes.append("No multiple of its slack survives: it fails where it leaves no slack.")
-    elif not math.isnan(multiplier):
-        notes.append(f"The smallest multiplier of its slack that survives these cases is {multiplier:.3g}.")
-    return [*notes, f"Replay: {document['replay']}"]

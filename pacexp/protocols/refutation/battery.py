@@ -11,8 +11,9 @@ from pacexp.distributions.discrete import Discrete
 from pacexp.distributions.gaussians import KGaussians, TwoGaussians
 from pacexp.distributions.hard_families import MinimaxAgnostic, MinimaxRealizable, RandomTarget
 from pacexp.distributions.regression import LinearGaussian, NoisySine
+from pacexp.distributions.targets import ThresholdTarget
 
-_DIMS = (1, 2, 4, 8, 16, 32, 64, 128)
+_DIMS = (1, 2, 3, 5, 8, 16, 32, 64, 128)
 _POINTS = (2, 4, 8, 16, 32, 64, 128)
 _NOISES = (0.0, 0.05, 0.2, 0.5)
 _SCALES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
@@ -70,6 +71,7 @@ BATTERY: dict[str, Family] = {
     "minimax_realizable": Family(_minimax_realizable, [_POINTS, (0.5, 1, 2, 4), _LAYOUTS]),
     "minimax_agnostic": Family(_minimax_agnostic, [_POINTS, (0, 0.4, 0.75, 1.5), _LAYOUTS]),
     "halfspace": Family(lambda m, *values: BallHalfspace(*values), [_DIMS, (0, 0.1, 0.5), _NOISES]),
+    "threshold": Family(lambda m, *values: ThresholdTarget(*values), [(0.1, 0.5), _NOISES]),
     "many_classes": Family(lambda m, *values: KGaussians(*values), [(3, 10), (2, 8), (0, 2)], ["zero_one"]),
     "regression": Family(
         lambda m, dim, noise: LinearGaussian(dim, noise=noise), [_DIMS, (0, 0.5, 2)], ["squared"]

@@ -5,9 +5,10 @@ import json
 import shlex
 from typing import Any
 
+from pacexp.bounds.declaration import Bound, shipped_bounds
 from pacexp.distributions.base import registered
 from pacexp.engine.monitor import RunOptions
-from pacexp.protocols.refute_search import Case
+from pacexp.protocols.refutation.search import Case
 
 #: What the search chose, or no longer needs.
 _REPLACED = ("sizes", "trials", "seed", "sweep", "families", "rounds", "replay")
@@ -25,20 +26,19 @@ def _swept(case: Case) -> dict[str, list[Any]]:
 def _distribution_keys(case: Case) -> dict[str, str]:
     distribution: Any = case.source.distribution
     name = next(name for name, kind in registered().items() if kind is type(distribution))
-    values = {field.name: getattr(distribution, field.name) for field in dataclasses.fields(distribution)}
-    defaults = {field.name: field.default for field in dataclasses.fields(distribution)}
-    return {"distribution": name} | {
-        f"distribution.{key}": _typed(value) for key, value in values.items() if value != defaults[key]
-    }
+    # Every field is spelt out, as an option file's defaults need not be those of its class.
+    values = dataclasses.asdict(distribution)
+    return {"distribution": name} | {f"distribution.{key}": _typed(value) for key, value in values.items()}
 
 
-def replay_command(case: Case, bound_name: str, trials: int, own: bool, options: RunOptions) -> str:
+def replay_command(case: Case, bound: Bound, trials: int, own: bool, options: RunOptions) -> str:
     """A shell command if the run began as one, else a Python call. `own` marks the user's distribution."""
     seed, delta = case.source.seed, case.known["delta"]
     # Only the command line knows where the user's bound and learner came from.
     command = getattr(options.get("monitor"), "info", {}).get("command")
     if command is None:
-        subject = f"{bound_name}, {case.variant.learner!r}, {case.source.distribution!r}"
+        name = repr(bound.name) if shipped_bounds().get(bound.name) == bound else bound.name
+        subject = f"{name}, {case.variant.learner!r}, {case.source.distribution!r}"
         return (
             f"refute({subject}, sizes=[{case.m}], trials={trials}, seed={seed}, delta={delta}, replay=True)"
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pacexp.bounds.declaration import Bound
+from pacexp.bounds.declaration import Bound, require_premises
 from pacexp.distributions.finite_support import FiniteSupport
 from pacexp.engine.audit import claim_of, judge_claim
 from pacexp.engine.chunks import Chunk, Job, run_jobs
@@ -17,18 +17,20 @@ from pacexp.engine.monitor import RunOptions
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant
 from pacexp.engine.tables import gather
-from pacexp.errors import InputError
+from pacexp.errors import InputError, NotApplicable
 from pacexp.facts import Facts
 from pacexp.losses import losses_of
-from pacexp.protocols.refute_battery import Family
+from pacexp.protocols.refutation.battery import Family
+from pacexp.report.selection import UPPER_MODES
 from pacexp.seeding import seeds
 
-UPPER_MODES = ("HP", "EXP", "SURE")
 #: Cases are ranked by what they show at this level, so that a lucky trial or two does not lead the climb.
 _RANKING_LEVEL = 0.1
 #: A case's cost is about the bytes that one trial touches. Dearer cases get fewer trials, or are left out.
 _FULL_TRIALS_COST, _MOST_COST, _LEAST_TRIALS = 2**17, 2**20, 50
 _CLIMBERS = 4
+#: How many of a family's settings are offered at one size to a learner or bound that turns them down.
+_OFFERS = 12
 
 
 class Place(NamedTuple):
@@ -140,6 +142,10 @@ class Scored(NamedTuple):
     claim: Claim
     severity: tuple[float, float]
 
+    @property
+    def multiplier(self) -> float:
+        return self.severity[0] if self.claim.mode in UPPER_MODES else math.nan
+
 
 @dataclass
 class Search:
@@ -158,6 +164,7 @@ class Search:
     refusals: list[str] = field(default_factory=list)
     _visited: set[Place] = field(default_factory=set)
     _settings: set[str] = field(default_factory=set)
+    _sources: dict[str, Source] = field(default_factory=dict)
 
     def run(self, rounds: int) -> None:
         self._score(dict(self._starts()), 0)
@@ -178,7 +185,7 @@ class Search:
             random = np.random.default_rng(seeds(0, 1, self.seed, "starts", family))
             grid = list(itertools.product(*(range(len(axis)) for axis in self._axes(family)[1:])))
             for size in range(len(self.sizes)):
-                for index in random.permutation(len(grid)):
+                for index in random.permutation(len(grid))[:_OFFERS]:
                     if case := self._visit(place := Place(family, (size, *grid[index]))):
                         yield place, case
                         break
@@ -190,7 +197,7 @@ class Search:
                     yield Place(place.family, (*place.position[:axis], index, *place.position[axis + 1 :]))
 
     def _visit(self, place: Place) -> Case | None:
-        """The case at a place, unless it was met before, costs too much, or the learner refuses it."""
+        """The case at a place, unless it was met before, costs too much, or is turned down."""
         if place in self._visited:
             return None
         self._visited.add(place)
@@ -203,14 +210,22 @@ class Search:
         if (setting := repr((distribution, m, learner))) in self._settings:
             return None
         self._settings.add(setting)
-        source = Source.of(distribution, self.seed)
+        if (name := repr(distribution)) not in self._sources:
+            self._sources[name] = Source.of(distribution, self.seed)
         try:
-            case = make_case(self.bound, place.family, source, variant, m, self.delta)
+            case = make_case(self.bound, place.family, self._sources[name], variant, m, self.delta)
         except InputError as refusal:
             self.refusals.append(str(refusal))
             return None
         # A family with no axes is the user's own distribution, which is never left out.
-        return case if case.cost <= _MOST_COST or not family.axes else None
+        if case.cost > _MOST_COST and family.axes:
+            return None
+        try:
+            require_premises(self.bound, case.known)
+        except NotApplicable as refusal:
+            self.refusals.insert(0, str(refusal))
+            return None
+        return case
 
     def _score(self, cases: Mapping[Place, Case], number: int) -> None:
         runs = [(case, case.affordable(self.trials)) for case in cases.values()]
