@@ -11,8 +11,6 @@ from pacexp.bounds.inversions import kl_inverse, log_choose
 
 __all__ = ["hypergeometric_vc"]
 
-#: Neighbouring error counts are inverted together and cached, as every chunk of trials meets the same ones.
-_BLOCK = 64
 _TERMS_AT_ONCE = 128
 
 
@@ -27,14 +25,13 @@ def _tail_over_last_term(k: np.ndarray, m: float, marked: np.ndarray, total: flo
     return ratio
 
 
-@functools.lru_cache(maxsize=4096)
-def _least_marked(block: int, m: float, m_ghost: float, cost: float) -> np.ndarray:
-    """For a block of k: the least K with ln P(at most k marked in m draws) ≤ −cost.
+def _least_marked(k: np.ndarray, m: float, m_ghost: float, cost: float) -> np.ndarray:
+    """For each k < m: the least K with ln P(at most k marked in m draws) ≤ −cost.
 
     That logarithm is concave in K. So a step along its last difference, from a K that is large
     enough, lands on another that is, and a step of 0 shows that K is the least.
     """
-    k, total = np.arange(block * _BLOCK, min((block + 1) * _BLOCK, m), dtype=np.float64), m + m_ghost
+    total = m + m_ghost
     # Drawing without replacement obeys Chernoff's bound too, which gives a start that is large enough.
     marked = np.minimum(np.ceil(total * kl_inverse(k / m, cost / m)), m_ghost + k)
     # The allowance for rounding keeps a near tie on the safe side.
@@ -51,6 +48,21 @@ def _least_marked(block: int, m: float, m_ghost: float, cost: float) -> np.ndarr
         marked = marked - step
 
 
+@functools.lru_cache(maxsize=256)
+def _known_values(m: float, m_ghost: float, cost: float) -> dict[float, float]:
+    """The bound at each error count met so far, as every chunk of trials meets the same ones."""
+    return {m: 1.0}
+
+
+def _invert(errors: list[float], m: float, m_ghost: float, cost: float) -> list[float]:
+    known = _known_values(m, m_ghost, cost)
+    if missing := [k for k in set(errors) if k not in known]:
+        k = np.array(missing)
+        values = np.maximum(1, _least_marked(k, m, m_ghost, cost) - 1 - k) / m_ghost
+        known.update(zip(missing, values.tolist(), strict=True))
+    return [known[k] for k in errors]
+
+
 def hypergeometric_vc(k: Numbers, m: Numbers, m_ghost: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
     """max(1, K − 1 − k)/m_ghost, and 1 when k = m: the tightest of the VC bounds.
 
@@ -63,14 +75,11 @@ def hypergeometric_vc(k: Numbers, m: Numbers, m_ghost: Numbers, growth: AnyGrowt
     """
     m, m_ghost = counts("m", m), counts("m_ghost", m_ghost)
     cost = math.log(4) + log_growth(m + m_ghost, growth) + log_inverse(delta)
-    arguments = np.broadcast_arrays(part_of("k", k, m), m, m_ghost, cost)
-
-    @functools.cache
-    def invert(k: float, m: float, m_ghost: float, cost: float) -> float:
-        if k == m:
-            return 1.0
-        block, offset = divmod(int(k), _BLOCK)
-        return max(1, _least_marked(block, m, m_ghost, cost)[offset] - 1 - k) / m_ghost
-
-    values = list(map(invert, *(each.ravel().tolist() for each in arguments)))
-    return plain(np.reshape(values, arguments[0].shape))
+    k, settings = part_of("k", k, m), np.broadcast(m, m_ghost, cost)
+    values = np.empty(np.broadcast_shapes(k.shape, settings.shape))
+    for setting in set(settings):
+        own = np.broadcast_to(
+            (m == setting[0]) & (m_ghost == setting[1]) & (cost == setting[2]), values.shape
+        )
+        values[own] = _invert(np.broadcast_to(k, values.shape)[own].tolist(), *map(float, setting))
+    return plain(values)

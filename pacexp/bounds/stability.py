@@ -119,7 +119,7 @@ def _both_slacks(mean_sq_norm: float, sample_sq_norm: np.ndarray, gap: np.ndarra
     return _reach(mean_sq_norm, gap, lam) + _reach(sample_sq_norm, gap, lam)
 
 
-@bound(mode="EXP", loss="hinge", title="training loss + stability, 2ρ²")
+@bound(mode="EXP", loss="hinge", title="L_S + 2ρ²/(λm)")
 def _stability_empirical(
     svm_lam: float,
     feature_sq_radius: float,
@@ -137,7 +137,7 @@ def _stability_empirical(
     return empirical_risk + 2 * feature_sq_radius / (svm_lam * m) + slack
 
 
-@bound(mode="EXP", loss="hinge", title="training loss + stability, E|x|²")
+@bound(mode="EXP", loss="hinge", title="L_S + E|x|²/(λm)")
 def _stability_empirical_sharp(
     svm_lam: float,
     feature_mean_sq_norm: float,

@@ -11,6 +11,7 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
 
 from pacexp.cli.arguments import EXECUTION_KEYS
 from pacexp.engine.executors import resolve_device
@@ -103,7 +104,8 @@ def run(
 
     console = Console(width=None if sys.stdout.isatty() else 120)
     for renderable in renderables(result):
-        console.print(renderable)
+        # A note may hold a command, which a line break would spoil.
+        console.print(renderable, soft_wrap=isinstance(renderable, Text))
     tensorboard = Path(sys.executable).with_name("tensorboard")
     program = _short(tensorboard) if tensorboard.exists() else "tensorboard"
     print(f"\nRun folder:  {folder}")

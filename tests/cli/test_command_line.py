@@ -138,8 +138,8 @@ def test_launchers_spread_a_sweep(launcher, monkeypatch):
 
 
 def test_a_typed_sweep_replaces_the_exp_files(run_exp):
-    result = run_exp("+exp=svm_lambda", "sweep={distance:[1,2]}", "sweep.learner.bias=[none,free]", *SMALL)
-    assert result.keys == ["learner", "m", "distance", "bias"]
+    result = run_exp("+exp=svm_lambda", "sweep={dim:[1,2]}", "sweep.learner.bias=[none,free]", *SMALL)
+    assert result.keys == ["learner", "m", "dim", "bias"]
 
 
 def write_own_files(exp):
