@@ -1,12 +1,12 @@
 # @package _global_
 # Learners against the Bayes risk: two Gaussians as they separate, pure noise, and K classes.
 defaults:
-  - override /distribution: two_gaussians_2d
-  - override /learner: least_squares
   - /learner@compare.nearest: one_nn
   - /learner@compare.growing: knn_growing
   - /distribution@studies.noise.distribution: constant_noise
   - /distribution@studies.classes.distribution: k_gaussians
+  - override /distribution: two_gaussians_2d
+  - override /learner: least_squares
   - _self_
 protocol: learning_curve
 trials: 50

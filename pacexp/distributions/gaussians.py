@@ -21,8 +21,8 @@ from pacexp.tasks import BINARY, Task
 __all__ = ["ESLMixture", "KGaussians", "TwoGaussians", "bayes_two_gaussians"]
 
 
-def bayes_two_gaussians(distance: float, prior1: float = 0.5) -> float:
-    """The Bayes risk of two Gaussians with one covariance, at a Mahalanobis `distance`, P(y = +1) = prior1.
+def bayes_two_gaussians(distance: float, prior: float = 0.5) -> float:
+    """The Bayes risk of two Gaussians with one covariance, at a Mahalanobis `distance`, P(y = +1) = prior.
 
     It is Φ(−distance/2) at equal priors.
 
@@ -30,12 +30,12 @@ def bayes_two_gaussians(distance: float, prior1: float = 0.5) -> float:
     0.158655
     """
     distance = require_number("distance", distance, 0)
-    prior1 = require_number("prior1", prior1, 0, 1)
-    if distance == 0 or prior1 in (0, 1):
-        return min(prior1, 1 - prior1)
-    shift = math.log(prior1 / (1 - prior1)) / distance
+    prior = require_number("prior", prior, 0, 1)
+    if distance == 0 or prior in (0, 1):
+        return min(prior, 1 - prior)
+    shift = math.log(prior / (1 - prior)) / distance
     missed, false_alarm = (math.erfc((distance / 2 + side * shift) / math.sqrt(2)) / 2 for side in (1, -1))
-    return prior1 * missed + (1 - prior1) * false_alarm
+    return prior * missed + (1 - prior) * false_alarm
 
 
 @register("two_gaussians")

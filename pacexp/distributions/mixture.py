@@ -76,7 +76,8 @@ class Components:
     def log_densities(self, x: Tensor) -> Tensor:
         """ln P(class, x) for x (..., n, d) in float64, up to one constant: (..., n, classes)."""
         members = [(self.classes == index).nonzero()[:, 0] for index in range(self.task.classes)]
-        blocks = x.reshape(-1, x.shape[-1]).split(max(1, _NUMBERS_AT_ONCE // len(self.means)))
+        rows, step = x.reshape(-1, x.shape[-1]), max(1, _NUMBERS_AT_ONCE // len(self.means))
+        blocks = (rows[start : start + step] for start in range(0, len(rows), step))
         totals = [
             torch.stack([joint[:, member.to(x.device)].logsumexp(-1) for member in members], -1)
             for joint in map(self._log_joint, blocks)
@@ -89,8 +90,9 @@ class Components:
             squares = torch.cdist(x, means, compute_mode="donot_use_mm_for_euclid_dist").div(roots).square()
             log_volume = x.shape[-1] * roots.log()
         else:
-            pairs = zip(means, self.roots.inverse().to(x), strict=True)
-            squares = torch.stack([((x - mean) @ whiten.T).square().sum(-1) for mean, whiten in pairs], -1)
+            whiten = self.roots.inverse().to(x)
+            offsets = ((x - means[index]) @ whiten[index].T for index in range(len(means)))
+            squares = torch.stack([offset.square().sum(-1) for offset in offsets], -1)
             log_volume = roots.diagonal(dim1=-2, dim2=-1).log().sum(-1)
         return self.weights.to(x).log() - log_volume - squares / 2
 

@@ -2,6 +2,7 @@
 
 A rule is eight randomly shifted lattices. The loss of a classifier jumps at its boundary, so no
 fixed rule has a useful error bound; the spread of the eight estimates gives a standard error instead.
+Like any error estimated from eight values, it is exceeded threefold in about one case in fifty.
 """
 
 import functools
@@ -38,6 +39,18 @@ def cached(method: Method) -> Method:
         return results[key]
 
     return remembering  # type: ignore[return-value]
+
+
+def standard_error(sums: Tensor, nodes: Nodes, jump: float = 0.0) -> Tensor:
+    """The error of Σ sums, from each replicate's share (replicates, ...). It is 0 on an exact support.
+
+    `jump` is the most by which the integrand leaps at a boundary. The replicates can all agree on a
+    boundary that falls between the same nodes, so the error includes that of misjudging one node.
+    """
+    if nodes.replicates == 1:
+        return torch.zeros_like(sums[0])
+    one_node = jump * float(nodes.weights.sum(-2).max())
+    return (sums.var(0) * nodes.replicates + one_node**2).sqrt()
 
 
 def lattices(dim: int, points: int | None = None) -> Tensor:

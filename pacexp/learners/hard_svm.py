@@ -7,7 +7,7 @@ import torch
 
 from pacexp.errors import require_choice, require_int, require_number, settle
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.convex.design import BIASES, feature_map, halfspace_facts, norm_of
+from pacexp.learners.convex.design import BIASES, halfspace_facts, norm_of
 from pacexp.learners.convex.hard_margin import LEAST_NEWCOMERS, largest_margin
 from pacexp.learners.convex.problem import dot
 from pacexp.models.base import Model
@@ -60,9 +60,7 @@ class HardSVM(Learner):
         return make_kernel(self.kernel, self.gamma, self.degree)
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
-        if self._kernel is None:
-            return halfspace_facts(dim, self.bias)
-        return {"feature_map": feature_map(self._kernel, self.bias)}
+        return halfspace_facts(dim, self.bias, self._kernel)
 
     def trial_bytes(self, m: int, dim: int) -> int:
         working = min(m, 2 * (dim + 2) + LEAST_NEWCOMERS) if self._kernel is None else m

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pacexp.distributions.base import Distribution
+from pacexp.distributions.quadrature import standard_error
 from pacexp.errors import InputError, require_int
 from pacexp.measures.risk import Risk
 from pacexp.models.base import Model
@@ -61,34 +62,43 @@ def risk_under(distribution: Distribution, model: Model, loss_matrix: Any, *, te
     >>> round(risk_under(ConstantNoise(eta=0.9), Linear(dim=1), [[0, 10], [1, 0]]).value.item(), 9)
     1.0
     """
+    classes = _posterior(distribution, distribution.sample(1, generator=generator_for("probe"))[0]).shape[-1]
+    if not isinstance(model, Model) or model.task.classes != classes:
+        raise InputError(f"model must be a fitted classifier that chooses among {classes} classes")
+    matrix = _matrix(loss_matrix, classes)
 
     def incurred(x: Tensor, costs: Tensor) -> Tensor:
-        if model.task.classes != costs.shape[-1]:
-            raise InputError(f"model must choose among the distribution's {costs.shape[-1]} classes")
         chosen = model.predict(x).cpu().long().clamp_min(0)
         return costs[torch.arange(len(x)), chosen]
 
-    return _mean_cost(distribution, loss_matrix, test_size, incurred)
+    return _mean_cost(distribution, matrix, test_size, incurred, jump=float(matrix.max() - matrix.min()))
 
 
-def _posterior(distribution: Distribution, x: Tensor) -> Tensor:
-    if (posterior := distribution.posterior(x)) is None:
+def _posterior(distribution: Distribution, x: Any) -> Tensor:
+    if (posterior := distribution.posterior(as_inputs(x))) is None:
         raise InputError(f"distribution must know P(class | x), and {type(distribution).__name__} does not")
     return posterior.double()
 
 
-def _costs(posterior: Tensor, loss_matrix: Any) -> Tensor:
-    """The expected cost of each answer."""
-    classes = posterior.shape[-1]
+def _matrix(loss_matrix: Any, classes: int) -> Tensor:
     matrix = 1 - torch.eye(classes) if loss_matrix is None else as_tensor("loss_matrix", loss_matrix)
     if matrix.shape != (classes, classes):
         raise InputError(f"loss_matrix must have shape ({classes}, {classes}), not {tuple(matrix.shape)}")
     require_finite("loss_matrix", matrix)
-    return posterior @ matrix.to(posterior)
+    return matrix.double()
+
+
+def _costs(posterior: Tensor, loss_matrix: Any) -> Tensor:
+    """The expected cost of each answer."""
+    return posterior @ _matrix(loss_matrix, posterior.shape[-1]).to(posterior.device)
 
 
 def _mean_cost(
-    distribution: Distribution, loss_matrix: Any, test_size: int, cost_at: Callable[[Tensor, Tensor], Tensor]
+    distribution: Distribution,
+    loss_matrix: Any,
+    test_size: int,
+    cost_at: Callable[[Tensor, Tensor], Tensor],
+    jump: float = 0.0,
 ) -> Risk:
     test_size, nodes = require_int("test_size", test_size, 2), distribution.nodes()
     if nodes is None:
@@ -102,5 +112,4 @@ def _mean_cost(
         mean, square = sum(torch.stack([part.sum(-1), part.square().sum(-1)]) for part in costs) / test_size
         return Risk(mean, ((square - mean.square()).clamp_min(0) / (test_size - 1)).sqrt(), "sample")
     parts = (torch.cat(list(costs), -1) * nodes.weights.sum(-2)).unflatten(-1, (nodes.replicates, -1)).sum(-1)
-    error = parts.std(-1) * nodes.replicates**0.5 if nodes.replicates > 1 else torch.zeros_like(parts[..., 0])
-    return Risk(parts.sum(-1), error, nodes.method)
+    return Risk(parts.sum(-1), standard_error(parts.movedim(-1, 0), nodes, jump), nodes.method)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pacexp.distributions.base import Distribution, Nodes
+from pacexp.distributions.quadrature import standard_error
 from pacexp.errors import NotApplicable
 from pacexp.facts import derived
 from pacexp.losses import pointwise_loss
@@ -96,10 +97,8 @@ def _with_error(sums: Tensor, squares: Tensor, loss: str, nodes: Nodes) -> Risk:
         error = (centre * (1 - centre) / n).sqrt()
     elif nodes.method == "sample":
         error = ((squares - value.square()).clamp_min(0) / max(n - 1, 1)).sqrt()
-    elif nodes.replicates > 1:
-        error = sums.std(0) * nodes.replicates**0.5
     else:
-        error = torch.zeros_like(value)
+        error = standard_error(sums, nodes, jump=float(loss == "zero_one"))
     return Risk(value, error, nodes.method)
 
 

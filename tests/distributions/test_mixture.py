@@ -34,8 +34,9 @@ def as_general(mixture):
 
 def test_bayes_two_gaussians_matches_the_reference(reference):
     for arguments, value in reference("bayes_two_gaussians"):
-        assert bayes_two_gaussians(**arguments) == pytest.approx(float(value), rel=1e-9, abs=0)
-        distribution = TwoGaussians(distance=arguments["distance"], prior=arguments["prior1"])
+        distance, prior = arguments["distance"], arguments["prior1"]
+        assert bayes_two_gaussians(distance, prior) == pytest.approx(float(value), rel=1e-9, abs=0)
+        distribution = TwoGaussians(distance=distance, prior=prior)
         assert distribution.bayes_risk() == pytest.approx(float(value), rel=1e-9, abs=0)
 
 

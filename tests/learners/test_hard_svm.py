@@ -69,7 +69,8 @@ def test_separability_agrees_with_a_linear_programme(bias):
     fit = train(HardSVM(bias), x, y)
     rows = torch.cat([x, torch.full((60, 12, 1), float(bias != "none"))], -1) * y[..., None]
     feasible = [
-        optimize.linprog(np.zeros(4), -each, -np.ones(12), bounds=(None, None)).success for each in rows
+        optimize.linprog(np.zeros(4), -each, -np.ones(12), bounds=(None, None)).success
+        for each in rows.numpy()
     ]
     assert fit.facts["separable"].tolist() == fit.converged.tolist() == feasible
     assert 10 < sum(feasible) < 50

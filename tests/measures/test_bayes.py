@@ -17,7 +17,7 @@ def test_unequal_costs_act_as_unequal_priors(dim, method):
     distribution = TwoGaussians(dim)
     found = bayes_risk(distribution, MISSES_COST_FOUR)
     assert found.method == method and 0 < found.error < 1e-3
-    assert abs(found.value - 2.5 * bayes_two_gaussians(2, prior1=0.8)) < 4 * found.error
+    assert abs(found.value - 2.5 * bayes_two_gaussians(2, prior=0.8)) < 4 * found.error
 
     w = 2 * torch.eye(dim)[:1].repeat(2, 1)
     rules = Linear.of(w, torch.tensor([math.log(4), 0]))
@@ -56,5 +56,5 @@ def test_bad_input_is_refused():
         bayes_risk(TwoGaussians(1), [[0, math.nan], [1, 0]])
     with pytest.raises(InputError, match="distribution must know"):
         bayes_risk(RandomTarget())
-    with pytest.raises(InputError, match="model must choose"):
+    with pytest.raises(InputError, match="chooses among 3 classes"):
         risk_under(KGaussians(3), Linear(2), torch.eye(3))

@@ -50,7 +50,8 @@ def minimize_in_torch(matrix: Tensor, y: Tensor, start: Tensor, sizes: Tensor, b
         matrix, y, u, active = (state[name] for name in ("matrix", "y", "u", "active"))
         mask = active.to(y.dtype)
         system = matrix * mask[:, :, None] * mask[:, None] + torch.diag_embed(1 - mask + ROUNDING * mask)
-        ones, signs = torch.linalg.solve_ex(system, torch.stack([mask, mask * y], -1)).result.unbind(-1)
+        solutions = torch.linalg.solve_ex(system, torch.stack([mask, mask * y], -1)).result
+        ones, signs = solutions[..., 0], solutions[..., 1]
         shift = (y * ones).sum(-1) / (y * signs).sum(-1) if balanced else state["shift"]
         # One point alone can only balance at 0.
         alone = (mask.sum(-1, keepdim=True) == 1) & balanced
