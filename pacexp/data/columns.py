@@ -168,15 +168,15 @@ def _as_numbers(
 
 
 def as_categories(name: str, column: pa.ChunkedArray, match_case: bool, notes: list[str]) -> pd.Categorical:
-    """Text with one spelling, the first in the file, for values that differ in case or spacing."""
+    """Text with one spelling, the first in the file, for values that fold to the same."""
     encoded = pc.dictionary_encode(column).combine_chunks()
     spellings = list(map(tidy, encoded.dictionary.to_pylist()))
     first: dict[str, str] = {}
     merged = [first.setdefault(each if match_case else folded(each), each) for each in spellings]
     if changed := [pair for pair in zip(spellings, merged, strict=True) if pair[0] != pair[1]]:
         notes.append(
-            f"In column {quoted(name)}, letter case is ignored, so {quoted(changed[0][0])} is "
-            f"{quoted(changed[0][1])} (match_case=true tells them apart)."
+            f"In column {quoted(name)}, {quoted(changed[0][0])} is read as {quoted(changed[0][1])}"
+            f"{', and so on' if changed[1:] else ''} (match_case=true tells them apart)."
         )
     positions = {each: position for position, each in enumerate(first.values())}
     codes = np.array([*(positions[each] for each in merged), -1])[encoded.indices.fill_null(-1).to_numpy()]

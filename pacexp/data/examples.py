@@ -102,6 +102,7 @@ class Examples:
     columns: list[str]
     source: str
     notes: list[str]
+    unlabelled: int
 
     def require_labels(self) -> None:
         """Refuse a target that is a measurement or an identifier, and say which columns could serve."""
@@ -149,7 +150,7 @@ def read_examples(data: Any, target: Any, options: ReadOptions) -> Examples:
             "(text= on the target makes NA or ? a label)."
         )
         frame, labels = frame[~unlabelled], labels[~unlabelled]
-    return Examples(frame, labels, everything, table.source, notes)
+    return Examples(frame, labels, everything, table.source, notes, int(unlabelled.sum()))
 
 
 def read_labels(labels: Any, rows: int, options: ReadOptions) -> pd.Series:

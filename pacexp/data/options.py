@@ -39,7 +39,9 @@ def tidy(text: Any) -> str:
 
 
 def folded(text: Any) -> str:
-    return tidy(text).casefold()
+    """What is left of text once letter case, letter width and a closing full stop are set aside."""
+    plain = unicodedata.normalize("NFKC", tidy(text)).casefold()
+    return plain.rstrip(".") or plain
 
 
 def quoted(value: Any) -> str:

@@ -7,6 +7,7 @@ import pickle
 import zipfile
 import zlib
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import torch
 
 from pacexp import models
 from pacexp.data.examples import Labels
-from pacexp.data.options import as_tuple, folded, listed
+from pacexp.data.options import ReadOptions, as_tuple, folded, listed
 from pacexp.data.preprocessing import OneHot, Preprocessing
 from pacexp.data.reader import Kind, checked_options, read
 from pacexp.errors import InputError
@@ -27,10 +28,10 @@ FORMAT_VERSION = 1
 _ROWS_AT_ONCE = 2**16
 
 
-def classes_of(model: Model, x: torch.Tensor) -> np.ndarray:
+def classes_of(model: Model, x: torch.Tensor | np.ndarray) -> np.ndarray:
     """The predicted classes as indices from 0, where a binary −1 is 0."""
     with torch.no_grad():
-        scores = torch.cat([model(part).cpu() for part in x.split(_ROWS_AT_ONCE)])
+        scores = torch.cat([model(part).cpu() for part in torch.as_tensor(x).split(_ROWS_AT_ONCE)])
     if scores.isnan().any():
         raise InputError("the model gives NaN on some rows, so it predicts nothing there")
     return model.task.decide(scores).clamp_min(0).long().numpy()
@@ -62,40 +63,8 @@ class Predictor:
         Columns are found by name, and others are passed over. Without names they are taken in the
         order of training: the features alone, or all of that table's columns with or without the target.
         """
-        given = checked_options(options)
-        missing = (*self.meaning["missing"], *given.missing)
-        reading = replace(given, missing=missing, match_case=self.meaning["match_case"])
-        names = [step.name for step in self.preprocessing.steps]
-        frame = read(data, reading, names, self._select).frame
-        if frame.shape[1] != len(names):
-            raise InputError("ignore names a column that the predictor needs")
-        return self.labels.decode(self.classes(frame))
-
-    def classes(self, features: pd.DataFrame) -> np.ndarray:
-        """The class index of each row of features that `read_table` has read."""
-        return classes_of(self.model, torch.from_numpy(self.preprocessing(features)))
-
-    def _select(self, names: list[str], named: bool) -> dict[str, Kind]:
-        steps = self.preprocessing.steps
-        wanted = [step.name for step in steps]
-        present = {folded(name): name for name in names} | {name: name for name in names}
-        found = [present.get(name, present.get(folded(name))) for name in wanted]
-        numbered = self.columns == [f"column{i}" for i in range(1, len(self.columns) + 1)]
-        if not named or (numbered and None in found):
-            layouts = [wanted, self.columns, [name for name in self.columns if name != self.target]]
-            if (layout := next((each for each in layouts if len(each) == len(names)), None)) is None:
-                widths = " or ".join(map(str, sorted(set(map(len, layouts)))))
-                raise InputError(
-                    f"without the names used in training, give {widths} columns, not {len(names)}"
-                )
-            found = [names[layout.index(name)] for name in wanted]
-        if absent := [name for name, match in zip(wanted, found, strict=True) if match is None]:
-            raise InputError(f"the predictor needs the columns {listed(absent)}")
-        kinds: dict[str, Kind] = dict.fromkeys(self.meaning["text"], "verbatim")
-        return {
-            str(name): kinds.get(step.name, "text") if isinstance(step, OneHot) else "numbers"
-            for name, step in zip(found, steps, strict=True)
-        }
+        features = read_features(self, data, checked_options(options))
+        return self.labels.decode(classes_of(self.model, self.preprocessing(features)))
 
     def to_bytes(self) -> bytes:
         """An npz archive of a JSON description and the model's tensors. Other models are pickled in it."""
@@ -117,6 +86,46 @@ class Predictor:
         file = io.BytesIO()
         np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
         return file.getvalue()
+
+
+def with_meaning(predictor: Predictor, options: ReadOptions) -> ReadOptions:
+    """The options, with gaps and letter case read as they were in training."""
+    missing = (*predictor.meaning["missing"], *options.missing)
+    return replace(options, missing=missing, match_case=predictor.meaning["match_case"])
+
+
+def read_features(predictor: Predictor, data: Any, options: ReadOptions) -> pd.DataFrame:
+    """The columns that the predictor needs, in its order and with the types that they had in training."""
+    names = [step.name for step in predictor.preprocessing.steps]
+    frame = read(data, with_meaning(predictor, options), names, partial(_select, predictor)).frame
+    if frame.shape[1] != len(names):
+        raise InputError("ignore names a column that the predictor needs")
+    return frame
+
+
+def _select(predictor: Predictor, names: list[str], named: bool) -> dict[str, Kind]:
+    steps = predictor.preprocessing.steps
+    wanted = [step.name for step in steps]
+    present = {folded(name): name for name in names} | {name: name for name in names}
+    found = [present.get(name, present.get(folded(name))) for name in wanted]
+    numbered = predictor.columns == [f"column{i}" for i in range(1, len(predictor.columns) + 1)]
+    if not named or (numbered and None in found):
+        layouts = [
+            wanted,
+            predictor.columns,
+            [name for name in predictor.columns if name != predictor.target],
+        ]
+        if (layout := next((each for each in layouts if len(each) == len(names)), None)) is None:
+            widths = " or ".join(map(str, sorted(set(map(len, layouts)))))
+            raise InputError(f"without the names used in training, give {widths} columns, not {len(names)}")
+        found = [names[layout.index(name)] for name in wanted]
+    if absent := [name for name, match in zip(wanted, found, strict=True) if match is None]:
+        raise InputError(f"the predictor needs the columns {listed(absent)}")
+    kinds: dict[str, Kind] = dict.fromkeys(predictor.meaning["text"], "verbatim")
+    return {
+        str(name): kinds.get(step.name, "text") if isinstance(step, OneHot) else "numbers"
+        for name, step in zip(found, steps, strict=True)
+    }
 
 
 def _own_models() -> dict[str, type[Model]]:

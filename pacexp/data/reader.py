@@ -73,7 +73,7 @@ def read_table(data: Any, **options: Any) -> Dataset:
     - `missing`: further cells that mean a gap, beside empty ones, ?, NA, N/A, NaN and null.
     - `text`: columns to read as text exactly as written, so that 007 and NA are values.
     - `ignore`: columns to leave out.
-    - `match_case`: whether values that differ in letter case are different.
+    - `match_case`: whether values that differ only in letter case or a closing full stop are different.
 
     Dates are read as text. More than 2 GB, once unpacked, or 200 million cells are refused.
 

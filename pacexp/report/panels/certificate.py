@@ -1,35 +1,33 @@
 """Each bound of a certificate as a bar from the observed error rate to the certified one."""
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from pacexp.data.options import percent
 from pacexp.report import style
 from pacexp.report.result import Result
 
-_PARTS = {"held-out": (style.BLUE, "from held-out rows"), "training": (style.AMBER, "from training rows")}
+_PARTS = {"held-out": (style.BLUE, "at δ"), "training": (style.AMBER, "sharing another δ")}
 
 
 def draw(axes: Axes, result: Result, most: int = 4) -> bool:
-    """Draw the first `most` rows of the table `bounds`, leaving out all but one vacuous bound."""
+    """Draw the first `most` rows of the table `bounds`."""
     if "bounds" not in result.tables or result.tables["bounds"].empty:
         return False
-    table = result.tables["bounds"].reset_index(drop=True)
-    table = table[(table["upper"] < 1) | (table.index < 2)].head(most).reset_index(drop=True)
+    table = result.tables["bounds"].head(most).reset_index(drop=True)
     observed = table["errors"] / table["rows"]
     for part, rows in table.groupby("part", sort=False):
-        colour, source = _PARTS[str(part)]
+        colour, level = _PARTS[str(part)]
         left = observed[rows.index]
-        label = f"bound {source} ({rows['errors'].iloc[0]:,} errors in {rows['rows'].iloc[0]:,})"
+        label = f"from {rows['errors'].iloc[0]:,} errors in {rows['rows'].iloc[0]:,} {part} rows, {level}"
         axes.barh(rows.index, rows["upper"] - left, 0.45, left, color=colour, label=label)
     axes.plot(observed, table.index, "o", color=style.INK, ms=10, clip_on=False, label="observed error rate")
     for position, upper in enumerate(table["upper"]):
         text = f"≤ {percent(upper)}" if upper < 1 else "vacuous"
         axes.annotate(text, (upper, position), (8, 0), textcoords="offset points", va="center")
-    axes.set_yticks(table.index, table["title"])
+    axes.set_yticks(table.index, table["bound"])
     end = table["upper"].max()
     axes.set(xlim=(0, 1.16 * end), ylim=(len(table) - 0.3, -0.7), xlabel="error rate")
     axes.set_xticks([tick for tick in axes.get_xticks() if tick <= min(1, 1.16 * end)])
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     axes.grid(axis="y", visible=False)
     return True

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pacexp.bounds.inversions import clopper_pearson_upper
@@ -12,7 +13,6 @@ from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
 
 FORMAT_VERSION = 1
-_BOUNDS_DRAWN = 4
 IID = "the rows are independent draws from one distribution, and future rows come from the same one"
 ONE_LOOK = (
     "Choosing among seeds, learners or settings after seeing a certificate voids it; "
@@ -32,11 +32,14 @@ def id_note(columns: Sequence[str]) -> list[str]:
     return [f"Used as features, though they look like ids: {listed(columns)}. {advice}"] if columns else []
 
 
+def labelled_only(left_out: int) -> list[str]:
+    return [f"the {counted(left_out, 'row')} without a target lost it at random"] if left_out else []
+
+
 def _statement(certificate: dict[str, Any]) -> list[str]:
     errors, n, delta = certificate["errors"], certificate["n"], certificate["delta"]
     return [
-        f"Covered: {certificate['predictor']}. No other predictor is, not even this one trained again "
-        "on more rows.",
+        f"Covered: {certificate['predictor']}. Training it again, even on more rows, ends the cover.",
         f"Assumed: {'; '.join(certificate['assumptions'])}.",
         ONE_LOOK,
         f"CERTIFICATE: the error rate on new rows is at most {percent(certificate['upper'])}, with "
@@ -51,8 +54,8 @@ def _training_note(certificate: dict[str, Any], shown: list[dict[str, Any]]) -> 
         return f"No training-set bound is given, so the total δ is {total:g}."
     best = f"at best {percent(shown[0]['upper'])}" if shown[0]["upper"] < 1 else "all vacuous here"
     return (
-        f"The held-out bound alone fails with probability at most δ = {delta:g}. The training-set bounds, "
-        f"{best}, share a further {delta:g}, so all the bounds hold together at a total δ of {total:g}."
+        f"The held-out bound has δ = {delta:g}. The training-set bounds, {best}, share another "
+        f"{delta:g}: the total δ is {total:g}."
     )
 
 
@@ -67,14 +70,18 @@ def as_result(
     certificate |= {"statement": words[::-1], "account": account}
 
     n, m = certificate["n"], certificate.get("training_rows", 0)
-    headline = {"bound": "held_out", "title": "held-out, exact", "part": "held-out", "rows": n}
+    headline = {"bound": "held-out, exact", "part": "held-out", "rows": n}
     rows = [headline | {key: certificate[key] for key in ("errors", "delta", "upper")}]
     counts = {"part": "training", "rows": m, "errors": certificate.get("training_errors")}
-    table = pd.DataFrame(rows + [row | counts for row in shown], columns=[*rows[0]])
+    # One vacuous bound says as much as several; the certificate lists them all.
+    telling = [row for row in shown if row["upper"] < 1] or shown[:1]
+    rows += [row | counts | {"bound": row["title"]} for row in telling]
     columns = {"held_out_risk": certificate["errors"] / n}
     columns |= {"training_risk": certificate["training_errors"] / m} if m else {}
-    columns |= {f"bound/{name}": upper for name, upper in zip(table["bound"], table["upper"], strict=True)}
-    values = {f"zero_one/{name}": pd.Series([value]).to_numpy() for name, value in columns.items()}
+    columns |= {"bound/held_out": certificate["upper"]} | {
+        f"bound/{row['bound']}": row["upper"] for row in shown
+    }
+    values = {f"zero_one/{name}": np.array([value]) for name, value in columns.items()}
     trials, summary, audit = frames([make_point({"learner": label, "m": m}, values, "zero_one")])
     title = (
         f"{label}: the error rate is at most {percent(certificate['upper'])} (δ = {certificate['delta']:g})"
@@ -83,10 +90,10 @@ def as_result(
         trials,
         summary,
         audit,
-        tables={"bounds": table},
+        tables={"bounds": pd.DataFrame(rows, columns=[*rows[0]])},
         documents={"certificate": certificate},
         files=files or {},
-        figures=[Figure("certificate", [Panel("certificate", options={"most": _BOUNDS_DRAWN})], title)],
+        figures=[Figure("certificate", [Panel("certificate")], title)],
         notes=account + words,
         info={"delta": certificate["delta"], "show": ["bounds"]},
     )

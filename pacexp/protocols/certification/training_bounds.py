@@ -31,7 +31,7 @@ from pacexp.facts import Facts, Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.network import Network
 
-_SAME_ROWS = "the preprocessing was learnt on the same rows; reserve=0.2 learns it on others"
+SAME_ROWS = "the preprocessing saw the training rows (reserve=0.2 learns it on others)"
 
 
 def _class_growth(learner: Learner, known: Facts, dim: int) -> Growth | None:
@@ -108,11 +108,11 @@ def training_bounds(
     reasons = {bound.name: _refusal(bound, valid) for bound in bounds}
     level = delta * share / max(1, sum(not reason for reason in reasons.values()))
     facts = valid_facts(level)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for bound in bounds:
         row = {"bound": bound.name, "title": bound.title, "upper": None, "delta": None, "reason": ""}
         if reasons[bound.name]:
-            rows.append(row | {"reason": _refusal(bound, everything) or _SAME_ROWS})
+            rows.append(row | {"reason": _refusal(bound, everything) or SAME_ROWS})
         else:
             rows.append(row | {"upper": min(1.0, _risk_bound(bound, facts)), "delta": level})
-    return sorted(rows, key=lambda row: math.inf if row["upper"] is None else row["upper"])  # type: ignore[arg-type, return-value]
+    return sorted(rows, key=lambda row: math.inf if row["upper"] is None else row["upper"])

@@ -22,8 +22,8 @@ from pacexp.engine.sweep import Learners, labelled
 from pacexp.errors import ConvergenceWarning, InputError, require_int, require_number
 from pacexp.learners.base import Learner, Samples
 from pacexp.learners.logistic import Logistic
-from pacexp.protocols.certificate import IID, as_result, held_out, id_note
-from pacexp.protocols.training_bounds import training_bounds
+from pacexp.protocols.certification.certificate import IID, as_result, held_out, id_note, labelled_only
+from pacexp.protocols.certification.training_bounds import SAME_ROWS, training_bounds
 from pacexp.report.result import Result
 from pacexp.seeding import generator_for, seeds
 from pacexp.tasks import Task, as_examples
@@ -113,14 +113,14 @@ def certify(
     name = str(examples.target.name)
     predictor = Predictor(fit.model[0].cpu(), preprocessing, labels, examples.columns, name, meaning)
     unseen = examples.features.iloc[test]
-    wrong = predictor.classes(unseen) != classes[test]
+    wrong = classes_of(predictor.model, preprocessing(unseen)) != classes[test]
     copies = repeated(unseen, features) | (repeated(unseen, basis) if reserve else False)
     certificate = held_out(int(wrong.sum()), len(test), delta) | {
         "rows": len(classes),
         "features": features.shape[1],
         "predictor": f"{learner!r} with its preprocessing, as trained on {counted(m, 'row')} of "
         f"{examples.source} with seed {seed}",
-        "assumptions": _ASSUMPTIONS,
+        "assumptions": _ASSUMPTIONS + labelled_only(examples.unlabelled),
         "source": examples.source,
         "target": name,
         "labels": list(labels.values),
@@ -218,11 +218,8 @@ def _pipeline_notes(certificate: dict[str, Any], preprocessing: Preprocessing, s
     ]
     if unused := [code.name for code in codes if not code.width]:
         notes.append(f"Text in which no value occurs twice adds no feature: {listed(unused)}.")
-    if withheld := [row["bound"] for row in certificate["training_bounds"] if "reserve=" in row["reason"]]:
-        notes.append(
-            f"Not valid while the preprocessing is learnt on the training rows: {', '.join(withheld)}. "
-            "reserve=0.2 learns it on other rows, and gives these bounds too."
-        )
+    if withheld := [row["bound"] for row in certificate["training_bounds"] if row["reason"] == SAME_ROWS]:
+        notes.append(f"Not given: {', '.join(withheld)}, since {SAME_ROWS}.")
     return notes
 
 

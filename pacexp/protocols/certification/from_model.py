@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,11 @@ from torch import Tensor, nn
 
 from pacexp.data.examples import Labels, id_like, label_key, plain, read_examples, read_labels
 from pacexp.data.options import ReadOptions, counted, find_column, listed
-from pacexp.data.predictor import Predictor, classes_of
+from pacexp.data.predictor import Predictor, classes_of, read_features, with_meaning
 from pacexp.data.reader import checked_options, is_path, is_text
 from pacexp.errors import InputError, require_number
 from pacexp.models.base import Model
-from pacexp.protocols.certificate import IID, as_result, held_out, id_note
+from pacexp.protocols.certification.certificate import IID, as_result, held_out, id_note, labelled_only
 from pacexp.report.result import Result
 from pacexp.tasks import as_tensor
 
@@ -28,6 +29,13 @@ _ASSUMPTIONS = [
     "none of these rows played a part in training, tuning or choosing the model or its preprocessing",
     "the model scores each row on its own",
 ]
+
+
+class _Rows(NamedTuple):
+    inputs: Any
+    truth: pd.Series
+    notes: list[str]
+    unlabelled: int
 
 
 def certify_model(
@@ -66,16 +74,15 @@ def certify_model(
         raise InputError(f"model must be an nn.Module or have a predict method, not {type(model).__name__}")
     if not is_module and (labels is not None or threshold is not None):
         raise InputError("labels and threshold are for an nn.Module; this model's predict gives labels")
-    if isinstance(model, Predictor) and target is None and model.target in model.columns:
-        target = model.target
-    inputs, truth, account = _held_out_rows(model, data, target, options)
+    inputs, truth, account, unlabelled = (
+        _predictor_rows(model, data, target, options)
+        if isinstance(model, Predictor)
+        else _held_out_rows(data, target, options)
+    )
     if isinstance(model, Predictor):
-        predicted = model.predict(inputs)
-        wrong = predicted != model.labels.decode(model.labels.encode(truth))
-        wrong |= model.labels.encode(truth) < 0
-        _require_shared_labels(
-            model.labels.positive or model.labels.values, truth, bool(model.labels.positive)
-        )
+        wrong = classes_of(model.model, model.preprocessing(inputs)) != model.labels.encode(truth)
+        known = model.labels.positive or model.labels.values
+        _require_shared_labels(known, truth, one_sided=bool(model.labels.positive))
     elif is_module:
         classes, count = _module_classes(model, inputs, threshold)
         wrong = _class_labels(labels, count, truth, options.match_case).encode(truth) != classes
@@ -87,21 +94,30 @@ def certify_model(
         "rows": len(truth),
         "features": int(np.prod(shape[1:])),
         "predictor": f"this {name} as it is now{', in evaluation mode' if is_module else ''}",
-        "assumptions": _ASSUMPTIONS,
+        "assumptions": _ASSUMPTIONS + labelled_only(unlabelled),
         "id_like_columns": id_like(inputs) if account else [],
     }
     account.append("Its training rows are not known here, so duplicates of them cannot be looked for.")
     return as_result(certificate, name, account + id_note(certificate["id_like_columns"]))
 
 
-def _held_out_rows(
-    model: Any, data: Any, target: Any, options: ReadOptions
-) -> tuple[Any, pd.Series, list[str]]:
+def _predictor_rows(predictor: Predictor, data: Any, target: Any, options: ReadOptions) -> _Rows:
+    """The features exactly as `predict` reads them, so that the certificate covers what it will do."""
+    if target is None and predictor.target in predictor.columns:
+        target = predictor.target
+    text = predictor.meaning["text"] if np.ndim(target) == 0 else ()
+    reading = replace(with_meaning(predictor, options), text=(*options.text, *text))
+    examples = read_examples(data, target, reading)
+    features = read_features(predictor, data, options).loc[examples.target.index]
+    return _Rows(features, examples.target, examples.notes, examples.unlabelled)
+
+
+def _held_out_rows(data: Any, target: Any, options: ReadOptions) -> _Rows:
     """Inputs in memory stay as the user gave them, since the model may need their very types."""
     named = target is None or np.ndim(target) == 0
     if is_path(data) or options != ReadOptions(match_case=options.match_case):
         examples = read_examples(data, target, options)
-        return examples.features, examples.target, examples.notes
+        return _Rows(examples.features, examples.target, examples.notes, examples.unlabelled)
     if named:
         if not isinstance(data, pd.DataFrame | dict):
             raise InputError("target must hold the labels, unless data is a DataFrame or a path")
@@ -117,7 +133,7 @@ def _held_out_rows(
     truth = read_labels(target, rows, options)
     if gaps := int(truth.isna().sum()):
         raise InputError(f"target: {counted(gaps, 'label')} missing; leave those rows out first")
-    return data, truth, []
+    return _Rows(data, truth, [], 0)
 
 
 @contextmanager

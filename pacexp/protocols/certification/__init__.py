@@ -1,0 +1,1 @@
+"""Certificates: how wrong a classifier can be, from rows that it has never seen."""
