@@ -60,6 +60,11 @@ class Distribution(ABC):
     def task(self) -> Task | None:
         return None
 
+    @property
+    def notes(self) -> list[str]:
+        """What a run should tell its user about this source, such as how a file was read."""
+        return []
+
     def facts(self) -> dict[str, Any]:
         """What bounds may assume, such as `radius`, `mean_sq_norm` and `margin`."""
         return {}

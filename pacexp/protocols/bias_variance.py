@@ -146,7 +146,7 @@ def bias_variance(
     result, unconverged = _result(parts, info), _convergence_notes([part[0] for part in parts], named)
     for note in unconverged:
         warnings.warn(note, ConvergenceWarning, stacklevel=2)
-    return replace(result, notes=result.notes + unconverged)
+    return replace(result, notes=distribution.notes + result.notes + unconverged)
 
 
 def _split(

@@ -123,7 +123,7 @@ def learning_curve(
     notes = _convergence_notes(points, named)
     for note in notes:
         warnings.warn(note, ConvergenceWarning, stacklevel=2)
-    result = Result(*frames(points), figures=figures, notes=notes, info=info)
+    result = Result(*frames(points), figures=figures, notes=distribution.notes + notes, info=info)
     return with_pictures(result, groups, sizes, pictures) if pictures else result
 
 

@@ -76,11 +76,9 @@ def as_result(
     # One vacuous bound says as much as several; the certificate lists them all.
     telling = [row for row in shown if row["upper"] < 1] or shown[:1]
     rows += [row | counts | {"bound": row["title"]} for row in telling]
-    columns = {"held_out_risk": certificate["errors"] / n}
+    columns = {"held_out_risk": certificate["errors"] / n, "bound/held_out": certificate["upper"]}
     columns |= {"training_risk": certificate["training_errors"] / m} if m else {}
-    columns |= {"bound/held_out": certificate["upper"]} | {
-        f"bound/{row['bound']}": row["upper"] for row in shown
-    }
+    columns |= {f"bound/{row['bound']}": row["upper"] for row in shown}
     values = {f"zero_one/{name}": np.array([value]) for name, value in columns.items()}
     trials, summary, audit = frames([make_point({"learner": label, "m": m}, values, "zero_one")])
     title = (
