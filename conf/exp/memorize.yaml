@@ -1,7 +1,6 @@
 # @package _global_
 # Memorize learns any countable domain, at a rate its tail sets, and never a continuous one.
 defaults:
-  - /distribution@studies.geometric.distribution: geometric
   - /distribution@studies.continuous.distribution: threshold
   - override /distribution: zipf
   - override /learner: memorize
@@ -12,22 +11,14 @@ trials: 1000
 pictures: false
 studies:
   countable: {}
-  geometric: {}
-  continuous: {trials: 100}
+  continuous: {trials: 100, sizes: [4, 32, 256, 2048]}
 figures:
   - name: risk
     title: Memorize is consistent only on a countable domain
-    columns: 3
     panels:
-      - kind: curve
-        title: "Geometric masses: a light tail"
-        where: {study: geometric}
-        options: {quantities: [test_risk], log_y: true, y_range: [0.0003, 1.5]}
-      - kind: curve
-        title: "A countable domain (Zipf masses by default)"
+      - title: "A countable domain: the risk falls to 0"
         where: {study: countable}
-        options: {quantities: [test_risk], log_y: true, y_range: [0.0003, 1.5]}
-      - kind: curve
-        title: "Uniform on [0, 1]: it never learns"
+        options: {quantities: [test_risk], bounds: [memorize_consistency, memorize_exact], log_y: true}
+      - title: "A continuous domain: it never learns"
         where: {study: continuous}
         options: {quantities: [test_risk, empirical_risk], y_range: [-0.02, 1]}

@@ -3,7 +3,7 @@
 defaults:
   - /learner@compare.neighbours: knn
   - /learner@compare.polynomial: erm_polynomial
-  - /learner@compare.linear: logistic
+  - /learner@compare.linear: least_squares
   - override /distribution: random_target
   - override /learner: memorize
   - _self_
@@ -29,8 +29,8 @@ figures:
           band: stderr
           log_x: true
           labels:
-            nfl_exact: "(1 − 1/N)ᵐ/2: exact if the sample is fitted"
-            nfl_textbook: "textbook lower bound (n − 1)/2n"
+            nfl_exact: "(1 − 1/N)ᵐ/2, the least possible"
+            nfl_textbook: "textbook bound: 1/4 at N = 2m"
       - kind: curve
         title: Probability that the risk exceeds 1/8
         options:
@@ -44,4 +44,4 @@ figures:
           labels:
             risk_above_eighth: simulated
             nfl_exact_tail: exact if the sample is fitted
-            nfl_probability: "textbook lower bound: 1/7 at N = 2m"
+            nfl_probability: "textbook bound: 1/7 at N = 2m"

@@ -25,7 +25,7 @@ figures:
         where: {study: size}
         options: {bounds: [occam_binomial]}
       - kind: curve
-        title: The best fit of each length
+        title: The best tree of each length
         where: {study: length}
         options:
           x: max_bits

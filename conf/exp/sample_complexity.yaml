@@ -9,7 +9,38 @@ protocol: sample_size
 eps: 0.05
 trials: 1000
 sweep: {points: [4, 8, 16, 32, 64, 128]}
-bounds: [vc_classic, vc_mcdiarmid, vc_zero_error, finite_class, finite_class_zero_error, minimax_realizable, minimax_agnostic]
+bounds:
+  [vc_mcdiarmid, vc_zero_error, finite_class, finite_class_zero_error, minimax_realizable, minimax_agnostic]
 studies:
   realizable: {}
   agnostic: {}
+figures:
+  - name: sample_size
+    title: Examples needed for ε = ${eps}, δ = ${delta} grow linearly with the VC dimension
+    panels:
+      - kind: lines
+        title: "Noiseless labels: risk at most ε"
+        where: {study: realizable}
+        options: &lines
+          table: answers
+          x: points
+          x_label: points shattered, the VC dimension
+          y_label: sample size m
+          log_y: true
+          y: [simulated, bound/vc_zero_error, bound/finite_class_zero_error, minimax]
+          interval: {simulated: [low, high]}
+          dashed:
+            [minimax, bound/vc_zero_error, bound/finite_class_zero_error, bound/vc_mcdiarmid, bound/finite_class]
+          labels:
+            simulated: measured, with its 95% interval
+            minimax: "needed: minimax lower bound"
+            bound/vc_zero_error: "enough: VC bound"
+            bound/vc_mcdiarmid: "enough: VC bound"
+            bound/finite_class_zero_error: "enough: finite-class bound"
+            bound/finite_class: "enough: finite-class bound"
+      - kind: lines
+        title: "Noisy labels: risk within ε of the best"
+        where: {study: agnostic}
+        options:
+          <<: *lines
+          y: [simulated, bound/vc_mcdiarmid, bound/finite_class, minimax]

@@ -40,7 +40,8 @@ def kraft_sum(words: Sequence[str]) -> float:
     for word, following in itertools.pairwise(sorted(words)):
         if following.startswith(word):
             raise InputError(
-                f"words must be prefix-free, but {following!r} begins with {word!r} (Kraft's sum is {total:g})"
+                f"words must be prefix-free, but {following!r} begins with {word!r} "
+                f"(Kraft's sum is {total:g})"
             )
     return total
 
@@ -181,10 +182,8 @@ class DyadicTrees(PrefixCode):
 
     def decode(self, word: str) -> SignChanges:
         """The rule that a word describes."""
-        bits, refusal = (
-            iter(word),
-            InputError(f"word must be one tree of depth at most {self.depth}, not {word!r}"),
-        )
+        bits = iter(word)
+        refusal = InputError(f"word must be one tree of depth at most {self.depth}, not {word!r}")
 
         def cells(count: int) -> list[bool]:
             if (bit := next(bits, None)) == "1" and count > 1:

@@ -34,10 +34,10 @@ def structural_risk(
 ) -> Result:
     """The learning curve of `SRM`, and of ERM in each of its classes on the same samples.
 
-    `learner` is an `SRM`, or several learners of which one is; others get only their curve. The table `classes` has, for each m and
-    class n, ERM's mean training, true and penalised risk and the share of trials in which SRM chose
-    it. The table `choice` has, for each m, SRM's choice and risk beside those of the last class and
-    of the class whose ERM has the least mean risk there.
+    `learner` is an `SRM`, or several learners of which one is; the others get only their curve. The
+    table `classes` has, for each m and class n, ERM's mean training, true and penalised risk and the
+    share of trials in which SRM chose it. The table `choice` has, for each m, SRM's choice and risk
+    beside those of the last class and of the class whose ERM has the least mean risk there.
 
     >>> from pacexp.distributions import PolynomialTarget
     >>> result = structural_risk(PolynomialTarget(), SRM.polynomial_signs(2), sizes=[32], trials=20)
@@ -84,10 +84,14 @@ def structural_risk(
         }
     ).reset_index()
     figure = _figure(axis, positions[-1], int(choice["m"].iloc[len(choice) // 2]))
-    tables = {"classes": classes, "choice": choice}
-    return replace(
-        result, tables=tables, figures=[figure, *result.figures], info=result.info | {"show": ["choice"]}
+    last = choice.iloc[-1]
+    note = (
+        f"At m = {last['m']:,.0f}, SRM's mean {axis} is {last['chosen']:.3g} and the best is {last['best']:g}. "
+        f"Its risk is {last['srm_risk']:.4f}, against {last['last_class_risk']:.4f} for plain ERM "
+        f"at {axis} {positions[-1]}."
     )
+    tables = {"classes": classes, "choice": choice}
+    return replace(result, tables=tables, figures=[figure, *result.figures], notes=[*result.notes, note])
 
 
 def _means(result: Result, keys: list[str]) -> pd.DataFrame:
@@ -95,7 +99,7 @@ def _means(result: Result, keys: list[str]) -> pd.DataFrame:
 
 
 def _axis(srm: SRM) -> tuple[str, list[int]]:
-    """The one whole-number parameter that tells the classes apart, such as their degree; else their number."""
+    """The whole-number parameter that tells the classes apart, such as their degree; else their number."""
     first: Any = srm.classes[0]
     if dataclasses.is_dataclass(first) and all(type(each) is type(first) for each in srm.classes):
         for field in dataclasses.fields(first):

@@ -56,7 +56,8 @@ def _headline(answer: Answer) -> dict[str, Any]:
     if promised := [size for size in answer.guaranteed if size.goal in (answer.goal, "risk")]:
         best = min(promised, key=lambda size: size.m)
         row |= {"guaranteed": float(best.m), "by": best.bound}
-    return row
+        row |= {f"bound/{size.bound}": float(size.m) for size in promised}
+    return row | ({"against": answer.against} if answer.simulation else {})
 
 
 def _promises(answer: Answer) -> Iterator[str]:
@@ -87,20 +88,25 @@ def _finding(answer: Answer) -> Iterator[str]:
     else:
         high = f"to {found.high:,}" if found.high else "upwards; more trials or larger sizes would close it"
         yield f"{claim}: about {found.m:,} examples ({CONFIDENCE:.0%} interval {found.low:,} {high})."
+    if failed := int((~found.point.columns["converged"]).sum()):
+        yield f"at that size, {failed:,} of {found.point.trials:,} fits did not converge."
 
 
 def _notes(answers: Sequence[Answer], held_out: Mapping[str, int], info: Mapping[str, Any]) -> Iterator[str]:
     setting = f"ε = {info['eps']:g}, δ = {info['delta']:g}"
     if len(answers) > _MOST_TOLD:
-        yield f"At {setting}, the worst distribution needs `minimax` examples, and `guaranteed` serve for all."
+        against = " or ".join(dict.fromkeys(each.against for each in answers if each.simulation))
+        yield f"At {setting}, `guaranteed` is enough for any distribution, and the worst needs `minimax`."
+        if against:
+            yield f"Here, `simulated` brings the risk within ε of {against} (95% interval `low` to `high`)."
         yield from dict.fromkeys(f"Not simulated: {each.refusal}." for each in answers if each.refusal)
         return
     for answer in answers:
         yield f"{series_name(answer.keys)}, at {setting}:"
         yield from (f"  - {line}" for line in (*_promises(answer), *_finding(answer)))
     usual = ", ".join(f"{rows:,} at {rate}" for rate, rows in held_out.items() if rate != "any")
-    width = info["width"]
-    yield f"Held-out rows to certify any rule to within {width:g}: {held_out['any']:,} at any error rate; {usual}."
+    rows = f"{held_out['any']:,} at any error rate; {usual}"
+    yield f"Held-out rows to certify a rule to within {info['width']:g}: {rows}."
 
 
 def _tables(answers: Sequence[Answer]) -> dict[str, pd.DataFrame]:
@@ -111,9 +117,14 @@ def _tables(answers: Sequence[Answer]) -> dict[str, pd.DataFrame]:
 
     tables = {"answers": pd.DataFrame(map(_headline, answers))}
     tables |= {kind: sizes(kind) for kind in ("guaranteed", "lower")}
-    if len(answers) == 1 and len(guaranteed := tables["guaranteed"]):
+    if len(answers) > _MOST_TOLD:
+        hidden = "bound/|(goal|shattered|against)$" + "|learner$" * (
+            tables["answers"]["learner"].nunique() == 1
+        )
+        tables["examples_needed"] = tables["answers"].filter(regex=f"^(?!{hidden})")
+    elif len(answers) == 1 and len(guaranteed := tables["guaranteed"]):
         wide = guaranteed.pivot_table("m", "bound", "goal", sort=False)
-        tables["guaranteed_by_bound"] = wide.rename_axis(columns=None).reset_index()
+        tables["examples_guaranteed_enough"] = wide.rename_axis(columns=None).reset_index()
     if failures := [each.simulation.failures.assign(**each.keys) for each in answers if each.simulation]:
         tables["failures"] = pd.concat(failures, ignore_index=True)
     return tables
@@ -163,5 +174,5 @@ def as_result(
         documents={"sample_size": question | {"answers": described, "held_out": rates}},
         figures=[Figure("sample_size", _panels(answers), title)],
         notes=list(_notes(answers, rates, info)),
-        info=info | {"show": ["answers" if len(answers) > _MOST_TOLD else "guaranteed_by_bound"]},
+        info=info | {"show": ["examples_needed", "examples_guaranteed_enough"]},
     )

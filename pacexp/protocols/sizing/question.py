@@ -80,6 +80,7 @@ def sample_size(
     eps, delta = require_number("eps", eps, LEAST_EPS, 1, "[)"), require_number("delta", delta, 0, 1, "()")
     trials, seed = require_int("trials", trials), require_int("seed", seed, 0)
     max_size, selected = require_int("max_size", max_size), select_bounds(bounds)
+    dim = None if dim is None else require_int("dim", dim)
     sizes = None if sizes is None else checked_sizes(sizes)
     width = eps if width is None else width
     rates = [*_USUAL_ERROR_RATES, None] if error_rate is None else [error_rate, None]
@@ -109,39 +110,41 @@ def sample_size(
     return as_result(answers, held_out, info)
 
 
-def _setting(learner: Learner, source: Source | None, dim: int | None) -> tuple[Setting, int]:
-    """The known facts at any size, less those that need the distribution itself, and the dimension."""
-    own_class = learner.hypothesis_class if isinstance(learner, ERM) else None
-    dims = {
-        "dim": None if dim is None else require_int("dim", dim),
-        "the distribution": source and source.dim,
-        "the class": own_class and own_class.input_dim,
-    }
-    stated = {name: value for name, value in dims.items() if isinstance(value, int)}
-    if not stated and own_class is None:
+def _input_dim(learner: Learner, source: Source | None, dim: int | None) -> int:
+    own = learner.hypothesis_class.input_dim if isinstance(learner, ERM) else None
+    if own is not None and dim not in (None, own):
+        raise InputError(f"dim is {dim}, but {learner.label} takes inputs of dimension {own}")
+    if dim is None and source is None and not isinstance(learner, ERM):
         raise InputError(f"dim: give the input dimension, or a distribution, to size {learner.label}")
-    if len(set(stated.values())) > 1:
-        found = ", ".join(f"{name} says {value}" for name, value in stated.items())
-        raise InputError(f"dim: the input dimensions differ; {found}")
-    inputs, task = next(iter(stated.values()), 1), BINARY if source is None else source.task
+    return own or dim or (1 if source is None else source.dim)
+
+
+def _setting(learner: Learner, source: Source | None, inputs: int) -> Setting:
+    """The known facts at any size, less those that need the distribution itself."""
+    task = BINARY if source is None else source.task
     if not task.classes:
         raise InputError("distribution: sample sizes are for the 0-1 loss, and this is a regression task")
     learner.require_task(task)
-    if own_class is None:
-        learner.facts(PROBE_SIZE, inputs, task)
     given = {} if source is None else source.distribution.facts()
+
+    def own_facts(m: int) -> dict[str, Any]:
+        # The theory of exact ERM holds beyond the sizes at which it can be run.
+        if isinstance(learner, ERM):
+            return {"hypothesis_class": learner.hypothesis_class, "exact_erm": True}
+        return learner.facts(m, inputs, task)
+
+    # A refusal here is the user's to mend; one at a larger size only ends a search.
+    own_facts(PROBE_SIZE)
 
     @functools.lru_cache(maxsize=8)
     def setting(m: int, delta: float) -> Facts:
-        # The theory of exact ERM holds beyond the sizes at which it can be run.
-        own: dict[str, Any] = {"hypothesis_class": own_class, "exact_erm": True}
         try:
-            own = own if own_class else learner.facts(m, inputs, task)
+            own = own_facts(m)
         except InputError as limit:
             raise NotApplicable(str(limit)) from limit
         return Facts(given | own | {"m": m, "delta": delta, "dim": inputs, "task": task})
 
-    return setting, inputs
+    return setting
 
 
 def _in_theory(
@@ -154,10 +157,13 @@ def _in_theory(
     every_goal: bool,
 ) -> Answer:
     """All that needs no simulation."""
-    setting, inputs = _setting(variant.learner, source, dim)
+    inputs, refusal = _input_dim(variant.learner, source, dim), ""
+    if source is not None and source.dim != inputs:
+        source, refusal = None, f"the distribution's inputs have dimension {source.dim}, and not {inputs}"
+    setting = _setting(variant.learner, source, inputs)
     known = setting(PROBE_SIZE, delta)
     own_class, exact_erm = known.get("hypothesis_class"), bool(known.get("exact_erm"))
-    against, least, refusal = "0", 0.0, ""
+    against, least = "0", 0.0
     if source is not None:
         best = None if own_class is None else source.distribution.best_risk(own_class, "zero_one")
         if best is not None:

@@ -52,7 +52,7 @@ def _crossing(rows: dict[int, dict[str, float]], column: str, delta: float) -> t
 def _search(
     measure: Callable[[int], dict[str, float]], delta: float, max_size: int
 ) -> tuple[dict[int, dict[str, float]], str]:
-    """Double until a size is clearly enough, then bisect towards the estimate and the ends of its interval."""
+    """Double until a size is clearly enough, then bisect towards the estimate and its interval's ends."""
     rows, limit, m = {}, f"max_size is {max_size:,}", 1
     while True:
         try:

@@ -10,33 +10,37 @@ from pacexp.report.result import Result
 from pacexp.report.selection import number_text
 
 _MOST_BARS = 3
+Bar = tuple[str, float, str, str]
+_ENOUGH_HERE = style.GREEN, "enough on this distribution"
 
 
-def _bars(result: Result, goal: str) -> list[tuple[str, float, str, str]]:
+def _bars(result: Result, goal: str) -> list[Bar]:
     """Each bar's name, length, colour and legend entry."""
-    guaranteed, lower, answers = (
-        result.tables[name].query("goal == @goal", local_dict={"goal": goal})
-        for name in ("guaranteed", "lower", "answers")
-    )
+    guaranteed, lower = (result.where(goal=goal).tables[name] for name in ("guaranteed", "lower"))
     bars = []
     if len(lower):
-        bars.append(("lower bound", lower["m"].max(), style.VERMILION, "needed for the worst distribution"))
-    if "simulated" in answers and pd.notna(found := answers["simulated"].max()):
-        bars.append(("simulated", found, style.GREEN, "enough on this distribution"))
+        bars.append(("lower bound", lower["m"].max(), style.VERMILION, "needed on the worst distribution"))
     ordered = guaranteed.sort_values("m")
     leading = pd.concat([ordered[:1], ordered[1:][ordered["textbook"][1:].astype(bool)]])[:_MOST_BARS]
     shown = ordered.iloc[:: max(1, len(ordered) // _MOST_BARS)] if goal == "nonuniform" else leading
-    legend = "enough on this distribution" if goal == "risk" else "enough for every distribution"
-    colour = style.GREEN if goal == "risk" else style.BLUE
-    return bars + [(row["title"], row["m"], colour, legend) for _, row in shown.iterrows()]
+    look = _ENOUGH_HERE if goal == "risk" else (style.BLUE, "enough for every distribution")
+    return bars + [(row["title"], row["m"], *look) for _, row in shown.iterrows()]
+
+
+def _lanes(result: Result, goals: Mapping[str, str]) -> dict[str, list[Bar]]:
+    lanes = {statement: _bars(result, goal) for goal, statement in goals.items()}
+    for row in result.tables["answers"].to_dict("records"):
+        if pd.notna(row.get("simulated")):
+            lanes[f"here: risk within ε of {row['against']}"] = [
+                ("simulated", row["simulated"], *_ENOUGH_HERE)
+            ]
+    return {statement: bars for statement, bars in lanes.items() if bars}
 
 
 def draw(axes: Axes, result: Result, goals: Mapping[str, str]) -> bool:
     ticks: dict[float, str] = {}
     place, longest, named = 0.0, 1.0, set()
-    for goal, statement in goals.items():
-        if not (bars := _bars(result, goal)):
-            continue
+    for statement, bars in _lanes(result, goals).items():
         axes.text(
             0.01, place, statement, transform=axes.get_yaxis_transform(), va="center", size=12, weight="bold"
         )
