@@ -4,21 +4,24 @@ defaults:
   - override /distribution: wide_margin
   - override /learner: hard_svm
   - _self_
-protocol: learning_curve
 sizes: [1000]
-trials: 200
-sweep: {distribution.dim: [2, 8, 32, 128, 512, 2048]}
+trials: 100
+sweep: {distribution.dim: [2, 8, 32, 128, 512, 1024, 2048]}
 figures:
   - name: risk
-    title: Hard-SVM at a fixed margin
+    title: Hard-SVM at a fixed margin and sample size
     panels:
-      - kind: curve
-        title: Only the VC bounds pay for the dimension
+      - title: Only the VC bounds become vacuous
         options:
           x: dim
           quantities: [test_risk]
-          bounds: [vc_classic, hypergeometric_vc, margin, compression_binomial, pac_bayes, leave_one_out]
+          bounds: [vc_classic, hypergeometric_vc, margin, compression_binomial, leave_one_out]
+          band: none
           log_x: true
-      - kind: curve
-        title: The support stays small
-        options: {x: dim, quantities: [support_size], log_x: true, y_label: support vectors, labels: {support_size: support vectors}}
+      - title: The support grows far more slowly than d
+        options:
+          x: dim
+          quantities: [support_size]
+          labels: {support_size: support vectors}
+          log_x: true
+          y_label: support vectors

@@ -4,34 +4,32 @@ defaults:
   - override /distribution: ball_halfspace
   - override /learner: perceptron
   - _self_
-protocol: learning_curve
 trials: 1000
 studies:
   margins:
     sizes: [512]
-    sweep: {distribution.margin: [0.01, 0.02, 0.05, 0.1, 0.2, 0.4]}
+    sweep: {distribution.margin: [0.01, 0.02, 0.05, 0.1, 0.2, 0.5]}
   sizes:
-    sizes: [16, 32, 64, 128, 256, 512, 1024, 2048]
+    sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096]
 figures:
   - name: risk
-    title: Perceptron
+    title: The perceptron on separable data
     panels:
-      - kind: curve
-        title: Updates never exceed (R/γ)²
+      - title: Updates never exceed (R/γ)²
         where: {study: margins}
         options:
           x: margin
           quantities: [updates]
+          bounds: [perceptron_updates]
           statistic: median
           log_x: true
           log_y: true
           x_label: margin of the distribution
           labels: {perceptron_updates: "(R/γ)² of the sample, median"}
-      - kind: curve
-        title: Few updates certify a small risk
+      - title: Few updates certify a small risk
         where: {study: sizes}
         options:
           quantities: [test_risk]
           bounds: [compression_binomial, vc_classic]
+          band: stderr
           log_y: true
-          y_range: [1.0e-5, 2]

@@ -111,7 +111,8 @@ def draw(
     # Among several series, a series has a colour and a quantity has a line style.
     colours = [style.colour(index) for index in range(len(series))]
     for (setting, _), colour in zip(series, colours, strict=True) if several else ():
-        axes.plot([], [], color=colour, linewidth=7, solid_capstyle="butt", label=series_name(setting))
+        label = labels.get(series_name(setting), series_name(setting))
+        axes.plot([], [], color=colour, linewidth=7, solid_capstyle="butt", label=label)
 
     banded, highest = False, 0.0
     for position, quantity in enumerate(quantities):
