@@ -1,10 +1,10 @@
 # @package _global_
 # ERM over a finite class against its bounds: over m, with and without noise, and over the class's size.
 defaults:
-  - override /distribution: threshold
-  - override /learner: erm_grid
   - /distribution@studies.class_size.distribution: noisy_bit
   - /learner@studies.class_size.learner: erm_coordinates
+  - override /distribution: threshold
+  - override /learner: erm_grid
   - _self_
 protocol: learning_curve
 sizes: [8, 16, 32, 64, 128, 256, 512, 1024]
