@@ -1,54 +1,67 @@
 # @package _global_
-# ERM over a finite class against its bounds: over m, with and without noise, and over the class's size.
+# ERM over a finite class against its bounds: over m, with and without noise, and over |H|.
 defaults:
+  - _self_
   - /distribution@studies.class_size.distribution: noisy_bit
   - /learner@studies.class_size.learner: erm_coordinates
   - override /distribution: threshold
   - override /learner: erm_grid
-  - _self_
 protocol: learning_curve
-sizes: [8, 16, 32, 64, 128, 256, 512, 1024]
+sizes: [4, 16, 64, 256, 1024]
 trials: 1000
 record: [excess_risk, best_risk, sup_gap, log_class_size]
 pictures: false
 studies:
   realizable: {}
   noisy:
-    sweep: {noise: [0.2, 0.4]}
+    sweep: {noise: [0.25, 0.4, 0.47]}
   class_size:
     sizes: [64]
     sweep: {dim: [2, 4, 16, 64, 256, 1024]}
 figures:
-  - name: risk
-    title: "ERM over a finite class H: the bounds fall as 1/m without noise and 1/√m with it, and grow with ln |H|"
+  - name: rates
+    title: ERM over a finite class learns at the rate 1/m without noise, and 1/√m at worst
     panels:
-      - title: Without noise, over m
+      - title: "No noise: the risk falls as 1/m"
         where: {study: realizable}
         options:
           quantities: [test_risk]
           bounds: [finite_class, finite_class_zero_error]
-          band: stderr
+          band: none
           log_y: true
+          y_range: [0.0003, 2]
+          y_label: mean risk
           labels: {test_risk: risk of ERM}
-      - title: With label noise, over m
+      - title: "Noise: the worst level at each m falls as 1/√m"
         where: {study: noisy}
         options:
           quantities: [excess_risk]
-          bounds: [finite_class_excess, erm_excess]
-          band: stderr
+          bounds: [finite_class_excess]
+          band: none
           log_y: true
-      - title: Risk over the size of the class
+          y_range: [0.0003, 2]
+          y_label: mean excess risk
+          labels: {excess_risk: excess risk of ERM}
+  - name: class_size
+    title: The more rules in the class, the more ERM overfits; the bounds grow as √(ln |H|)
+    panels:
+      - title: The empirical risk falls as the true risk rises
         where: {study: class_size}
         options:
           x: dim
           x_label: rules in the class, |H|
           quantities: [empirical_risk, test_risk, best_risk]
           bounds: [finite_class, finite_class_binomial]
-      - title: Excess risk over the size of the class
+          band: none
+          y_range: [0.25, null]
+          y_label: mean risk
+      - title: The largest gap and the excess risk
         where: {study: class_size}
         options:
           x: dim
           x_label: rules in the class, |H|
           quantities: [excess_risk, sup_gap]
           bounds: [finite_class, finite_class_excess]
-          y_label: excess risk, or gap
+          band: none
+          y_label: mean excess risk, or gap
+          labels: {finite_class: bound on the largest gap, finite_class_excess: bound on the excess risk}

@@ -1,5 +1,5 @@
 # @package _global_
-# The exact largest gap in a class, and the share of ε-representative samples, against each VC bound.
+# The exact largest gap in a class, and the share of ε-representative samples, against VC bounds.
 defaults:
   - override /distribution: noisy_interval
   - override /learner: erm_intervals

@@ -20,6 +20,12 @@ MOST_LABELS_LISTED = 2**25
 _BYTES_AT_ONCE = 2**26
 
 
+def slices(count: int, at_once: int) -> list[slice]:
+    """Consecutive parts of an axis. `Tensor.split` would do, but the lazy device of the tests lacks it."""
+    step = max(1, at_once)
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
 @dataclass(frozen=True)
 class Minimizer:
     """Each trial's rule, and its observed facts. `attained` is False where rounding lost the minimum."""
@@ -90,15 +96,21 @@ class HypothesisClass:
         return rule
 
     def labelings(self, x: Any) -> Tensor:
-        """Every labeling of the points, (count, m), in lexicographic order with −1 first."""
+        """Every labeling of the points, (count, m), in lexicographic order with −1 first.
+
+        It tries at most 2²⁵ labels in all, which is enough for 19 shattered points.
+        """
         x = self._points(x)
-        found = x.new_ones(1, 0)
+        found, tried = x.new_ones(1, 0), 0
+        refusal = InputError(
+            f"x: too many labelings to list for {len(x):,} points; "
+            f"the limit is {MOST_LABELS_LISTED:,} labels tried. Give fewer points"
+        )
+        if (self._known_count(x) or 0) * len(x) > MOST_LABELS_LISTED // 2:
+            raise refusal
         for m in range(1, len(x) + 1):
-            if 2 * len(found) * m > MOST_LABELS_LISTED:
-                raise InputError(
-                    f"x: too many labelings to list; the first {m - 1} of its {len(x)} points have "
-                    f"{len(found):,} already, and a list holds at most {MOST_LABELS_LISTED:,} labels"
-                )
+            if (tried := tried + 2 * len(found) * m) > MOST_LABELS_LISTED:
+                raise refusal
             # A labeling restricts to one of the earlier points, so only those need extending.
             last = x.new_tensor([[-1], [1]]).repeat(len(found), 1)
             candidates = torch.cat([found.repeat_interleave(2, 0), last], -1)
@@ -107,8 +119,8 @@ class HypothesisClass:
 
     def count_labelings(self, x: Any) -> int:
         """The number of labelings of these points: a lower estimate of τ(m), which no bound may use."""
-        x, changes = self._points(x), self.on_line()
-        return len(self.labelings(x)) if changes is None else changes.count(len(x.unique()))
+        x = self._points(x)
+        return self._known_count(x) or len(self.labelings(x))
 
     def shatters(self, x: Any) -> bool:
         """Whether the points get all 2^m labelings. Where each must be tried, the limit is 20 points."""
@@ -177,6 +189,11 @@ class HypothesisClass:
             raise InputError(f"{type(self).__name__} has no attribute `dim`, so it must be given its points")
         return torch.randn(m, self.input_dim, dtype=torch.float64, generator=generator)
 
+    def _known_count(self, x: Tensor) -> int | None:
+        """The number of labelings of these points, where it can be had without listing them."""
+        changes = self.on_line()
+        return None if changes is None else changes.count(len(x.unique()))
+
     def _unrealizable_alternation(self, x: Tensor) -> Tensor | None:
         """On the line, where labels that alternate from left to right are the hardest."""
         alternating = 1 - 2 * (x[:, 0].argsort(stable=True).argsort() % 2).to(x.dtype)
@@ -194,8 +211,8 @@ class HypothesisClass:
         """Which of the labelings y (count, m) the class realises."""
         if type(self).realizes is not HypothesisClass.realizes:
             return torch.tensor([bool(self.realizes(x, row)) for row in y], dtype=torch.bool, device=x.device)
-        rows = max(1, _BYTES_AT_ONCE // self.trial_bytes(len(x)))
-        return torch.cat([self._realizes_each(x, part) for part in y.split(rows)])
+        parts = slices(len(y), _BYTES_AT_ONCE // self.trial_bytes(len(x)))
+        return torch.cat([self._realizes_each(x, y[part]) for part in parts])
 
     def _cannot_minimize(self) -> InputError:
         return InputError(f"{type(self).__name__} has no exact ERM and builds no rules without `minimize`")

@@ -26,6 +26,7 @@ def conjunction(must_be_set: Tensor, must_be_clear: Tensor) -> Box:
 
 class _OnBits(FiniteClass):
     dim: int
+    vc_dim_is_exact = True
 
     def __post_init__(self) -> None:
         settle(self, dim=require_int("dim", self.dim))
@@ -52,8 +53,6 @@ class Conjunctions(_OnBits):
     @property
     def size(self) -> int:
         return 3**self.dim + 1
-
-    vc_dim_is_exact = True
 
     @property
     def vc_dim(self) -> int:

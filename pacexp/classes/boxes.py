@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from pacexp.classes.base import HypothesisClass, Minimizer
+from pacexp.classes.base import HypothesisClass, Minimizer, slices
 from pacexp.classes.changes import Changes, fewest_positives
 from pacexp.errors import InputError, require_int, settle
 from pacexp.models.regions import Box
@@ -31,8 +31,8 @@ def tightest_box(x: Tensor, y: Tensor, inside: Tensor) -> Minimizer:
 
 
 def _in_best_interval(t: Tensor, weights: Tensor) -> Tensor:
-    start, stop = _INTERVAL.best_rule(t, weights).above.unbind(-1)
-    return (t >= start[:, None]) & (t < stop[:, None])
+    ends = _INTERVAL.best_rule(t, weights).above
+    return (t >= ends[:, :1]) & (t < ends[:, 1:])
 
 
 def _ranks(t: Tensor) -> Tensor:
@@ -69,9 +69,8 @@ def _in_best_rectangle(x: Tensor, y: Tensor) -> Tensor:
 
         strips = torch.from_numpy(best_strips_compiled(columns.numpy(), rows.numpy(), weights.numpy()))
     else:
-        step = max(1, _CELLS_AT_ONCE // (y.shape[-1] + 1) ** 2)
-        parts = zip(columns.split(step), rows.split(step), weights.split(step), strict=True)
-        strips = torch.cat([best_strips(*part) for part in parts])
+        parts = slices(len(y), _CELLS_AT_ONCE // (y.shape[-1] + 1) ** 2)
+        strips = torch.cat([best_strips(columns[part], rows[part], weights[part]) for part in parts])
     in_strip = (rows >= strips[:, :1]) & (rows <= strips[:, 1:])
     return in_strip & _in_best_interval(x[..., 0], weights * in_strip)
 
@@ -91,11 +90,10 @@ class Boxes(HypothesisClass):
     """
 
     dim: int = 2
+    vc_dim_is_exact = True
 
     def __post_init__(self) -> None:
         settle(self, dim=require_int("dim", self.dim))
-
-    vc_dim_is_exact = True
 
     @property
     def vc_dim(self) -> int:
@@ -134,7 +132,6 @@ class Intervals(HypothesisClass):
     """
 
     dim: ClassVar[int] = 1
-
     vc_dim_is_exact = True
 
     @property

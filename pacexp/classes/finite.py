@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pacexp.bounds.growth import Growth
-from pacexp.classes.base import HypothesisClass, Minimizer
+from pacexp.classes.base import HypothesisClass, Minimizer, slices
 from pacexp.errors import InputError, require_choice, require_int, settle
 from pacexp.models.base import Model
 from pacexp.models.regions import LookupTable, domain_index
@@ -66,9 +66,14 @@ class FiniteClass(HypothesisClass, ABC):
 
     def correlations(self, x: Tensor, weights: Tensor) -> Tensor:
         """Σ weights·h(x) for every rule, (trials, size), from x (trials, n, dim) and weights (trials, n)."""
-        parts = torch.arange(self.size, device=x.device).split(max(1, _SCORES_AT_ONCE // weights.numel()))
-        sums = [self.rules(part).predict(x[:, None]).double() @ weights.double()[..., None] for part in parts]
-        return torch.cat(sums, 1)[..., 0]
+        column = weights.double()[..., None]
+        parts = self.in_parts(_SCORES_AT_ONCE // weights.numel(), x.device)
+        return torch.cat([part.predict(x[:, None]).double() @ column for part in parts], 1)[..., 0]
+
+    def in_parts(self, at_once: int, device: torch.device) -> Iterator[Model]:
+        """All its rules in order, as models of at most that many rules each."""
+        indices = torch.arange(self.size, device=device)
+        return (self.rules(indices[part]) for part in slices(self.size, at_once))
 
     def require_erm(self, m: int, dim: int) -> None:
         self._require_dim(dim)
@@ -177,6 +182,7 @@ class AllFunctions(HypothesisClass):
     points: int = 16
     default: int = -1
     dim: ClassVar[int] = 1
+    vc_dim_is_exact = True
 
     def __post_init__(self) -> None:
         require_choice("default", self.default, [-1, 1])
@@ -189,8 +195,6 @@ class AllFunctions(HypothesisClass):
     @property
     def log_size(self) -> float:
         return self.points * math.log(2)
-
-    vc_dim_is_exact = True
 
     @property
     def vc_dim(self) -> int:
@@ -215,8 +219,7 @@ class AllFunctions(HypothesisClass):
         totals = _totals(x, weights, self.points)
         return totals[:, :-1].abs().sum(-1) + self.default * totals[:, -1]
 
-    def count_labelings(self, x: Any) -> int:
-        x = self._points(x)
+    def _known_count(self, x: Tensor) -> int:
         _require_domain(self, x, self.points)
         return 2 ** len(x.unique())
 

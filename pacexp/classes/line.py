@@ -30,11 +30,10 @@ class Thresholds(HypothesisClass):
 
     both_directions: bool = False
     dim: ClassVar[int] = 1
+    vc_dim_is_exact = True
 
     def __post_init__(self) -> None:
         require_choice("both_directions", self.both_directions, [False, True])
-
-    vc_dim_is_exact = True
 
     @property
     def vc_dim(self) -> int:
@@ -74,6 +73,7 @@ class Grid(HypothesisClass):
     low: float = 0.0
     high: float = 1.0
     dim: ClassVar[int] = 1
+    vc_dim_is_exact = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.of, HypothesisClass) or self.of.on_line() is None:
@@ -134,5 +134,5 @@ class Grid(HypothesisClass):
     def unrealizable_labeling(self, x: Any) -> Tensor | None:
         return self._unrealizable_alternation(self._points(x))
 
-    def count_labelings(self, x: Any) -> int:
-        return self._changes.count(len(self._cell(self._points(x)).unique()))
+    def _known_count(self, x: Tensor) -> int:
+        return self._changes.count(len(self._cell(x).unique()))

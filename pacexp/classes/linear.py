@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from pacexp.bounds.growth import Growth, sauer
 from pacexp.classes.base import MOST_LABELS_LISTED, HypothesisClass, Minimizer
@@ -15,8 +15,9 @@ from pacexp.classes.plane import best_halfplane, best_ray, best_through_origin
 from pacexp.errors import InputError, require_choice, require_int, settle
 from pacexp.models.base import Model
 from pacexp.models.linear import Linear
-from pacexp.models.monomials import Monomials, monomials
+from pacexp.models.polynomial import Polynomial, legendre_features
 from pacexp.models.regions import SignChanges
+from pacexp.tasks import BINARY
 
 __all__ = ["Halfspaces", "PolynomialSigns"]
 
@@ -35,6 +36,8 @@ def _frame(x: Tensor, centred: bool = True) -> tuple[Tensor, Tensor]:
 
 class _LinearInFeatures(HypothesisClass):
     """The signs of linear functions of some features. Labelings need no ERM, so any dimension will do."""
+
+    vc_dim_is_exact = True
 
     @property
     def _closed(self) -> bool:
@@ -77,9 +80,8 @@ class _LinearInFeatures(HypothesisClass):
             )
         return super().labelings(x)
 
-    def count_labelings(self, x: Any) -> int:
-        x = self._points(x)
-        return 2 ** len(x) if self.shatters(x) else super().count_labelings(x)
+    def _known_count(self, x: Tensor) -> int | None:
+        return super()._known_count(x) or (2 ** len(x) if self.shatters(x) else None)
 
     def unrealizable_labeling(self, x: Any) -> Tensor | None:
         """Points are shattered iff their features are independent. Else a dependence gives the labels."""
@@ -116,8 +118,6 @@ class Halfspaces(_LinearInFeatures):
     def __post_init__(self) -> None:
         require_choice("bias", self.bias, [True, False])
         settle(self, dim=require_int("dim", self.dim), bias=bool(self.bias))
-
-    vc_dim_is_exact = True
 
     @property
     def vc_dim(self) -> int:
@@ -192,8 +192,6 @@ class PolynomialSigns(_LinearInFeatures):
     def __post_init__(self) -> None:
         settle(self, degree=require_int("degree", self.degree, 0), dim=require_int("dim", self.dim))
 
-    vc_dim_is_exact = True
-
     @property
     def vc_dim(self) -> int:
         return math.comb(self.dim + self.degree, self.degree)
@@ -217,10 +215,8 @@ class PolynomialSigns(_LinearInFeatures):
     def _features(self, x: Tensor) -> Tensor:
         if self.vc_dim > _MOST_MONOMIALS:
             raise InputError(f"{self!r} has {self.vc_dim:,} monomials, and the limit is {_MOST_MONOMIALS:,}")
-        centre, scale = _frame(x)
-        return monomials((x - centre) / scale, self.degree)
+        return legendre_features(x.double(), *_frame(x), self.degree).T
 
-    def _rules(self, x: Tensor, weights: Tensor) -> Monomials:
-        model = Monomials(self.dim, self.degree)
-        model.weight, (model.centre, model.scale) = nn.Parameter(weights), _frame(x)
-        return model
+    def _rules(self, x: Tensor, weights: Tensor) -> Polynomial:
+        centre, radius = (each.repeat(len(weights), 1) for each in _frame(x))
+        return Polynomial.of(weights, centre, radius, self.degree, BINARY)

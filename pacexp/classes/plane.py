@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from pacexp.classes.base import Minimizer
+from pacexp.classes.base import Minimizer, slices
 from pacexp.classes.changes import Changes
 from pacexp.models.linear import Linear
 
@@ -46,13 +46,9 @@ def best_through_origin(x: Tensor, y: Tensor) -> Minimizer:
     candidates = torch.stack([candidates, -candidates], 2).flatten(1, 2)
     candidates = torch.cat([torch.zeros_like(candidates[:, :1]), candidates], 1)
     # Products rounded one by one cancel exactly for a point on the line, where fused ones need not.
-    correlations = torch.cat(
-        [
-            torch.where((part[:, :, None] * x[:, None]).sum(-1) >= 0, y[:, None], -y[:, None]).sum(-1)
-            for part in candidates.split(max(1, _PAIRS_AT_ONCE // y.numel()), 1)
-        ],
-        -1,
-    )
+    parts = slices(candidates.shape[1], _PAIRS_AT_ONCE // y.numel())
+    sides = ((candidates[:, part, None] * x[:, None]).sum(-1) >= 0 for part in parts)
+    correlations = torch.cat([torch.where(side, y[:, None], -y[:, None]).sum(-1) for side in sides], -1)
     weight = _pick(candidates.mT, correlations.argmax(-1)[:, None].expand(-1, x.shape[-1]))
     return _checked(Linear.of(weight), x, y, correlations.amax(-1))
 
@@ -103,7 +99,7 @@ def best_halfplane(x: Tensor, y: Tensor) -> Minimizer:
     z = x / scale[:, None]
     positives = y.sort(dim=-1, descending=True, stable=True).indices[:, : max(1, int((y > 0).sum(-1).max()))]
     pivots = z.gather(1, positives[..., None].expand(-1, -1, 2))
-    turned = [_turn(z, y, part) for part in pivots.split(max(1, _PAIRS_AT_ONCE // y.numel()), 1)]
+    turned = [_turn(z, y, pivots[:, part]) for part in slices(pivots.shape[1], _PAIRS_AT_ONCE // y.numel())]
     correlation, merit, angle = (torch.cat(parts, -1) for parts in zip(*turned, strict=True))
     merit = merit.masked_fill(y.gather(-1, positives) < 0, -math.inf)
     best = merit.argmax(-1)

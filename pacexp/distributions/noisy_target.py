@@ -39,8 +39,8 @@ def box_sides(model: Model, dim: int) -> tuple[Tensor, Tensor] | None:
 def listed_risks(distribution: Distribution, rules: FiniteClass, device: torch.device) -> Tensor | None:
     """The exact 0-1 risk of every rule in a finite class, if the distribution knows them."""
     risks = []
-    for indices in torch.arange(rules.size, device=device).split(2**12):
-        if (risk := distribution.risk(rules.rules(indices), "zero_one")) is None:
+    for part in rules.in_parts(2**12, device):
+        if (risk := distribution.risk(part, "zero_one")) is None:
             return None
         risks.append(risk)
     return torch.cat(risks, -1)

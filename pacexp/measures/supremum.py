@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pacexp.classes.base import HypothesisClass
+from pacexp.classes.base import HypothesisClass, slices
 from pacexp.classes.finite import FiniteClass
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.noisy_target import listed_risks
@@ -48,9 +48,8 @@ def _by_correlation(rules: HypothesisClass, truth: Distribution, x: Tensor, y: T
         points, signed = support[0].expand(len(x), -1, -1), support[1].expand(len(x), -1)
     else:
         return None
-    step = max(1, _BYTES_AT_ONCE // rules.trial_bytes(x.shape[1] + points.shape[1]))
     gaps = []
-    for part in (slice(start, start + step) for start in range(0, len(x), step)):
+    for part in slices(len(x), _BYTES_AT_ONCE // rules.trial_bytes(x.shape[1] + points.shape[1])):
         both = torch.cat([x[part].double(), points[part].double()], 1)
         weights = torch.cat([y[part].double() / y.shape[-1], -signed[part]], -1)
         above, below = (rules.max_correlation(both, each) for each in (weights, -weights))

@@ -6,7 +6,6 @@ from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import FeatureMap, Kernel
 from pacexp.models.linear import Linear
 from pacexp.models.memory import Memory
-from pacexp.models.monomials import Monomials
 from pacexp.models.neighbours import Neighbours
 from pacexp.models.network import LayeredNetwork, boolean_network
 from pacexp.models.polynomial import Polynomial
@@ -24,7 +23,6 @@ __all__ = [
     "Memory",
     "Model",
     "ModuleModel",
-    "Monomials",
     "Neighbours",
     "Polynomial",
     "SignChanges",

@@ -54,8 +54,8 @@ class SignChanges(Model):
     def forward(self, x: Tensor) -> Tensor:
         t = model_inputs(x, 1, self.cuts)[..., 0]
         positive = torch.broadcast_tensors(self.first[..., None] > 0, t)[0]
-        for cut in self.cuts.unbind(-1):
-            positive = positive != (t >= cut[..., None])
+        for cut in range(self.cuts.shape[-1]):
+            positive = positive != (t >= self.cuts[..., cut, None])
         return 2 * positive.to(t.dtype) - 1
 
 
@@ -93,8 +93,9 @@ class Box(Model):
     def forward(self, x: Tensor) -> Tensor:
         x = model_inputs(x, self.low.shape[-1], self.low)
         inside = x.new_ones((), dtype=torch.bool)
-        for t, low, high in zip(x.unbind(-1), self.low.unbind(-1), self.high.unbind(-1), strict=True):
-            inside = inside & (t >= low[..., None]) & (t <= high[..., None])
+        for axis in range(x.shape[-1]):
+            t = x[..., axis]
+            inside = inside & (t >= self.low[..., axis, None]) & (t <= self.high[..., axis, None])
         return 2 * inside.to(x.dtype) - 1
 
 

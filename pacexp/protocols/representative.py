@@ -11,16 +11,18 @@ import torch
 
 from pacexp.bounds.declaration import Bound, select_bounds
 from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper
+from pacexp.bounds.sample_complexity import first_size
 from pacexp.distributions.base import Distribution
 from pacexp.engine.measurement import known_facts
 from pacexp.engine.monitor import RunOptions
 from pacexp.engine.sampling import Source
-from pacexp.engine.sweep import Learners, Sweep, expand
+from pacexp.engine.sweep import Learners, Sweep, Variant, expand
 from pacexp.errors import InputError, NotApplicable, require_number
 from pacexp.learners.base import Learner
 from pacexp.protocols.curve import checked_sizes, learning_curve
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
+from pacexp.report.selection import series_name
 
 __all__ = ["uniform_convergence"]
 
@@ -55,6 +57,34 @@ def _guaranteed_share(bound: Bound, source: Source, learner: Learner, m: int, ep
         return math.nan
 
 
+def _promised_size(
+    bound: Bound, source: Source, learner: Learner, epsilon: float, delta: float
+) -> int | None:
+    """The m at which the bound falls to ε. None if it does not apply, or never gets there."""
+    try:
+        return first_size(
+            lambda m: bool(bound.evaluate(known_facts(source, learner, m, delta)) <= epsilon), 1e15
+        )
+    except NotApplicable:
+        return None
+
+
+def _note(
+    rows: list[dict[str, Any]], uniform: Sequence[Bound], source: Source, variant: Variant, delta: float
+) -> str:
+    first, last, epsilon = rows[0], rows[-1], rows[0]["epsilon"]
+    reached = [row["m"] for row in rows if row["share"] >= 1 - delta]
+    measured = f"by m = {reached[0]:,}" if reached else "at none of these sizes"
+    sizes = {each.name: _promised_size(each, source, variant.learner, epsilon, delta) for each in uniform}
+    promises = sorted((m, name) for name, m in sizes.items() if m is not None)
+    gaps = dict.fromkeys(f"{row['sup_gap']:.3g} at m = {row['m']:,}" for row in (first, last))
+    return (
+        f"{series_name(variant.keys)}: the largest gap in the class averages {' and '.join(gaps)}.\n"
+        f"  It is at most ε = {epsilon:g} on {100 * (1 - delta):g}% of samples {measured}."
+        + "".join(f"\n  {name} promises that from m = {m:,}." for m, name in promises)
+    )
+
+
 def uniform_convergence(
     distribution: Distribution,
     learner: Learners,
@@ -70,10 +100,11 @@ def uniform_convergence(
 ) -> Result:
     """A learning curve with the exact largest gap in the learner's class, and its ε-representative share.
 
-    A sample is ε-representative if sup_H |L_D − L_S| ≤ ε. The table `representative` holds the `share`
-    of such samples at each size, with a 95% Clopper-Pearson interval (`low`, `high`). For each
-    high-probability bound on that supremum, `guaranteed/<bound>` is the share it promises: 1 − δ for the
-    least δ at which it is at most ε. Raises `InputError` where the supremum is not known exactly.
+    A sample is ε-representative if sup_H |L_D − L_S| ≤ ε. The table `representative` holds the mean
+    `sup_gap` and the `share` of such samples at each size, with a 95% Clopper-Pearson interval (`low`,
+    `high`). For each high-probability bound on that supremum, `guaranteed/<bound>` is the share it
+    promises: 1 − δ for the least δ at which it is at most ε. Raises `InputError` where the supremum
+    is not known exactly.
 
     >>> from pacexp.classes import Thresholds
     >>> from pacexp.distributions import ThresholdTarget
@@ -83,7 +114,8 @@ def uniform_convergence(
     [[1.0, 0.38]]
     """
     epsilon, sizes = require_number("epsilon", epsilon, 0, 1, "()"), checked_sizes(sizes)
-    uniform = [each for each in select_bounds(bounds) if (each.quantity, each.mode) == ("supremum", "HP")]
+    on_supremum = [each for each in select_bounds(bounds) if each.quantity == "supremum"]
+    uniform = [each for each in on_supremum if each.mode == "HP"]
     settings = [
         (source, variant)
         for each, variants in expand(distribution, learner, sweep)
@@ -97,35 +129,40 @@ def uniform_convergence(
         distribution, learner, sizes, trials, seed, delta=delta, bounds=bounds, **recorded, **options
     )
 
-    rows = []
+    rows, notes = [], []
     for source, variant in settings:
         for m in sizes:
             gaps = result.where(m=m, **variant.keys).trials["zero_one/sup_gap"]
             # A gap of exactly ε is common in finite classes, and must not be lost to rounding.
             good, count = int((gaps <= epsilon + 1e-12).sum()), len(gaps)
-            row = variant.keys | {"m": m, "epsilon": epsilon, "share": good / count}
+            row = variant.keys | {"m": m, "epsilon": epsilon, "sup_gap": gaps.mean(), "share": good / count}
             row["low"] = clopper_pearson_lower(good, count, 0.025)
             row["high"] = clopper_pearson_upper(good, count, 0.025)
             for each in uniform:
                 row[f"guaranteed/{each.name}"] = _guaranteed_share(each, source, variant.learner, m, epsilon)
             rows.append(row)
+        notes.append(_note(rows[-len(sizes) :], uniform, source, variant, delta))
     table = pd.DataFrame(rows).dropna(axis="columns", how="all")
     return replace(
         result,
         tables=result.tables | {"representative": table},
-        figures=[_figure(table, uniform, list(settings[0][1].keys), epsilon), *result.figures],
-        info=result.info | {"epsilon": epsilon, "show": ["representative"]},
+        figures=[_figure(table, on_supremum, list(settings[0][1].keys), epsilon), *result.figures],
+        notes=result.notes + notes,
+        info=result.info | {"epsilon": epsilon},
     )
 
 
-def _figure(table: pd.DataFrame, uniform: Sequence[Bound], keys: list[str], epsilon: float) -> Figure:
-    titles = {f"guaranteed/{each.name}": f"guaranteed by {each.title}" for each in uniform}
+def _figure(table: pd.DataFrame, bounds: Sequence[Bound], keys: list[str], epsilon: float) -> Figure:
+    titles = {f"guaranteed/{each.name}": f"guaranteed by {each.title}" for each in bounds}
     promised = [column for column in titles if column in table]
     gaps = {
         "quantities": ["sup_gap"],
-        "bounds": "all",
+        # Those that also promise a share come first, so that each has one colour in both panels.
+        "bounds": [
+            each.name for each in sorted(bounds, key=lambda each: f"guaranteed/{each.name}" not in table)
+        ],
         "log_y": True,
-        "y_label": "sup |L_D − L_S| over the class",
+        "y_label": "largest |true − empirical risk|",
     }
     shares = {
         "table": "representative",
@@ -143,5 +180,5 @@ def _figure(table: pd.DataFrame, uniform: Sequence[Bound], keys: list[str], epsi
         Panel("lines", f"Samples on which every gap is at most ε = {epsilon:g}", options=shares),
     ]
     return Figure(
-        "uniform_convergence", panels, "Uniform convergence comes long before the bounds promise it"
+        "uniform_convergence", panels, "Samples become representative sooner than the bounds promise"
     )

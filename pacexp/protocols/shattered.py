@@ -60,10 +60,10 @@ def _count_row(rules: HypothesisClass, shattered: Tensor, m: int, trials: int, s
     for trial in range(trials):
         # Points that begin with a shattered set do best while they are few, but not always later.
         points = _points(rules, shattered[: 0 if trial % 2 else m], m, generator)
-        counted = max(counted, len(rules.labelings(points)))
-        if counted >= min(2**m, ceiling - 0.5):
+        counted = max(counted, rules.count_labelings(points))
+        if counted >= min(2**m, ceiling * (1 - 1e-9)):
             break
-    row = {"m": m, "counted": counted, "all": 2.0**m}
+    row = {"m": m, "counted": float(counted), "all": 2.0**m}
     if d is not None:
         loose = math.exp(min(log_growth(m, ("sauer_exp", d)), 700)) if m >= d else math.nan
         row |= {"growth": ceiling, "sauer": float(sauer(m, d)), "sauer_exp": loose}
@@ -79,18 +79,12 @@ def _evenly_spread(count: int, dim: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], -1).round(decimals=6)
 
 
-def _shatters_in_domain(rules: HypothesisClass, points: Tensor) -> bool:
-    try:
-        return rules.shatters(points)
-    except InputError:
-        return False
-
-
 def _failure(rules: HypothesisClass, points: Tensor) -> Tensor | None:
+    """A labeling that no rule gives the points; an empty one if they lie outside the class's domain."""
     try:
         return rules.unrealizable_labeling(points)
     except InputError:
-        return None
+        return torch.empty(0)
 
 
 def _frame(x: Tensor, **columns: Any) -> pd.DataFrame:
@@ -102,12 +96,12 @@ def _frame(x: Tensor, **columns: Any) -> pd.DataFrame:
 def _picture(rules: HypothesisClass, points: Tensor) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Every labeling of a shattered set with a rule that gives it; then one point more, and a failure."""
     (count, dim), neat = points.shape, _evenly_spread(*points.shape)
-    points = neat if _shatters_in_domain(rules, neat) else points
+    points = neat if _failure(rules, neat) is None else points
     low, high = points.amin(0), points.amax(0)
     reach = 0.3 * (high - low) + (high == low)
     axes = [torch.linspace(a, b, _GRID_STEPS[dim]) for a, b in zip(low - reach, high + reach, strict=True)]
     grid = torch.cartesian_prod(*axes).reshape(-1, dim)
-    tiles, regions = [], [_frame(grid, tile=-1, label=-1.0)]
+    tiles, regions = [], [_frame(grid, tile=-1, score=-1.0)]
     for tile, labels in enumerate(itertools.product([-1.0, 1.0], repeat=count)):
         tiles.append(_frame(points, tile=tile, label=labels, realized=True))
         if rules.builds_rules and (rule := rules.realizing_rule(points, labels)) is not None:
@@ -115,13 +109,23 @@ def _picture(rules: HypothesisClass, points: Tensor) -> tuple[pd.DataFrame, pd.D
                 # The tightest box may have no width to see.
                 wider = Box.of(rule.low - reach / 2, rule.high + reach / 2)
                 rule = wider if wider.predict(points).tolist() == list(labels) else rule
-            regions.append(_frame(grid, tile=tile, label=rule.predict(grid).numpy()))
+            regions.append(_frame(grid, tile=tile, score=rule(grid).detach().numpy()))
     if count == rules.vc_dim and points is neat:
         more = torch.cat([points, points.new_zeros(1, 2)]) if dim == 2 else _evenly_spread(count + 1, 1)
-        if (impossible := _failure(rules, more)) is not None:
+        if (impossible := _failure(rules, more)) is not None and len(impossible):
             shown = more if dim == 2 else low - reach / 2 + (high - low + reach) * more / count
             tiles.append(_frame(shown, tile=2**count, label=impossible.numpy(), realized=False))
     return pd.concat(tiles), pd.concat(regions)
+
+
+def _title(name: str, rules: HypothesisClass, shattered: int) -> str:
+    details = [f"degree {degree}"] if (degree := getattr(rules, "degree", None)) is not None else []
+    details += [f"{rules.input_dim}-D"] if (rules.input_dim or 1) > 1 else []
+    described = name if name == repr(rules) else ", ".join([name, *details])
+    if rules.vc_dim is None:
+        return f"{described}: VC dimension ≥ {shattered}"
+    attained = rules.vc_dim_is_exact or rules.vc_dim == shattered
+    return f"{described}: VC dimension {'' if attained else '≤ '}{rules.vc_dim}"
 
 
 def shattering(
@@ -131,21 +135,22 @@ def shattering(
     seed: int = 0,
     **options: Unpack[RunOptions],
 ) -> Result:
-    """List each class's labelings of m points, against 2^m, Sauer's sum and (em/d)^d.
+    """Count each class's labelings of m points, against 2^m, Sauer's sum and (em/d)^d.
 
     `classes` is one class, a list, or a dict from names to classes. The count at each size is the most
     over `trials` sets of points, so it is a lower estimate of τ(m). The table `labelings` holds the
-    counts, and `vc_dimensions` each declared VC dimension beside the largest shattered set found. The
-    figure `shattered` shows such sets, of up to four points in one or two dimensions. It runs on the CPU.
+    counts. `vc_dimensions` has each declared VC dimension, the size of the largest shattered set found,
+    and the counts at the largest m. The figure `shattered` shows such sets, of up to four points in one
+    or two dimensions. It runs on the CPU.
 
     >>> from pacexp.classes import Halfspaces
     >>> shattering(Halfspaces(dim=2), sizes=[3, 4, 5]).tables["labelings"]["counted"].tolist()
-    [8, 14, 22]
+    [8.0, 14.0, 22.0]
     """
     sizes, trials, seed = checked_sizes(sizes), require_int("trials", trials), require_int("seed", seed, 0)
     if sizes[-1] > _MOST_POINTS:
         raise InputError(
-            f"sizes: labelings are listed for at most {_MOST_POINTS:,} points, not {sizes[-1]:,}"
+            f"sizes: labelings are counted for at most {_MOST_POINTS:,} points, not {sizes[-1]:,}"
         )
     named, monitor = _named(classes), checked(options).get("monitor") or Monitor()
     monitor.begin(len(named) * len(sizes) * trials)
@@ -162,14 +167,15 @@ def shattering(
                 raise InputError(f"sizes: {name} at m = {m}: {error}") from error
             monitor.advance(trials, f"{name}, m = {m:,}")
         counts += rows
-        dimensions.append(where | {"vc_dim": d, "largest_shattered_set_found": found.vc_dim_at_least})
+        largest = {key: value for key, value in rows[-1].items() if key != "growth"}
+        dimensions.append(where | {"vc_dim": d, "vc_dim_at_least": found.vc_dim_at_least} | largest)
         if d is None:
             notes.append(
                 f"{name}: a search shattered {found.vc_dim_at_least} points; that is only a lower bound."
             )
-        if any(row["counted"] > row.get("growth", math.inf) + 0.5 for row in rows):
+        if any(row["counted"] > row.get("growth", math.inf) * (1 + 1e-9) for row in rows):
             notes.append(f"{name}: more labelings were counted than its declared growth function allows.")
-        title = f"{name}: VC dimension " + (f"≥ {found.vc_dim_at_least}" if d is None else str(d))
+        title = _title(name, rules, found.vc_dim_at_least)
         lines = {"table": "labelings", "x": "m", "y": list(_LABELS), "dashed": list(_LABELS)[1:]}
         axes = {"log_x": False, "log_y": True, "x_label": "points m", "y_label": "labelings"}
         curves.append(Panel("lines", title, where, lines | axes | {"labels": _LABELS}))
@@ -190,7 +196,7 @@ def shattering(
         Figure(
             "shattered",
             pictures,
-            "A shattered set gets every labeling; one point more, and some labeling fails",
+            "A shattered set gets every labeling; beyond the VC dimension, some labeling fails",
         ),
     ]
     info = {"classes": {name: repr(each) for name, each in named.items()}, "trials": trials, "seed": seed}

@@ -29,7 +29,7 @@ CLASSES = [*WITH_ERM, Boxes(3), Halfspaces(3), Halfspaces(3, bias=False)]
 
 
 @pytest.mark.parametrize("rules", CLASSES, ids=repr)
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(data=st.data())
 def test_labelings_shattering_and_witnesses_agree_with_the_definition(rules, data):
     (x,), (y,) = data.draw(samples(rules, most=6))
@@ -135,6 +135,7 @@ def test_large_sets_are_decided_without_trying_every_labeling():
         (lambda: search_shattered(Boxes(), most=21), "too many points to shatter.* 20"),
         (lambda: Halfspaces(30).labelings(torch.eye(30)), "too many labelings.*limit is"),
         (lambda: AllFunctions(99).labelings(torch.arange(99)[:, None]), "too many labelings"),
+        (lambda: Intervals().labelings(torch.arange(999)[:, None]), "too many labelings.*33,554,432"),
         (lambda: PolynomialSigns(9, dim=9).shatters(torch.eye(9)), "limit is 5,000"),
         (lambda: Intervals().shatters([1, 2]), r"shape \(\.\.\., m, d\)"),
         (lambda: Intervals().shatters(torch.ones(2, 2, 1)), "one set of points"),

@@ -1,5 +1,6 @@
 """A user's class that only says whether a labeling is realisable."""
 
+import itertools
 from dataclasses import dataclass
 
 import pytest
@@ -17,11 +18,11 @@ from pacexp.protocols import shattering
 class TwoIntervals(HypothesisClass):
     """Unions of two intervals, on distinct points. The VC dimension, which it does not declare, is 4."""
 
-    dim = 1
+    dim, pieces = 1, 2
 
     def realizes(self, x, y):
-        labels = [-1, *y[x[:, 0].argsort()].tolist()]
-        return sum(labels[index] < labels[index + 1] for index in range(len(y))) <= 2
+        labels = [label for _, label in sorted(zip(x.tolist(), y.tolist(), strict=True))]
+        return sum(before < after for before, after in itertools.pairwise([-1, *labels])) <= self.pieces
 
 
 def test_it_lists_counts_and_shatters():
@@ -41,11 +42,14 @@ def test_the_search_gives_a_witnessed_lower_bound_and_says_so():
 
 
 def test_the_shattering_report_draws_no_upper_bound_from_the_search():
-    result = shattering({"mine": TwoIntervals()}, sizes=[4, 5, 6], trials=1)
-    assert result.tables["labelings"]["counted"].tolist() == [16, 31, 57]
+    class OneInterval(TwoIntervals):
+        pieces = 1
+
+    result = shattering({"mine": OneInterval()}, sizes=[2, 3, 4], trials=1)
+    assert result.tables["labelings"]["counted"].tolist() == [4, 7, 11]
     assert "sauer" not in result.tables["labelings"]
     assert result.tables["vc_dimensions"]["vc_dim"].isna().all() and "lower bound" in result.notes[0]
-    assert result.plot("shattered").axes[0].get_title() == "mine: VC dimension ≥ 4"
+    assert result.figures[1].panels[0].title == "mine: VC dimension ≥ 2"
 
 
 def test_a_declared_vc_dimension_that_is_too_small_is_reported():

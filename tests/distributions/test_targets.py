@@ -113,9 +113,7 @@ def test_labels_follow_the_stated_rule_and_noise(target, labels):
     ids=repr,
 )
 def test_erm_on_a_large_sample_comes_down_to_the_least_risk(target, rules):
-    x, y = target.sample(
-        2000 if isinstance(rules, Halfspaces) else DRAWS, generator=torch.Generator().manual_seed(3)
-    )
+    x, y = target.sample(DRAWS, generator=torch.Generator().manual_seed(3))
     assert -1e-12 <= float(target.risk(ERM(rules).fit(x, y).model)) - target.best_risk(rules) <= 0.005
 
 

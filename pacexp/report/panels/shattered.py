@@ -30,9 +30,11 @@ def draw(axes: Axes, result: Result) -> bool:
         left, bottom, height = column, -row, _SIDE if planar else 0.7
         region = rules[rules["tile"] == tile]
         if len(region):
-            positive = (region["label"].to_numpy() > 0).reshape(region["x1"].nunique(), -1).T
-            extent = (left, left + _SIDE, bottom, bottom + height)
-            axes.imshow(positive[..., None] * shade, extent=extent, origin="lower", aspect="auto")
+            scores = region["score"].to_numpy().reshape(region["x1"].nunique(), -1).T
+            scores = scores if planar else scores.repeat(2, 0)
+            across = np.linspace(left, left + _SIDE, scores.shape[1])
+            up = np.linspace(bottom, bottom + height, len(scores))
+            axes.contourf(across, up, scores, [-1e-300, math.inf], colors=[shade])
         realized = own["realized"].all()
         edge = {"edgecolor": "#BBBBBB"} if realized else {"edgecolor": style.PURPLE, "linewidth": 2.5}
         axes.add_patch(Rectangle((left, bottom), _SIDE, height, fill=False, **edge))  # type: ignore[arg-type]
@@ -40,7 +42,14 @@ def draw(axes: Axes, result: Result) -> bool:
         y = bottom + (across_tile(own["x2"].to_numpy(), "x2") if planar else np.full(len(x), height / 2))
         for label, marker, colour in ((1, "o", style.BLUE), (-1, "X", style.VERMILION)):
             chosen = own["label"].to_numpy() == label
-            axes.plot(x[chosen], y[chosen], marker, color=colour, markersize=9, label=f"label {label:+}")
+            axes.plot(
+                x[chosen],
+                y[chosen],
+                marker,
+                color=colour,
+                markersize=9,
+                label=f"label {label:+}".replace("-", "−"),
+            )
 
     axes.fill_between([], [], color=shade, linewidth=0, label="a rule of the class says +1")
     if not points["realized"].all():
