@@ -1,0 +1,134 @@
+import io
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+from torch import nn
+
+from pacexp import InputError, certify, certify_model
+from pacexp.classes import Boxes
+from pacexp.data import load_predictor
+from pacexp.learners import (
+    ERM,
+    KNN,
+    EstimatorLearner,
+    LeastSquares,
+    Logistic,
+    ModuleLearner,
+    Network,
+    SoftSVM,
+)
+from pacexp.protocols.certification.from_table import example_table
+
+TABLE = example_table(120)
+VERSION_1 = Path(__file__).parent / "predictors_v1"
+
+
+def recount(result, predictor):
+    """The errors on the held-out rows of split.csv."""
+    parts = pd.read_csv(io.BytesIO(result.files["split.csv"]))
+    rows = TABLE[(parts["part"] == "held-out").to_numpy()]
+    return (predictor.predict(rows) != rows["passed"]).sum()
+
+
+def rewritten(content, **changes):
+    with np.load(io.BytesIO(content)) as archive:
+        arrays, file = dict(archive), io.BytesIO()
+    described = json.loads(arrays["predictor.json"].tobytes()) | changes
+    np.savez(file, **arrays | {"predictor.json": np.frombuffer(json.dumps(described).encode(), np.uint8)})
+    return file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def content():
+    return certify(TABLE, bounds=[]).files["predictor.npz"]
+
+
+@pytest.mark.parametrize(
+    ("learner", "ignore"),
+    [
+        (Logistic(), []),
+        (SoftSVM(lam=0.01, kernel="rbf"), []),
+        (KNN(k=3), []),
+        (Network(hidden=[3], steps=20, activation="sign"), []),
+        (LeastSquares(degree=2), []),
+        (ERM(Boxes(dim=2)), ["line"]),
+    ],
+    ids=lambda value: getattr(value, "label", ""),
+)
+def test_built_in_learners_load_without_pickle_and_make_the_certified_errors(learner, ignore, monkeypatch):
+    result = certify(TABLE, learner=learner, ignore=ignore, holdout=0.7, bounds=[])
+    monkeypatch.delattr(pickle, "loads")
+    assert recount(result, load_predictor(result)) == result.documents["certificate"]["errors"]
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        EstimatorLearner(DecisionTreeClassifier(max_depth=2)),
+        ModuleLearner(lambda d: nn.Linear(d, 1), steps=5),
+    ],
+    ids=["estimator", "module"],
+)
+def test_other_models_load_only_when_pickle_is_allowed(learner):
+    result = certify(TABLE, learner=learner)
+    with pytest.raises(InputError, match="allow_pickle=True"):
+        load_predictor(result)
+    predictor = load_predictor(result, allow_pickle=True)
+    assert recount(result, predictor) == result.documents["certificate"]["errors"]
+
+
+@pytest.mark.parametrize("model", ["linear", "kernel", "neighbours", "network"])
+def test_predictors_of_format_version_1_still_load(model):
+    """These files are never regenerated: a later format must keep reading them."""
+    rows = pd.read_csv(VERSION_1 / "predictions.csv")
+    assert load_predictor(VERSION_1 / f"{model}.npz").predict(rows).tolist() == rows[model].tolist()
+
+
+def test_a_newer_format_asks_for_an_upgrade(content):
+    with pytest.raises(InputError, match=r"format version 2.*upgrade pacexp"):
+        load_predictor(rewritten(content, format_version=2))
+
+
+def test_a_damaged_or_foreign_file_is_refused(content, tmp_path):
+    for broken in (content[:200], b"", b"not a predictor"):
+        with pytest.raises(InputError, match="damaged"):
+            load_predictor(broken)
+    with pytest.raises(InputError, match="not one of pacexp's models"):
+        load_predictor(rewritten(content, model={"class": "Sequential", "config": {}}))
+    with pytest.raises(InputError, match=r"predictor\.npz cannot be read"):
+        load_predictor(tmp_path)
+
+
+def test_columns_are_found_by_name_or_else_by_position(content, tmp_path):
+    predictor = load_predictor(content)
+    expected = predictor.predict(TABLE).tolist()
+    shuffled = TABLE[["line", "mass", "length"]].rename(columns=str.upper).assign(extra="x")
+    TABLE.to_csv(tmp_path / "bare.csv", header=False, index=False, sep=";", decimal=",")
+    for data in (shuffled, tmp_path / "bare.csv", TABLE.iloc[:, :3].to_numpy()):
+        assert predictor.predict(data).tolist() == expected
+    assert predictor.predict(TABLE[:1]).tolist() == expected[:1]
+    with pytest.raises(InputError, match="needs the columns 'mass'"):
+        predictor.predict(TABLE.drop(columns="mass"))
+    with pytest.raises(InputError, match="'mass' held numbers"):
+        predictor.predict(TABLE.assign(mass="heavy"))
+
+
+@pytest.mark.parametrize("labels", [(2, 4), (False, True), (0.5, 1.5), ("no", "yes")])
+def test_it_answers_in_the_labels_it_was_given(labels):
+    x = np.array([[0.0], [1.0]] * 10)
+    predicted = load_predictor(certify(x, list(labels) * 10, bounds=[])).predict(x[:2]).tolist()
+    assert [(type(each), each) for each in predicted] == [(type(each), each) for each in labels]
+
+
+def test_a_new_file_is_read_as_the_training_file_was(tmp_path):
+    (tmp_path / "old.csv").write_text("code,size,kind\n" + "007,1,a\n7,1,b\nx,-99,b\n" * 10)
+    (tmp_path / "new.csv").write_text("code,size,kind\n007,-99,a\n7,1,b\n7,1,\n")
+    predictor = load_predictor(certify(tmp_path / "old.csv", text="code", missing=-99, bounds=[]))
+    assert predictor.predict(tmp_path / "new.csv").tolist() == ["a", "b", "b"]
+    certificate = certify_model(predictor, tmp_path / "new.csv").documents["certificate"]
+    assert (certificate["errors"], certificate["n"]) == (0, 2)

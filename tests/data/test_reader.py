@@ -1,0 +1,228 @@
+import bz2
+import gzip
+import io
+import lzma
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pacexp import InputError, certify
+from pacexp.data import files, read_table
+
+HEADER = ["Größe", "income", "town", "change", "outcome"]
+
+
+def _rows():
+    random = np.random.default_rng(0)
+    for row in range(40):
+        change = random.normal()
+        yield [
+            "" if row % 9 == 4 else f"{random.uniform(1.5, 2):.2f}",
+            str(random.integers(900, 90_000)),
+            str(random.choice(["Köln", "Paris", "Oslo"])),
+            f"{change:.4f}",
+            "well" if change + random.normal() > 0 else "sick",
+        ]
+
+
+ROWS = list(_rows())
+
+
+def text(rows=None, header=HEADER, separator=",", end="\n", cell=str):
+    lines = [header] * bool(header) + [list(map(cell, row)) for row in rows or ROWS]
+    return "".join(separator.join(line) + end for line in lines)
+
+
+def with_column(position, change):
+    return [[change(cell) if j == position else cell for j, cell in enumerate(row)] for row in ROWS]
+
+
+def frame():
+    return pd.read_csv(io.StringIO(text()))
+
+
+def workbook(**sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append([None if pd.isna(cell) else cell for cell in row])
+    book.save(file)
+    return file.getvalue()
+
+
+def saved(folder, content, name="table.csv"):
+    (path := folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+FORMS = {
+    "tabs": lambda: text(separator="\t"),
+    "semicolons": lambda: text(separator=";"),
+    "pipes": lambda: text(separator="|"),
+    "aligned columns": lambda: text(separator="  ", cell=lambda cell: f"{cell or '?':>8}"),
+    "no header": lambda: text(header=None),
+    "decimal commas": lambda: text(separator=";").replace(".", ","),
+    "quoted decimal commas": lambda: text(cell=lambda cell: f'"{cell.replace(".", ",")}"'),
+    "thousands commas": lambda: text(with_column(1, lambda cell: f'"{int(cell):,}"')),
+    "thousands points": lambda: text(with_column(1, lambda cell: f"{int(cell):,}"), separator=";").translate(
+        {ord(","): ".", ord("."): ","}
+    ),
+    "currency": lambda: text(with_column(1, "${}".format)),
+    "typographic minus": lambda: text().replace("-", "−"),
+    "byte-order mark": lambda: text().encode("utf-8-sig"),
+    "byte-order mark, no header": lambda: text(header=None).encode("utf-8-sig"),
+    "windows": lambda: text(end="\r\n").encode("cp1252"),
+    "utf-16": lambda: text(separator="\t", end="\r\n").encode("utf-16"),
+    "utf-16 without a mark": lambda: text().encode("utf-16-be"),
+    "old mac": lambda: text(end="\r"),
+    "no last line end": lambda: text().rstrip(),
+    "empty rows": lambda: "\n" + text(end="\n\n") + ",,,,\n",
+    "title": lambda: "Survey of 2024\n\n" + text(),
+    "padded title": lambda: "Survey of 2024,,,,\n,,,,\n" + text(),
+    "comments": lambda: "# made by a script\n" + text() + "# the end\n",
+    "total": lambda: text() + "Total,123456,,0.5,\n",
+    "excel's hint": lambda: "sep=;\n" + text(separator=";"),
+    "stray spaces": lambda: text(separator=" , ", end=" \n"),
+    "trailing separator": lambda: text(end=",\n"),
+    "header case": lambda: text(header=[name.upper() for name in HEADER]),
+    "label case": lambda: text().replace("well", "WELL", 3).replace("sick", "Sick", 5),
+    "label with a full stop": lambda: text().replace("well", "well.", 3),
+    "decomposed accent": lambda: text().replace("Köln", "Ko\u0308ln", 2),
+    "? for gaps": lambda: text(cell=lambda cell: cell or "?"),
+    "NA for gaps": lambda: text(cell=lambda cell: cell or "NA"),
+    "gzip": lambda: gzip.compress(text().encode()),
+    "bzip2": lambda: bz2.compress(text().encode()),
+    "xz": lambda: lzma.compress(text().encode()),
+    "parquet": lambda: frame().to_parquet(),
+    "xlsx": lambda: workbook(data=[HEADER, *frame().to_numpy().tolist()]),
+    "xlsx with a title": lambda: workbook(data=[["Survey"], [], HEADER, *frame().to_numpy().tolist()]),
+}
+
+
+def figures(data):
+    certificate = certify(data, bounds="hypergeometric_vc").documents["certificate"]
+    keys = ["upper", "errors", "n", "rows", "features", "training_errors", "training_bounds"]
+    return {key: certificate[key] for key in keys}
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return figures(frame())
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_clean_files_values_and_certificate(form, clean, tmp_path):
+    path = saved(tmp_path, FORMS[form]())
+    found, expected = read_table(path).frame, frame()
+    np.testing.assert_array_equal(found.iloc[:, [0, 1, 3]], expected.iloc[:, [0, 1, 3]])
+    assert found.iloc[:, 2].tolist() == expected["town"].tolist()
+    assert figures(path) == clean
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "options", "expected"),
+    [
+        (
+            'a,b\n"1,234",x\n"5,678",y\n',
+            "'1,234' in column 'a'.*decimal=",
+            {"decimal": "point"},
+            [1234, 5678],
+        ),
+        ("a;b\n1.234;x\n900;y\n", "'1.234' in column 'a'.*decimal=", {"decimal": "comma"}, [1234, 900]),
+        ("0,1,2\n5,3,1\n7,2,8\n", "row 1 .*header=true", {"header": True}, [5, 7]),
+        ("a,b\nnil,y\n1,x\n3,x\n", "row 2 has 'nil'.*missing=", {"missing": "nil"}, [None, 1, 3]),
+        ("a,b\n2b,y\n1,x\n3,x\n", "row 2 has '2b'.*text=", {"text": "A"}, ["2b", "1", "3"]),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "row 3 has 2 cells.*skip=3", {"skip": 3}, [1, 6]),
+        ("a,b\ncm,kg\n1,2\n3,4\n5,6\n", "rows 1 and 2 .*skip=2", {"skip": [2]}, [1, 3, 5]),
+        ("a,b\n1,x\ninf,y\n", "row 3 has an infinite.*missing=", {"missing": "inf"}, [1, None]),
+        ("a,b\n$1,x\n€2,y\n", "mixes the units.*text=", {"text": 1}, ["$1", "€2"]),
+        (workbook(notes=[["hi"]], data=[["a", "b"], [1, 2]]), "'notes', 'data'.*sheet=", {"sheet": 2}, [1]),
+    ],
+    ids=lambda value: "workbook" if isinstance(value, bytes) else None,
+)
+def test_an_ambiguous_file_names_the_cause_and_the_option(content, cause, options, expected, tmp_path):
+    path = saved(tmp_path, content)
+    with pytest.raises(InputError, match=cause):
+        read_table(path)
+    column = read_table(path, **options).frame.iloc[:, 0]
+    assert [None if pd.isna(cell) else cell for cell in column] == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("a,b\n", "no rows of data"),
+        ('{"a": [1, 2]}', "JSON"),
+        ('a,b\n1,"x\n2,y\n3,z"\n4,w\n', "row 2 opens a quote"),
+        (gzip.compress(text().encode(), mtime=0)[:-30], "cut short"),
+        (b"PAR1 and no more", "Parquet file is damaged"),
+        (b"PK\x03\x04 and no more", "not a sound xlsx"),
+        (b"\xd0\xcf\x11\xe0", "save it as xlsx"),
+        (bytes(range(128)) * 9, "not a table"),
+    ],
+    ids=lambda value: "bytes" if isinstance(value, bytes) else None,
+)
+def test_a_broken_file_is_refused(content, cause, tmp_path):
+    with pytest.raises(InputError, match=rf"table\.csv: .*{cause}"):
+        read_table(saved(tmp_path, content))
+
+
+def test_every_row_left_out_and_every_cell_respelt_is_reported(tmp_path):
+    content = "Survey\nprice,kind,note\n$1,a,x\n\n$2,A,x\n$9,b,x\n?,b,x\nTotal,,\n"
+    table = read_table(saved(tmp_path, content), skip=6, ignore="NOTE")
+    assert table.frame.index.tolist() == [3, 5, 7]
+    said = " ".join(table.notes)
+    for words in ("row 1 'Survey'", "row 8 'Total'", "1 empty row", "row 6", "'note'", "Gaps: 1 cell"):
+        assert words in said
+    assert "'$1' are read as '1'" in said
+    assert "'A' is read as 'a'" in said
+
+
+def test_text_and_match_case_keep_values_as_written(tmp_path):
+    path = saved(tmp_path, "code,land\n007,NA\n7,na\n")
+    found = read_table(path, text=["code", "land"], match_case=True).frame
+    assert found.to_dict("list") == {"code": ["007", "7"], "land": ["NA", "na"]}
+
+
+def test_a_guessed_encoding_is_said_and_can_be_set(tmp_path):
+    path = saved(tmp_path, "a,b\n1,Łódź\n2,Łódź\n".encode("cp1250"))
+    assert "a guess; encoding=" in read_table(path).notes[0]
+    assert read_table(path, encoding="cp1250").frame["b"].tolist() == ["Łódź"] * 2
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=5))
+def test_floats_are_read_to_the_last_bit(tmp_path_factory, values):
+    path = saved(tmp_path_factory.getbasetemp(), "a,b\n" + "".join(f"{value!r},x\n" for value in values))
+    assert read_table(path).frame["a"].tolist() == values
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MOST_BYTES", 1000)
+    with pytest.raises(InputError, match="limit"):
+        read_table(saved(tmp_path, gzip.compress(b"1,2\n" * 1000)))
+    monkeypatch.delattr(files, "_read_within_limit")
+    with pytest.raises(InputError, match="limit"):
+        read_table(saved(tmp_path, b"1,2\n" * 1000))
+
+
+@pytest.mark.parametrize("form", ["tabs", "parquet", "xlsx"])
+def test_too_many_cells_are_refused(form, tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MOST_CELLS", 100)
+    with pytest.raises(InputError, match="limit of 100 cells"):
+        read_table(saved(tmp_path, FORMS[form]()))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"separator": "ab"}, {"decimal": ";"}, {"encoding": "morse"}, {"header": 0}, {"skip": 99}, {"sep": ","}],
+)
+def test_a_bad_option_is_named(options, tmp_path):
+    with pytest.raises(InputError, match=next(iter(options))):
+        read_table(saved(tmp_path, text()), **options)

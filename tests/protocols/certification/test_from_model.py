@@ -1,0 +1,84 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import stats
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from torch import nn
+
+from pacexp import InputError, certify_model
+from pacexp.learners import Logistic
+
+X = np.random.default_rng(0).normal(size=(1500, 3))
+Y = (X[:, 0] + np.random.default_rng(1).normal(size=1500) > 0).astype(int)
+FIRST_ERRS = ((X[:, 0] >= 0) != Y).sum()
+
+
+def errors(*arguments, **keywords):
+    return certify_model(*arguments, **keywords).documents["certificate"]["errors"]
+
+
+def linear(*rows):
+    module = nn.Linear(3, len(rows), bias=False)
+    module.weight.data = torch.tensor(rows, dtype=torch.float32)
+    return module
+
+
+def test_an_estimator_gets_the_exact_binomial_bound(tmp_path):
+    table = pd.DataFrame(X, columns=list("abc")).assign(kind=np.array(["no", "yes"])[Y])
+    model, held = LogisticRegression().fit(table[:500][list("abc")], table["kind"][:500]), table[500:]
+    wrong = round(1000 * (1 - model.score(held[list("abc")], held["kind"])))
+    held.to_csv(tmp_path / "held.csv", index=False)
+    for data, target in [(held, None), (held[list("abc")], held["kind"]), (tmp_path / "held.csv", "KIND")]:
+        certificate = certify_model(model, data, target, delta=0.01).documents["certificate"]
+        assert (certificate["errors"], certificate["n"], certificate["features"]) == (wrong, 1000, 3)
+        assert certificate["upper"] == pytest.approx(stats.beta.isf(0.01, wrong + 1, 1000 - wrong))
+        assert certificate["total_delta"] == 0.01
+
+
+@pytest.mark.parametrize("y", [Y, 2 * Y - 1, Y > 0, torch.tensor(Y)[:, None].float()])
+def test_one_score_or_two_are_read_against_the_usual_labels(y):
+    assert errors(linear([1, 0, 0]), X, y) == FIRST_ERRS
+    assert errors(linear([0, 0, 0], [1, 0, 0]), torch.tensor(X), y) == FIRST_ERRS
+
+
+def test_other_labels_and_probabilities_are_never_guessed():
+    with pytest.raises(InputError, match="labels="):
+        certify_model(linear([1, 0, 0]), X, 2 * Y + 2)
+    assert errors(linear([1, 0, 0]), X, 2 * Y + 2, labels=[2, 4]) == FIRST_ERRS
+    probabilities = nn.Sequential(linear([1, 0, 0]), nn.Sigmoid())
+    with pytest.raises(InputError, match=r"threshold=0\.5"):
+        certify_model(probabilities, X, Y)
+    assert errors(probabilities, X, Y, threshold=0.5) == FIRST_ERRS
+
+
+def test_a_module_is_evaluated_and_left_as_it_was():
+    module = nn.Sequential(nn.Flatten(), nn.BatchNorm1d(3), nn.Dropout(0.9), linear([1, 0, 0]).eval())
+    assert errors(module, X.reshape(-1, 1, 3), Y) == FIRST_ERRS
+    assert [part.training for part in module] == [True, True, True, False]
+    assert not module[1].running_mean.any()
+
+
+def test_a_model_of_pacexp_is_certified_one_trial_at_a_time():
+    models = Logistic().fit(X[:500].reshape(2, 250, 3), Y[:500].reshape(2, 250)).model
+    wrong = (models[1].predict(X[500:]).numpy() != 2 * Y[500:] - 1).sum()
+    assert errors(models[1], X[500:], Y[500:]) == wrong
+    with pytest.raises(InputError, match="one trial"):
+        certify_model(models, X, Y)
+
+
+@pytest.mark.parametrize(
+    ("model", "x", "y", "cause"),
+    [
+        (len, X, Y, "nn.Module or have a predict"),
+        (linear([1, 0, 0]), X, Y[:9], "one label for each"),
+        (linear([1, 0, 0]), X[:0], Y[:0], "no rows"),
+        (linear([1, 0, 0]), X * np.nan, Y, "NaN"),
+        (linear([1, 0, 0]), X, np.where(Y, 1, np.nan), "missing"),
+        (LogisticRegression().fit(X, Y), X, 2 * Y - 1, "labels as in training"),
+        (LinearRegression().fit(X, Y), X, Y, "labels as in training"),
+    ],
+)
+def test_bad_input_is_refused(model, x, y, cause):
+    with pytest.raises(InputError, match=cause):
+        certify_model(model, x, y)
