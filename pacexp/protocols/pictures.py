@@ -15,7 +15,7 @@ from pacexp.report.result import Result
 
 _MOST_PICTURES = 6
 _MOST_POINTS = 600
-_GRID_STEPS = {1: 600, 2: 140}
+_GRID_STEPS = {1: 600, 2: 240}
 
 
 def _grid(x: Tensor) -> Tensor:

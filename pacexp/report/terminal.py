@@ -1,6 +1,7 @@
 """A result in a few lines of text. Everything is passed to rich as `Text`, so "[red]" stays text."""
 
 import io
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from pacexp.engine.sweep import as_list
 from pacexp.report.result import Result
 from pacexp.report.selection import (
     LOSS_NAMES,
@@ -26,9 +28,9 @@ from pacexp.report.selection import (
 
 _MOST_ROWS = 24
 _MOST_REASONS = 3
+_MOST_FEATURED = 5
 _VERDICTS = {"violated": "bold red", "consistent": "green", "vacuous": "yellow"}
 _HEADINGS = {"empirical_risk": "empirical", "test_risk": "test risk", "bayes_risk": "Bayes"}
-_RISK_COLUMNS = (*_HEADINGS.values(), "textbook", "tightest")
 _METHODS = {"exact": "exact", "quadrature": "by quadrature", "sample": "from a test sample"}
 
 
@@ -44,7 +46,7 @@ def _table(title: str, rows: Sequence[dict[str, Any]]) -> Group:
     title += f" ({len(shown)} of {len(rows)} rows)" if len(shown) < len(rows) else ""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
     for heading in headings:
-        numeric = heading in _RISK_COLUMNS or any(pd.api.types.is_number(row.get(heading)) for row in rows)
+        numeric = any(_cell(row.get(heading)).plain.lstrip("-")[:1].isdigit() for row in rows)
         table.add_column(Text(str(heading)), justify="right" if numeric else "left", overflow="fold")
     for index in shown:
         table.add_row(*(_cell(rows[index].get(heading)) for heading in headings))
@@ -52,14 +54,42 @@ def _table(title: str, rows: Sequence[dict[str, Any]]) -> Group:
 
 
 def _risk(value: float) -> Text:
-    return Text(f"{value:.4f}" if 1e-3 <= abs(value) < 100 or value == 0 else f"{value:.3g}")
+    return Text(f"{value:.4f}" if 1e-4 <= abs(value) < 10 or abs(value) < 1e-9 else f"{value:.4g}")
 
 
-def _point_row(means: pd.Series, audit: pd.DataFrame) -> dict[str, Any]:
+def _curve_options(result: Result, study: str, loss: str) -> list[dict[str, Any]]:
+    """The options of the panels that draw this study and loss. The table makes the same point."""
+    return [
+        panel.options
+        for figure in result.figures
+        for panel in figure.panels
+        if panel.kind == "curve"
+        and study in as_list(panel.where.get("study", study))
+        and loss == (panel.options.get("loss") or result.summary["loss"].iloc[0])
+    ]
+
+
+def _featured(result: Result, panels: list[dict[str, Any]]) -> list[str]:
+    """The further quantities that the panels draw, and the bounds that they name or that speak of those."""
+    quantities = [name for options in panels for name in options.get("quantities", ()) if name not in RISKS]
+    bounds = [name for options in panels for name in as_list(options.get("bounds", []))]
+    tested = result.audit[result.audit["verdict"] != "not_applicable"]
+    bounds += list(tested["bound"][tested["quantity"].isin(quantities) | ~tested["mode"].isin(UPPER_MODES)])
+    names = dict.fromkeys([*quantities, *(f"bound/{name}" for name in bounds)])
+    return [name for name in names if name in set(result.summary["quantity"])][:_MOST_FEATURED]
+
+
+def _point_row(point: pd.DataFrame, audit: pd.DataFrame, featured: list[str], median: bool) -> dict[str, Any]:
+    means = point["mean"]
     row: dict[str, Any] = {_HEADINGS[name]: _risk(means[name]) for name in RISKS if name in means}
+    if median and "test_risk" in means:
+        row["median test risk"] = _risk(point.at["test_risk", "median"])
+    row |= {name.removeprefix("bound/"): _risk(means[name]) for name in featured if name in means}
     tested = audit[audit["verdict"] != "not_applicable"]
     upper = tested[tested["mode"].isin(UPPER_MODES) & tested["quantity"].isin(RISK_QUANTITIES)]
     upper = upper.assign(value=[means[f"bound/{name}"] for name in upper["bound"]]).sort_values("value")
+    if any(f"bound/{name}" in featured for name in upper["bound"]):
+        upper = upper[:0]
     if len(textbook := upper[upper["textbook"].astype(bool)]):
         row["textbook"] = _risk(textbook["value"].iloc[0])
     if len(upper):
@@ -68,6 +98,22 @@ def _point_row(means: pd.Series, audit: pd.DataFrame) -> dict[str, Any]:
         verdict = next(verdict for verdict in _VERDICTS if (tested["verdict"] == verdict).any())
         row["audit"] = Text(verdict, _VERDICTS[verdict])
     return row
+
+
+def _without_repeats(cells: list[tuple[dict[str, Any], dict[str, Any]]]) -> list[dict[str, Any]]:
+    """A learner that lacks the swept parameter has the same values all along the sweep: one row will do."""
+    rows: list[dict[str, Any]] = []
+    for _, group in itertools.groupby(
+        cells, lambda cell: (cell[0].get("learner"), cell[0].get("m"), cell[1])
+    ):
+        (setting, values), *repeats = group
+        varied = {key for other, _ in repeats for key in setting if other.get(key) != setting[key]}
+        # Equal values under one learner alone are a finding, and keep their rows.
+        if "learner" in setting:
+            rows.append(setting | dict.fromkeys(varied, "each") | values)
+        else:
+            rows += [each | values for each in (setting, *(other for other, _ in repeats))]
+    return rows
 
 
 def _risk_tables(result: Result) -> Iterator[Group]:
@@ -79,10 +125,20 @@ def _risk_tables(result: Result) -> Iterator[Group]:
             points = list(split(own.summary, keys))
             order = list(own.summary["learner"].unique())
             points.sort(key=lambda point: order.index(point[1]["learner"].iloc[0]))
-            rows = [
-                setting | _point_row(point.set_index("quantity")["mean"], _matching(own.audit, setting))
+            panels = _curve_options(part, study, loss)
+            featured = _featured(own, panels)
+            median = any(
+                each.get("statistic") == "median" and "test_risk" in each.get("quantities", RISKS)
+                for each in panels
+            )
+            cells = [
+                (
+                    setting,
+                    _point_row(point.set_index("quantity"), _matching(own.audit, setting), featured, median),
+                )
                 for setting, point in points
             ]
+            rows = _without_repeats(cells)
             methods = part.trials.get(f"{loss}/test_risk_method", pd.Series()).dropna().unique()
             how = (
                 f"; test risk {' or '.join(_METHODS.get(name, name) for name in methods)}"

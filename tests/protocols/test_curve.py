@@ -25,7 +25,7 @@ class Spy(Learner):
     def train(self, samples):
         converged = (samples.y[:, 0] < 0) | (not self.picky)
         weight = (samples.y[..., None] * samples.x).mean(-2)
-        return Fit(Linear.of(weight), converged, {"checksum": samples.x[:, :, 0].double().sum(-1)})
+        return Fit(Linear.of(weight), converged, {"checksum": samples.x[:, :, 0].double().square().sum(-1)})
 
 
 def test_the_summary_is_the_statistics_of_the_trials():

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
+from scipy.ndimage import gaussian_filter
 
 from pacexp.report import style
 from pacexp.report.result import Result
@@ -71,8 +72,9 @@ def _draw_plane(axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: lis
         label, colour, dashes = _LINES[name]
         if classes:
             present = np.unique(regions[name])
+            # Blurring by one grid step turns a staircase into a line.
             surfaces: list[tuple[np.ndarray, Any]] = [
-                ((regions[name] == index).astype(float), [0.5]) for index in present[1:]
+                (gaussian_filter((regions[name] == index).astype(float), 1), [0.5]) for index in present[1:]
             ]
         else:
             surfaces = [

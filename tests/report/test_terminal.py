@@ -1,0 +1,31 @@
+from dataclasses import replace
+
+from pacexp import learning_curve
+from pacexp.distributions import TwoGaussians
+from pacexp.learners import LeastSquares, Logistic
+from pacexp.report.layout import Figure, Panel
+
+
+def table_of(result):
+    return [line.split() for line in repr(result).splitlines()]
+
+
+def test_the_table_shows_the_tightest_bound_or_those_that_the_figure_names():
+    result = learning_curve(TwoGaussians(dim=2), LeastSquares(), [200], 5, record=["gap"])
+    means = result.where(loss="zero_one").summary.set_index("quantity")["mean"]
+    assert table_of(result)[3][-3:] == [
+        f"{means['bound/hypergeometric_vc']:.4f}",
+        "hypergeometric_vc",
+        "consistent",
+    ]
+    panel = Panel(options={"quantities": ["gap"], "bounds": ["vc_mcdiarmid"]})
+    _, heading, _, row, *_ = table_of(replace(result, figures=[Figure("gap", [panel])]))
+    assert heading[-3:] == ["gap", "vc_mcdiarmid", "audit"]
+    assert row[-3:-1] == [f"{means[name]:.4f}" for name in ("gap", "bound/vc_mcdiarmid")]
+
+
+def test_a_learner_without_the_swept_parameter_gets_one_row():
+    learners, sweep = [Logistic(lam=0.1), LeastSquares()], {"bias": ["free", "penalized"]}
+    result = learning_curve(TwoGaussians(), learners, [32], 5, sweep=sweep, bounds=[], losses=["zero_one"])
+    rows = [row[:2] for row in table_of(result)[3:6]]
+    assert rows == [["Logistic", "free"], ["Logistic", "penalized"], ["LeastSquares", "each"]]
