@@ -68,9 +68,10 @@ def with_pictures(
         with torch.no_grad():
             drawn, truth = source.draw(keys["m"], 0, 1, torch.device("cpu"))
             grid = _grid(drawn.x[0])
-            learned = learner.train(drawn).model.predict(grid)
+            scores = learner.train(drawn).model(grid)
+        values = {"learned": source.task.decide(scores), "bayes": truth.bayes_rule(grid)}
         samples.append(_table(title, drawn.x[0, :_MOST_POINTS], y=drawn.y[0, :_MOST_POINTS]))
-        rules.append(_table(title, grid, learned=learned, bayes=truth.bayes_rule(grid)))
+        rules.append(_table(title, grid, **values, score=scores if source.task.classes == 2 else None))
         panels.append(Panel("rule", title, {"picture": title}, {"classes": source.task.classes}))
     if not panels:
         return result

@@ -101,9 +101,10 @@ def combine(studies: Mapping[str, Result]) -> Result:
     figures: dict[str, Figure] = {}
     for study, result in studies.items():
         for figure in result.figures:
-            earlier = figures[figure.name].panels if figure.name in figures else []
+            earlier = figures.get(figure.name, replace(figure, panels=[]))
             panels = [replace(panel, where=panel.where | {"study": study}) for panel in figure.panels]
-            figures[figure.name] = Figure(figure.name, earlier + panels)
+            title = figure.title if figure.title == earlier.title else ""
+            figures[figure.name] = Figure(figure.name, earlier.panels + panels, title)
     results = studies.values()
     return Result(
         _joined({study: result.trials for study, result in studies.items()}, "trial"),

@@ -23,12 +23,12 @@ from pacexp.report import recorder
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 chunks._CHUNK_TRIALS, recorder._UPDATE_SHARE = 10, float("inf")
-run_chunk, calls = chunks._run_chunk, []
+run_chunk, calls, fatal = chunks._run_chunk, [], getattr(signal, sys.argv[1])
 
 def interrupted(*arguments):
     calls.append(1)
     if len(calls) == 5:
-        os.kill(os.getpid(), getattr(signal, sys.argv[1]))
+        os.kill(os.getpid(), fatal)
     return run_chunk(*arguments)
 
 chunks._run_chunk = interrupted

@@ -1,6 +1,7 @@
 """Quantities of the summary against m or a swept parameter, beside their bounds."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -210,6 +211,11 @@ def _draw_bounds(
         own_colour = style.INK if several else style.colour(min(colours_taken, 2) + position)
         colour = series_colour if several and not common else own_colour
         dashes = _DASHES[position % len(_DASHES)]
+        line: dict[str, Any] = {"linestyle": dashes, "linewidth": 2.1}
+        if declared.at[name, "mode"] == "EXACT":
+            # The simulation lies on its exact law, and would hide it.
+            own_colour = colour = style.INK
+            line |= {"linewidth": 1.5, "zorder": 6}
         vacuous = (values >= trivial) & (declared.at[name, "mode"] in UPPER_MODES)
         if vacuous.any():
             lanes += 1
@@ -223,10 +229,10 @@ def _draw_bounds(
                 markersize=7,
                 zorder=5,
             )
-        axes.plot(x, values, color=colour, linestyle=dashes, linewidth=2.1, marker="_" if len(x) == 1 else "")
+        axes.plot(x, values, color=colour, marker="_" if len(x) == 1 else "", **line)
         if name not in seen:
             label = labels.get(f"bound/{name}", labels.get(name, _bound_label(declared.loc[name])))
-            axes.plot([], [], color=own_colour, linestyle=dashes, linewidth=2.1, label=label)
+            axes.plot([], [], color=own_colour, label=label, **line)
         seen.add(name)
     if not lanes:
         return None

@@ -70,10 +70,13 @@ def _draw_plane(axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: lis
         )
     for name in rules:
         label, colour, dashes = _LINES[name]
-        if classes:
+        surfaces: list[tuple[np.ndarray, Any]]
+        if name == "learned" and classes == 2 and rule["score"].nunique() > side and np.ptp(regions[name]):
+            surfaces = [(rule["score"].to_numpy().reshape(side, side), [0])]
+        elif classes:
             present = np.unique(regions[name])
             # Blurring by one grid step turns a staircase into a line.
-            surfaces: list[tuple[np.ndarray, Any]] = [
+            surfaces = [
                 (gaussian_filter((regions[name] == index).astype(float), 1), [0.5]) for index in present[1:]
             ]
         else:
