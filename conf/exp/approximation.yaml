@@ -6,6 +6,6 @@ defaults:
   - _self_
 protocol: approximation_estimation
 sizes: [40, 80, 320]
-trials: 4000
+trials: 10000
 sweep:
   degree: [0, 1, 2, 3, 4, 5, 6, 7]

@@ -1,10 +1,10 @@
 # @package _global_
 # Noise, squared bias and variance against k for k-NN, and against degree for polynomials.
 defaults:
+  - _self_
   - /learner@studies.polynomial.learner: least_squares
   - override /distribution: noisy_wave
   - override /learner: knn
-  - _self_
 protocol: bias_variance
 sizes: [50]
 trials: 2000
@@ -15,4 +15,4 @@ studies:
   random_inputs: {}
   polynomial:
     sweep:
-      degree: [0, 1, 2, 3, 4, 5, 6, 7, 8]
+      degree: [0, 1, 2, 3, 4, 5, 6, 7]

@@ -6,7 +6,7 @@ defaults:
   - override /learner: knn
   - _self_
 sizes: [200]
-trials: 500
+trials: 400
 test_size: null  # 10000 for a test sample in place of quadrature
 sweep:
   k: [1, 3, 5, 7, 11, 15, 21, 31, 45, 69, 101, 151]

@@ -6,10 +6,10 @@ defaults:
   - override /learner: one_nn
   - _self_
 sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096]
-trials: 50
+trials: 40
 figures:
   - name: risk
-    title: One neighbour stops short of the Bayes risk; √m neighbours approach it
+    title: √m neighbours reach the Bayes risk; one does not
     panels:
       - kind: curve
         options:

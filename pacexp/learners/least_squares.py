@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pacexp.classes.functions import PolynomialFunctions
+from pacexp.classes.linear import Halfspaces, PolynomialSigns
 from pacexp.errors import InputError, require_number, settle
 from pacexp.facts import Unavailable, declare
 from pacexp.learners.base import Fit, Learner, Samples
@@ -32,7 +33,8 @@ class LeastSquares(Learner):
     [−1, 1], so the fit does not depend on their origin or units. It is solved in float64.
 
     As a classifier it regresses the ±1 labels and cuts at 0, or regresses each class's indicator and
-    takes the largest. The model is `Linear` up to degree 1 with one output, and else `Polynomial`.
+    takes the largest. With two classes it is a halfspace or a polynomial's sign, so the VC bounds apply.
+    The model is `Linear` up to degree 1 with one output, and else `Polynomial`.
 
     >>> model = LeastSquares(degree=2).fit([[0.0], [1.0], [2.0], [3.0]], [1.0, 2.0, 5.0, 10.0]).model
     >>> round(model.predict([[4.0]]).item(), 6)
@@ -96,7 +98,8 @@ class LeastSquares(Learner):
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         functions = self._functions(dim)
         if task.kind == "binary":
-            return {}
+            signs = Halfspaces(dim, self.intercept) if self.degree == 1 else PolynomialSigns(self.degree, dim)
+            return {"hypothesis_class": signs}
         counts = Unavailable(f"is defined for binary rules, and this task is {task.kind}")
         facts: dict[str, Any] = dict.fromkeys(["growth", "vc_dim", "log_class_size", "realizable"], counts)
         if task.kind == "multiclass":

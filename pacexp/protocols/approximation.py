@@ -23,6 +23,7 @@ from pacexp.report.result import Result
 
 __all__ = ["approximation_estimation"]
 
+_TITLE = "Risk = Bayes risk + approximation error + estimation error"
 _REFERENCE_TRIALS = 4
 _LEAST_REFERENCE_SIZE = 1024
 #: No bound is computed, so this only completes the facts.
@@ -124,7 +125,7 @@ def approximation_estimation(
         trials=curve.trials.assign(**{f"{loss}/estimation_error": (risks - best).ravel()}),
         summary=pd.concat([curve.summary, pd.DataFrame(summary)], ignore_index=True),
         tables={"decomposition": table, "terms": table[[*curve.keys, "bayes_risk", *terms, "total"]]},
-        figures=[decomposition_figure("approximation", table, curve.keys)],
+        figures=[decomposition_figure("approximation", _TITLE, table, curve.keys)],
         notes=notes,
         info=curve.info | {"show": ["terms"]},
     )

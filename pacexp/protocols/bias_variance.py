@@ -217,18 +217,11 @@ def _result(parts: list[tuple[Point, dict[str, Any], pd.DataFrame]], info: dict[
     keys = list(points[0].keys)
     tables["terms"] = tables["decomposition"][[*keys, *_TERMS, "total", "total_stderr", "median_total"]]
     remark = ", fixed inputs" * info["fixed_inputs"]
-    figures = [decomposition_figure("bias_variance", tables["decomposition"], keys, remark)]
+    title = "Risk = noise + squared bias + variance"
+    figures = [decomposition_figure("bias_variance", title, tables["decomposition"], keys, remark)]
     if "x2" not in tables["pointwise"]:
-        shown = [points[index].keys for index in sorted({len(points) // 4, 3 * len(points) // 4})]
-        options = {
-            "table": "pointwise",
-            "x": "x1",
-            "y": _TERMS,
-            "x_label": "x",
-            "y_label": "expected loss at x",
-        }
-        options["labels"] = {"bias_squared": "squared bias"}
-        panels = [Panel("lines", series_name(where) + remark, where, options) for where in shown]
-        figures.append(Figure("pointwise", panels, columns=len(panels)))
+        best = points[int(tables["decomposition"]["median_total"].argmin())].keys
+        panel = Panel("pointwise", series_name(best) + remark, best)
+        figures.append(Figure("pointwise", [panel], "The terms at each input, where the risk is least"))
     notes = tail_notes(tables["decomposition"], keys)
     return Result(*frames(points), tables=tables, figures=figures, notes=notes, info=info)

@@ -3,18 +3,18 @@
 import pandas as pd
 
 from pacexp.report.layout import Figure, Panel
-from pacexp.report.selection import series_name
+from pacexp.report.selection import series_name, varying
 
 _MOST_PANELS = 6
 #: The axis stops at this multiple of the largest median, so that rare wild fits do not flatten the rest.
 _HEADROOM = 1.6
 _CAUTIONS = {
     "infinite mean": "The expected risk is infinite at {}. Means there estimate nothing: read the medians.",
-    "heavy": "Rare samples dominate the mean risk at {}. Its standard error understates: see the medians.",
+    "heavy": "Rare samples dominate the mean risk at {}. Standard errors there understate: see the medians.",
 }
 
 
-def decomposition_figure(name: str, table: pd.DataFrame, keys: list[str], remark: str = "") -> Figure:
+def decomposition_figure(name: str, title: str, table: pd.DataFrame, keys: list[str], remark: str = "") -> Figure:
     """The terms against the first swept parameter, or m: a panel for each value of the other keys."""
     x = keys[2] if len(keys) > 2 else "m"
     others = [key for key in keys if key != x]
@@ -26,14 +26,14 @@ def decomposition_figure(name: str, table: pd.DataFrame, keys: list[str], remark
     panels = []
     for where in table[others].drop_duplicates().head(_MOST_PANELS).to_dict("records"):
         panels.append(Panel("decomposition", series_name(where) + remark, where, options))
-    return Figure(name, panels, columns=min(3, len(panels)))
+    return Figure(name, panels, title)
 
 
 def tail_notes(table: pd.DataFrame, keys: list[str]) -> list[str]:
     """A sentence for each kind of tail that makes a mean misleading, naming where it occurs."""
     notes = []
     for kind, caution in _CAUTIONS.items():
-        rows = table.loc[table["tails"] == kind, keys].to_dict("records")
+        rows = table.loc[table["tails"] == kind, varying(table, keys) or keys].to_dict("records")
         places = [series_name(row) for row in rows]
         if places:
             more = f" and {len(places) - 3} more" if len(places) > 3 else ""

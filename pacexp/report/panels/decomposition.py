@@ -1,5 +1,7 @@
 """The terms of the table `decomposition`, which add up to the expected risk."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,7 +9,7 @@ from matplotlib.axes import Axes
 from pacexp.report import style
 from pacexp.report.result import Result
 
-_TERMS = {
+TERMS = {
     "bayes_risk": ("Bayes risk", "#BBBBBB"),
     "noise": ("noise", "#BBBBBB"),
     "approximation_error": ("approximation error", style.SKY),
@@ -15,6 +17,7 @@ _TERMS = {
     "estimation_error": ("estimation error", style.AMBER),
     "variance": ("variance", style.AMBER),
 }
+_AXES = {"m": "sample size m", "k": "neighbours k"}
 _FORMULAS = {
     "exact_bias_squared": ("exact squared bias", style.BLUE),
     "exact_variance": ("exact variance, σ²/k", style.VERMILION),
@@ -34,7 +37,7 @@ def draw(
     if rows is None or rows.empty or x not in rows:
         return False
     rows = rows.dropna(axis="columns", how="all")
-    terms = [name for name in _TERMS if name in rows]
+    terms = [name for name in TERMS if name in rows]
     stacked = "bayes_risk" in terms if stacked is None else stacked
     spaced = not stacked and pd.api.types.is_numeric_dtype(rows[x])
     places = rows[x].to_numpy() if spaced else np.arange(len(rows))
@@ -42,7 +45,7 @@ def draw(
     estimated = "best_risk_method" in rows and (rows["best_risk_method"] == "estimate").any()
 
     for index, name in enumerate(terms):
-        label, colour = _TERMS[name]
+        label, colour = TERMS[name]
         label += " (estimate)" * bool(estimated and index)
         if stacked:
             below = means[terms[:index]].sum(axis=1)
@@ -55,34 +58,34 @@ def draw(
                 color=colour if index else style.GREY,
                 label=label,
             )
-    margin = 2 * rows["total_stderr"].fillna(0)
-    form = "o" if stacked else "o-"
-    axes.errorbar(
-        places, means["total"], margin, fmt=form, color=style.INK, label="total ± 2 standard errors"
-    )
     for name, (label, colour) in _FORMULAS.items():
         if name in rows and not stacked:
             axes.plot(places, rows[name], "x", color=colour, markersize=10, markeredgewidth=1.8, label=label)
+    if not stacked:
+        axes.plot(places, means["total"], color=style.INK)
+    # Under heavy tails a standard error understates, so those means are marked instead.
+    tame = (rows["tails"] == "ordinary").to_numpy()
+    margin = 2 * rows["total_stderr"].fillna(0)[tame]
+    label = "total ± 2 standard errors"
+    axes.errorbar(places[tame], means["total"][tame], margin, fmt="o", color=style.INK, label=label)
     if medians:
-        look = {"color": style.PURPLE, "linestyle": "" if stacked else "--", "marker": "D"}
-        axes.plot(places, rows["median_total"], label="median total", **look)  # type: ignore[arg-type]
-        beyond = ~(means["total"] <= (y_top or np.inf)).to_numpy()
-        axes.plot(
-            places[beyond],
-            np.full(beyond.sum(), 0.975),
-            "^",
-            color=style.PURPLE,
-            markersize=9,
-            transform=axes.get_xaxis_transform(),
-            label="mean infinite or off the scale",
-        )
+        _mark_heavy_tails(axes, places[~tame], means["total"][~tame], rows["median_total"][~tame], y_top)
 
-    style.set_axes(
-        axes, places, "sample size m" if x == "m" else x, "expected risk", None if spaced else False
-    )
+    style.set_axes(axes, places, _AXES.get(x, x), "expected risk", None if spaced else False)
     if not spaced:
         axes.set_xticks(
             places, [f"{value:g}" if isinstance(value, float) else str(value) for value in rows[x]]
         )
     axes.set_ylim(0, y_top)
     return True
+
+
+def _mark_heavy_tails(
+    axes: Axes, places: np.ndarray, means: pd.Series, medians: pd.Series, y_top: float | None
+) -> None:
+    hollow: dict[str, Any] = {"color": style.INK, "markerfacecolor": "white", "markersize": 8, "zorder": 4}
+    axes.plot(places, means, "o", label="mean, ruled by rare samples", **hollow)
+    axes.plot(places, medians, "D", color=style.PURPLE, zorder=5, label="median")
+    if (beyond := ~(means <= (y_top or np.inf)).to_numpy()).any():
+        top = {"transform": axes.get_xaxis_transform(), "label": "mean infinite or off the scale"}
+        axes.plot(places[beyond], np.full(beyond.sum(), 0.975), "^", **hollow | top)
