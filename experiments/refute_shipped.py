@@ -32,7 +32,7 @@ SETTINGS = [
     (learn.KNN(k=3), dist.ConstantNoise()),
     (learn.KNN(k=3), dist.NoisySine()),
     (learn.LeastSquares(), dist.LinearGaussian(dim=3)),
-    (learn.LeastSquares(intercept=False), dist.LinearGaussian(dim=32)),
+    (learn.LeastSquares(bias="none"), dist.LinearGaussian(dim=32)),
 ]
 
 

@@ -87,7 +87,9 @@ def mixture_results(folder: Path) -> list[Comparison]:
             found = int((predict(x) != y).sum()) / len(y)
             results.append(Comparison(name, "training error", found, training_error, 0.0))
         for (quantity, nodes), expected in zip(regions.items(), risks, strict=True):
-            results.append(Comparison(name, quantity, risk(predict(nodes.x), nodes), expected, RISK_TOLERANCE))
+            results.append(
+                Comparison(name, quantity, risk(predict(nodes.x), nodes), expected, RISK_TOLERANCE)
+            )
     return results
 
 

@@ -1,5 +1,5 @@
 # k nearest neighbours, for classes or values.
 _target_: pacexp.learners.KNN
 k: 5
-distance: euclidean  # or manhattan, chebyshev
+metric: euclidean  # or manhattan, chebyshev
 power: 0.0  # k grows to k·m^power

@@ -2,4 +2,4 @@
 _target_: pacexp.learners.LeastSquares
 degree: 1
 lam: 0.0
-intercept: true
+bias: free  # or none, at degree 1

@@ -46,7 +46,7 @@ def min_norm_expected_risk(m: int, d: int, noise_var: float, beta_sq_norm: float
 def _require_linear(least_squares: Any, target_offset: float) -> None:
     if least_squares.degree != 1:
         raise NotApplicable("speaks of least squares at degree 1")
-    if target_offset and not least_squares.intercept:
+    if target_offset and not least_squares.bias:
         raise NotApplicable("needs a target in the class, and this one has an offset")
 
 
@@ -65,7 +65,7 @@ def _ols_risk(least_squares: Any, noise_var: float, target_offset: float, m: int
     """
     _require_linear(least_squares, target_offset)
     _require_light_tails(m - least_squares.parameters, "m above the number of parameters")
-    return ols_expected_risks(m, dim, noise_var, least_squares.intercept)[1]
+    return ols_expected_risks(m, dim, noise_var, least_squares.bias)[1]
 
 
 @bound(mode="EXACT", loss="squared", title="Minimum-norm law", textbook=True)
@@ -78,8 +78,8 @@ def _min_norm_risk(
     target and constant noise. It is audited where d exceeds m by 12, as the risk is heavy-tailed nearer.
     """
     _require_linear(least_squares, target_offset)
-    if least_squares.intercept:
-        raise NotApplicable("speaks of least squares without an intercept")
+    if least_squares.bias:
+        raise NotApplicable("speaks of least squares with bias=none")
     _require_light_tails(dim - m, "the dimension above m")
     return min_norm_expected_risk(m, dim, noise_var, beta_sq_norm)
 

@@ -12,7 +12,7 @@ __all__ = ["PolynomialFunctions"]
 class PolynomialFunctions:
     """The real polynomials of total degree at most `degree` in `dim` variables.
 
-    Without `intercept` it is the linear functions through the origin, and the degree must be 1.
+    Without `bias` it is the linear functions through the origin, and the degree must be 1.
 
     >>> PolynomialFunctions(degree=2, dim=3).parameters
     10
@@ -20,15 +20,15 @@ class PolynomialFunctions:
 
     degree: int = 1
     dim: int = 1
-    intercept: bool = True
+    bias: bool = True
 
     def __post_init__(self) -> None:
         settle(self, degree=require_int("degree", self.degree, 0), dim=require_int("dim", self.dim))
-        require_choice("intercept", self.intercept, [True, False])
-        if not self.intercept and self.degree != 1:
-            raise InputError(f"intercept can be false only at degree 1, not {self.degree}")
+        require_choice("bias", self.bias, [True, False])
+        if not self.bias and self.degree != 1:
+            raise InputError(f"the bias can be left out only at degree 1, not {self.degree}")
 
     @property
     def parameters(self) -> int:
         """Its dimension as a vector space."""
-        return math.comb(self.dim + self.degree, self.degree) - (not self.intercept)
+        return math.comb(self.dim + self.degree, self.degree) - (not self.bias)

@@ -164,9 +164,7 @@ class _OnInterval(NoisyFunction):
         x, mass = self._gauss_rule(hypothesis_class.degree)
         centre, radius = x.new_tensor([[self.high + self.low], [self.high - self.low]]) / 2
         basis = (
-            legendre_features(x, centre, radius, hypothesis_class.degree)
-            if hypothesis_class.intercept
-            else x.T
+            legendre_features(x, centre, radius, hypothesis_class.degree) if hypothesis_class.bias else x.T
         )
         target = self.target(x)
         projection = ((basis * target) @ mass / (basis.square() @ mass)) @ basis
@@ -312,7 +310,7 @@ class LinearGaussian(NoisyFunction):
         if loss != "squared" or not isinstance(hypothesis_class, PolynomialFunctions):
             return None
         missed = self.signal**2 * (hypothesis_class.degree == 0)
-        return self.noise**2 + missed + self.offset**2 * (not hypothesis_class.intercept)
+        return self.noise**2 + missed + self.offset**2 * (not hypothesis_class.bias)
 
     @cached
     def nodes(self) -> Nodes | None:

@@ -113,15 +113,14 @@ class Spread:
         step = max(64, _SCORES_AT_ONCE.get(device.type, 2**17) // (trials * mean.shape[-1]))
         sums: list[list[tuple[Tensor, Tensor]]] = [[] for _ in models]
         excess = [mass.new_zeros(trials) for _ in models]
-        for part_x, part_mass, part_mean in zip(
-            x.split(step), mass.split(step), mean.split(step), strict=True
-        ):
-            for index, scores in enumerate(scores_of(models, part_x)):
-                deviations = coordinates(task.decide(scores), task) - part_mean
+        for start in range(0, len(x), step):
+            part = slice(start, start + step)
+            for index, scores in enumerate(scores_of(models, x[part])):
+                deviations = coordinates(task.decide(scores), task) - mean[part]
                 first = _by_group(deviations)
                 squares = deviations.square_().sum(-1) if task.classes > 2 else deviations.square_()[..., 0]
                 sums[index].append((first, _by_group(squares)))
-                excess[index] = torch.addmv(excess[index], squares, part_mass)
+                excess[index] = torch.addmv(excess[index], squares, mass[part])
 
         output = {"groups": torch.tensor(samples.seeds[:GROUPS]) % GROUPS}
         output["counts"] = _by_group(torch.ones(trials, dtype=torch.int64))

@@ -9,7 +9,7 @@ import torch
 from pacexp.errors import require_choice, require_int, require_number, settle
 from pacexp.facts import Unavailable, declare
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.models.neighbours import DISTANCES, Neighbours
+from pacexp.models.neighbours import METRICS, Neighbours
 from pacexp.tasks import Task
 
 __all__ = ["KNN"]
@@ -25,7 +25,7 @@ declare(
 class KNN(Learner):
     """The majority class, or the mean target, of the k nearest training examples.
 
-    `distance` is "euclidean", "manhattan" or "chebyshev". With `power` in (0, 1), k grows to k·m^power,
+    `metric` is "euclidean", "manhattan" or "chebyshev". With `power` in (0, 1), k grows to k·m^power,
     rounded, which makes the rule consistent. A k above m counts as m. A training example is its own
     nearest neighbour. Points tied at the k-th distance share the remaining votes, and a tied vote goes
     to the nearest of the tied classes: see `pacexp.models.Neighbours`. A sweep over k searches once.
@@ -37,13 +37,13 @@ class KNN(Learner):
     """
 
     k: int = 5
-    distance: str = "euclidean"
+    metric: str = "euclidean"
     power: float = 0.0
 
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")
 
     def __post_init__(self) -> None:
-        require_choice("distance", self.distance, DISTANCES)
+        require_choice("metric", self.metric, METRICS)
         settle(self, k=require_int("k", self.k), power=require_number("power", self.power, 0, 1, "[)"))
 
     @property
@@ -62,7 +62,7 @@ class KNN(Learner):
         x, y, m = samples.x.clone(), samples.y.clone(), samples.x.shape[-2]
         converged = x.new_ones(len(x), dtype=torch.bool)
         return [
-            Fit(Neighbours.of(x, y, each.neighbours(m), samples.task, each.distance), converged)
+            Fit(Neighbours.of(x, y, each.neighbours(m), samples.task, each.metric), converged)
             for each in learners
         ]
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pacexp.classes.functions import PolynomialFunctions
 from pacexp.classes.linear import Halfspaces, PolynomialSigns
-from pacexp.errors import InputError, require_number, settle
+from pacexp.errors import InputError, require_choice, require_number, settle
 from pacexp.facts import Unavailable, declare
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.normal_equations import solve
@@ -27,8 +27,8 @@ declare(observed=False, least_squares="the functions over which unpenalised leas
 class LeastSquares(Learner):
     """min (1/m) Σ (f(x_i) − y_i)² + lam·|w|² over polynomials f of total degree at most `degree`.
 
-    w is f's coefficients but for the intercept, which is free. Among several minimisers it returns the
-    one of least |w|. At degree 1, w multiplies the inputs as given, and `intercept=False` is allowed.
+    w is f's coefficients but for the constant term, the free `bias`. Among several minimisers it returns the
+    one of least |w|. At degree 1, w multiplies the inputs as given, and `bias="none"` is allowed.
     At higher degrees, w multiplies Legendre polynomials of inputs rescaled from the sample's range to
     [−1, 1], so the fit does not depend on their origin or units. It is solved in float64.
 
@@ -43,16 +43,21 @@ class LeastSquares(Learner):
 
     degree: int = 1
     lam: float = 0.0
-    intercept: bool = True
+    bias: str = "free"
 
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")
 
     def __post_init__(self) -> None:
-        degree = PolynomialFunctions(self.degree, intercept=self.intercept).degree
-        settle(self, degree=degree, lam=require_number("lam", self.lam, 0), intercept=bool(self.intercept))
+        require_choice("bias", self.bias, ("free", "none"))
+        degree = PolynomialFunctions(self.degree, bias=self._has_bias).degree
+        settle(self, degree=degree, lam=require_number("lam", self.lam, 0))
+
+    @property
+    def _has_bias(self) -> bool:
+        return self.bias == "free"
 
     def _functions(self, dim: int) -> PolynomialFunctions:
-        functions = PolynomialFunctions(self.degree, dim, self.intercept)
+        functions = PolynomialFunctions(self.degree, dim, self._has_bias)
         if self.degree > 1 and functions.parameters > _MOST_TERMS:
             raise InputError(
                 f"degree {self.degree} in {dim} variables has {functions.parameters:,} terms; "
@@ -80,14 +85,14 @@ class LeastSquares(Learner):
             origin = torch.zeros_like(x[:, 0])
             return Fit(Polynomial.of(weight, origin, origin + 1, 1, task), converged)
         weight = weight[:, 0].to(samples.x.dtype)
-        model = Linear.of(weight[:, 1:].clone(), weight[:, 0].clone() if self.intercept else None)
+        model = Linear.of(weight[:, 1:].clone(), weight[:, 0].clone() if self._has_bias else None)
         model.task = task
         return Fit(model, converged)
 
     def _regress(self, features: Tensor, targets: Tensor, rounding: Tensor | None = None) -> Tensor:
-        """The intercept and then w, (trials, outputs, 1 + p), from features (trials, p, m)."""
+        """The bias and then w, (trials, outputs, 1 + p), from features (trials, p, m)."""
         ridge = self.lam * features.shape[-1]
-        if not self.intercept:
+        if not self._has_bias:
             return torch.nn.functional.pad(solve(features, targets, ridge, rounding), (1, 0))
         # Taking away the first example before the mean leaves a constant column exactly 0.
         centred = features - features[..., :1]
@@ -98,7 +103,7 @@ class LeastSquares(Learner):
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         functions = self._functions(dim)
         if task.kind == "binary":
-            signs = Halfspaces(dim, self.intercept) if self.degree == 1 else PolynomialSigns(self.degree, dim)
+            signs = Halfspaces(dim, self._has_bias) if self.degree == 1 else PolynomialSigns(self.degree, dim)
             return {"hypothesis_class": signs}
         counts = Unavailable(f"is defined for binary rules, and this task is {task.kind}")
         facts: dict[str, Any] = dict.fromkeys(["growth", "vc_dim", "log_class_size", "realizable"], counts)

@@ -18,10 +18,11 @@ def tail_index(distribution: Distribution, learner: Learner, m: int, dim: int) -
     """The order from which the risk's moments over samples are infinite; inf where none is known."""
     if not (isinstance(learner, LeastSquares) and isinstance(distribution, NoisyFunction)):
         return math.inf
-    free = m - learner.intercept
+    has_bias = learner.bias == "free"
+    free = m - has_bias
     if not (distribution.noise and learner.degree and free) or (learner.lam and learner.degree == 1):
         return math.inf
-    if dim == 1 and learner.intercept:
+    if dim == 1 and has_bias:
         # All inputs fall within ε of each other with chance ε^(m − 1), and the risk is then ε^(−2·degree).
         return free / (2 * learner.degree)
     if isinstance(distribution, LinearGaussian) and learner.degree == 1:

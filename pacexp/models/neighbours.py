@@ -14,8 +14,8 @@ from pacexp.tasks import Task
 
 __all__ = ["Neighbours"]
 
-#: Each distance's Minkowski exponent.
-DISTANCES = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
+#: Each metric's Minkowski exponent.
+METRICS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
 #: Distances this close, relatively, are tied: the order of the columns changes only their rounding.
 _SAME_DISTANCE = 1e-12
 #: Added to the winner of a tied vote, so that the scores alone decide the prediction.
@@ -48,20 +48,20 @@ class Neighbours(Model):
         m: int,
         k: int,
         classes: int = 2,
-        distance: str = "euclidean",
+        metric: str = "euclidean",
         batch: Sequence[int] = (),
     ) -> None:
         super().__init__()
-        require_choice("distance", distance, DISTANCES)
+        require_choice("metric", metric, METRICS)
         self.k = min(require_int("k", k), require_int("m", m))
-        self.task, self.distance = Task(classes), distance
+        self.task, self.metric = Task(classes), metric
         self.register_buffer("x", torch.zeros(*batch, m, require_int("dim", dim)))
         self.register_buffer("y", torch.zeros(*batch, m, dtype=torch.int64 if classes > 2 else None))
 
     @classmethod
-    def of(cls, x: Tensor, y: Tensor, k: int, task: Task, distance: str = "euclidean") -> "Neighbours":
+    def of(cls, x: Tensor, y: Tensor, k: int, task: Task, metric: str = "euclidean") -> "Neighbours":
         """The model that holds these tensors. Models that hold the same ones can share a search."""
-        model = cls(x.shape[-1], x.shape[-2], k, task.classes, distance, batch=(0,))
+        model = cls(x.shape[-1], x.shape[-2], k, task.classes, metric, batch=(0,))
         model.x, model.y = x, y
         return model
 
@@ -71,7 +71,7 @@ class Neighbours(Model):
 
     def config(self) -> dict[str, Any]:
         shape = {"dim": self.x.shape[-1], "m": self.x.shape[-2], "batch": list(self.batch_shape)}
-        return shape | {"k": self.k, "classes": self.task.classes, "distance": self.distance}
+        return shape | {"k": self.k, "classes": self.task.classes, "metric": self.metric}
 
     def forward(self, x: Tensor) -> Tensor:
         return self._scores(x, [self.k])[0]
@@ -81,7 +81,7 @@ class Neighbours(Model):
         """One search serves all the models that differ only in k."""
         searches: dict[Any, list[Self]] = {}
         for model in models:
-            searches.setdefault((id(model.x), id(model.y), model.distance, model.task), []).append(model)
+            searches.setdefault((id(model.x), id(model.y), model.metric, model.task), []).append(model)
         scores = {}
         for group in searches.values():
             ks = sorted({model.k for model in group})
@@ -100,7 +100,7 @@ class Neighbours(Model):
         stored = self.x.expand(*batch, m, dim).reshape(trials, m, dim)
         targets = self.y.expand(*batch, m).reshape(trials, m)
         targets = (targets > 0).long() if classes == 2 else targets
-        exponent, outputs = DISTANCES[self.distance], (classes,) if classes > 2 else ()
+        exponent, outputs = METRICS[self.metric], (classes,) if classes > 2 else ()
         scores = x.new_empty(len(ks), trials, n, *outputs)
         rows = max(1, _NUMBERS_AT_ONCE.get(x.device.type, 2**18) // (m * max(1, classes)))
 
@@ -155,8 +155,8 @@ def _precedence(indicators: Tensor, shell: Tensor) -> Tensor:
     """How many rivals each class outnumbers in the first shell where the two differ."""
     counts = torch.zeros_like(indicators).scatter_add(-2, shell[..., None].expand_as(indicators), indicators)
     beaten = []
-    for own in counts.split(1, -1):
-        lead = own - counts
+    for label in range(counts.shape[-1]):
+        lead = counts[..., label : label + 1] - counts
         first = (lead != 0).byte().argmax(-2, keepdim=True)
         beaten.append((lead.gather(-2, first) > 0).sum((-2, -1)))
     return torch.stack(beaten, -1)

@@ -94,7 +94,8 @@ class Polynomial(Model):
         per_point = torch.broadcast_shapes(self.batch_shape, x.shape[:-2]).numel() * weight.shape[-1]
         step = max(1, _NUMBERS_AT_ONCE.get(x.device.type, 2**19) // max(1, per_point))
         parts = [
-            (weight @ legendre_features(part, self.centre, self.radius, self.degree)).mT.to(dtype)
-            for part in x.split(step, -2)
+            weight @ legendre_features(x[..., start : start + step, :], self.centre, self.radius, self.degree)
+            for start in range(0, max(1, x.shape[-2]), step)
         ]
-        return torch.cat(parts, -2) if several else torch.cat(parts, -2).squeeze(-1)
+        scores = torch.cat(parts, -1).mT.to(dtype)
+        return scores if several else scores.squeeze(-1)

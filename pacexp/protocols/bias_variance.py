@@ -204,7 +204,7 @@ def _knn_formula(source: Source, probe: Probe, variant: Variant, m: int) -> dict
         return {}
     x, k = design.inputs(m), learner.neighbours(m)
     values = torch.stack([design.base.bayes_rule(x), design.base.noise_variance(x)])  # type: ignore[list-item]
-    target, noise = Neighbours.of(x.expand(2, -1, -1), values, k, REGRESSION, learner.distance)(probe.x)
+    target, noise = Neighbours.of(x.expand(2, -1, -1), values, k, REGRESSION, learner.metric)(probe.x)
     return {
         "exact_bias_squared": (target - probe.mean[:, 0]).square().numpy(),
         "exact_variance": (noise / k).numpy(),

@@ -14,7 +14,9 @@ _CAUTIONS = {
 }
 
 
-def decomposition_figure(name: str, title: str, table: pd.DataFrame, keys: list[str], remark: str = "") -> Figure:
+def decomposition_figure(
+    name: str, title: str, table: pd.DataFrame, keys: list[str], remark: str = ""
+) -> Figure:
     """The terms against the first swept parameter, or m: a panel for each value of the other keys."""
     x = keys[2] if len(keys) > 2 else "m"
     others = [key for key in keys if key != x]

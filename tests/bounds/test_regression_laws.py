@@ -39,7 +39,9 @@ def test_formulas_match_the_reference(reference, name):
 def test_least_squares_obeys_its_laws(m, dim, intercept):
     distribution = LinearGaussian(dim=dim, noise=0.5, offset=3.0 * intercept)
     laws = ["ols_risk", "ols_training_risk"]
-    result = learning_curve(distribution, LeastSquares(intercept=intercept), [m], 3000, bounds=laws)
+    result = learning_curve(
+        distribution, LeastSquares(bias="free" if intercept else "none"), [m], 3000, bounds=laws
+    )
     training, test = bounds.ols_expected_risks(m, dim, 0.25, intercept)
     assert_mean(result, "empirical_risk", training)
     assert_mean(result, "test_risk", test)
@@ -48,7 +50,7 @@ def test_least_squares_obeys_its_laws(m, dim, intercept):
 
 
 def test_the_minimum_norm_interpolator_obeys_its_law():
-    learner = LeastSquares(intercept=False)
+    learner = LeastSquares(bias="none")
     result = learning_curve(LinearGaussian(dim=50), learner, [20], 600, bounds=["min_norm_risk"])
     assert mean_of(result, "empirical_risk") < 1e-20
     assert_mean(result, "test_risk", 1.0224)
@@ -60,17 +62,17 @@ def test_the_minimum_norm_interpolator_obeys_its_law():
     [
         ("ols_risk", LinearGaussian(), LeastSquares(lam=0.1), "without a penalty"),
         ("ols_risk", LinearGaussian(dim=2), LeastSquares(degree=2), "degree 1"),
-        ("ols_risk", LinearGaussian(offset=1), LeastSquares(intercept=False), "offset"),
+        ("ols_risk", LinearGaussian(offset=1), LeastSquares(bias="none"), "offset"),
         ("ols_risk", LinearGaussian(noise_variation=1), LeastSquares(), "noise variance"),
         ("ols_risk", LinearGaussian(dim=35), LeastSquares(), "heavy-tailed"),
         ("ols_risk", NoisyPolynomial(coefficients=(0, 1)), LeastSquares(), "standard normal"),
-        ("min_norm_risk", LinearGaussian(dim=80), LeastSquares(), "intercept"),
+        ("min_norm_risk", LinearGaussian(dim=80), LeastSquares(), "bias=none"),
         ("ols_training_risk", NoisySine(), LeastSquares(degree=3), "target in the class"),
         ("knn_noise_floor", NoisySine(noise_variation=1), KNN(), "noise variance"),
-        ("knn_constant_eta", TwoGaussians(), KNN(), "constant_eta"),
+        ("knn_constant_eta", TwoGaussians(), KNN(), "the same at every input"),
         ("knn_limit", TwoGaussians(), KNN(power=0.5), "k grows"),
         ("cover_hart", TwoGaussians(), KNN(k=3), "k = 1"),
-        ("hypergeometric_vc", TwoGaussians(), KNN(), "infinite VC dimension"),
+        ("hypergeometric_vc", TwoGaussians(), KNN(), "finite VC dimension"),
     ],
 )
 def test_a_law_says_why_it_does_not_apply(law, distribution, learner, reason):

@@ -64,9 +64,9 @@ def test_a_fast_sine_has_a_risk_exact_to_rounding():
         (NoisySine(), PolynomialFunctions(1), 1 / 2 - 3 / math.pi**2),
         (NoisySine(), PolynomialFunctions(30), 0),
         (NoisyPolynomial(coefficients=(0, 0, 1)), PolynomialFunctions(1), 4 / 45),
-        (NoisyPolynomial(coefficients=(1,), low=0), PolynomialFunctions(1, intercept=False), 1 / 4),
+        (NoisyPolynomial(coefficients=(1,), low=0), PolynomialFunctions(1, bias=False), 1 / 4),
         (LinearGaussian(signal=2, offset=3), PolynomialFunctions(0, 10), 4),
-        (LinearGaussian(signal=2, offset=3), PolynomialFunctions(1, 10, intercept=False), 9),
+        (LinearGaussian(signal=2, offset=3), PolynomialFunctions(1, 10, bias=False), 9),
     ],
 )
 def test_best_risks_have_their_closed_forms(distribution, functions, approximation):

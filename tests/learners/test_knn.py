@@ -14,7 +14,7 @@ from pacexp.learners import KNN, SoftSVM
 from pacexp.models import Neighbours, neighbour_search
 from pacexp.tasks import Task
 
-DISTANCES = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
+METRICS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 
 
 def examples(classes, m, dim=3, grid=False, seed=0, queries=60):
@@ -32,9 +32,9 @@ def predictions(learner, x, y, queries, classes):
     return (found > 0).astype(int) if classes == 2 else found
 
 
-def by_the_stated_rules(x, y, query, k, classes, distance):
+def by_the_stated_rules(x, y, query, k, classes, metric):
     """One prediction, in exact fractions."""
-    distances = np.linalg.norm(x - query, DISTANCES[distance], axis=1)
+    distances = np.linalg.norm(x - query, METRICS[metric], axis=1)
     shells = [y[distances == radius] for radius in np.unique(distances)]
     votes, left = [], k
     for shell in shells:
@@ -52,25 +52,25 @@ def by_the_stated_rules(x, y, query, k, classes, distance):
 
 # The three sizes take a full sort, a partial sort and a tree.
 @pytest.mark.parametrize(("m", "k"), [(40, 7), (300, 15), (2000, 3)])
-@pytest.mark.parametrize("distance", DISTANCES)
+@pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("classes", [0, 2, 4, 20])
-def test_scores_equal_scikit_learns(classes, distance, m, k):
+def test_scores_equal_scikit_learns(classes, metric, m, k):
     x, y, queries = examples(classes, m, queries=256)
-    scores = KNN(k, distance).fit(x, y).model(torch.from_numpy(queries)).numpy()
-    peer = (KNeighborsClassifier if classes else KNeighborsRegressor)(k, metric=distance).fit(x, y)
+    scores = KNN(k, metric).fit(x, y).model(torch.from_numpy(queries)).numpy()
+    peer = (KNeighborsClassifier if classes else KNeighborsRegressor)(k, metric=metric).fit(x, y)
     expected = peer.predict_proba(queries) if classes else peer.predict(queries)
     # A tied vote's winner gains 2⁻²⁰.
     np.testing.assert_allclose(scores, expected @ [-1, 1] if classes == 2 else expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("grid", [False, True])
-@pytest.mark.parametrize("distance", DISTANCES)
+@pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("classes", [0, 2, 3])
-def test_ties_follow_the_stated_rules(classes, distance, grid):
+def test_ties_follow_the_stated_rules(classes, metric, grid):
     x, y, queries = examples(classes, 14, 2, grid, queries=20)
     for k in (1, 2, 4, 7, 14):
-        expected = [by_the_stated_rules(x, y, query, k, classes, distance) for query in queries]
-        np.testing.assert_allclose(predictions(KNN(k, distance), x, y, queries, classes), expected, atol=1e-12)
+        expected = [by_the_stated_rules(x, y, query, k, classes, metric) for query in queries]
+        np.testing.assert_allclose(predictions(KNN(k, metric), x, y, queries, classes), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("grid", [False, True])
@@ -168,14 +168,14 @@ def test_tied_distances_are_settled_in_bounded_pieces(monkeypatch):
     assert sum(sizes) > 500_000 and max(sizes) <= 2**18
 
 
-@pytest.mark.parametrize(("classes", "distance"), zip([0, 2, 3], DISTANCES, strict=True))
+@pytest.mark.parametrize(("classes", "metric"), [(0, "euclidean"), (2, "manhattan"), (3, "chebyshev")])
 @pytest.mark.parametrize("grid", [False, True])
-def test_the_torch_path_equals_the_cpu_path(lazy_device, classes, distance, grid):
+def test_the_torch_path_equals_the_cpu_path(lazy_device, classes, metric, grid):
     x, y, queries = map(torch.from_numpy, examples(classes, 20, grid=grid, queries=15))
     x, y = x.view(2, 10, 3), y.view(2, 10)
-    scores = KNN(4, distance).fit(x.to(lazy_device), y).model(queries.to(lazy_device))
+    scores = KNN(4, metric).fit(x.to(lazy_device), y).model(queries.to(lazy_device))
     assert scores.device.type == "lazy"
-    torch.testing.assert_close(scores.cpu(), KNN(4, distance).fit(x, y).model(queries))
+    torch.testing.assert_close(scores.cpu(), KNN(4, metric).fit(x, y).model(queries))
 
 
 def test_a_model_round_trips_through_its_state():
@@ -190,7 +190,7 @@ def test_k_grows_as_a_power_of_m():
     assert [KNN(k=2, power=0.5).neighbours(m) for m in (1, 2, 100, 10_000)] == [1, 2, 20, 200]
 
 
-@pytest.mark.parametrize("bad", [{"k": 0}, {"k": 2.5}, {"distance": "cosine"}, {"power": 1}])
+@pytest.mark.parametrize("bad", [{"k": 0}, {"k": 2.5}, {"metric": "cosine"}, {"power": 1}])
 def test_bad_settings_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         KNN(**bad)

@@ -32,7 +32,7 @@ def least_norm(features, y):
 def test_linear_and_ridge_fits_equal_scikit_learns(m, lam, intercept):
     x, y, queries = examples(m, 6)
     peer = Ridge(lam * m, fit_intercept=intercept) if lam else LinearRegression(fit_intercept=intercept)
-    found = LeastSquares(lam=lam, intercept=intercept).fit(x, y).model.predict(queries)
+    found = LeastSquares(lam=lam, bias="free" if intercept else "none").fit(x, y).model.predict(queries)
     np.testing.assert_allclose(found, peer.fit(x, y).predict(queries), atol=1e-10)
 
 
@@ -64,7 +64,7 @@ def test_the_classifier_regresses_indicators(classes, degree):
 
 
 def test_the_classifier_is_bounded_as_a_halfspace_but_not_as_erm():
-    assert LeastSquares(intercept=False).facts(9, 3, BINARY) == {"hypothesis_class": Halfspaces(3, False)}
+    assert LeastSquares(bias="none").facts(9, 3, BINARY) == {"hypothesis_class": Halfspaces(3, False)}
     assert LeastSquares(degree=2).facts(9, 3, BINARY) == {"hypothesis_class": PolynomialSigns(2, 3)}
     audit = learning_curve(TwoGaussians(dim=2), LeastSquares(), [400], 30, sweep={"degree": [0, 1, 2]}).audit
     assert audit.loc[audit["bound"] == "hypergeometric_vc", "verdict"].tolist() == ["consistent"] * 3
@@ -150,7 +150,9 @@ def test_a_polynomial_scores_alike_with_and_without_gradients():
         torch.testing.assert_close(scores.detach(), model.predict(inputs))
 
 
-@pytest.mark.parametrize("bad", [{"degree": -1}, {"lam": -1}, {"intercept": False, "degree": 2}])
+@pytest.mark.parametrize(
+    "bad", [{"degree": -1}, {"lam": -1}, {"bias": "none", "degree": 2}, {"bias": "penalized"}]
+)
 def test_bad_settings_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         LeastSquares(**bad)

@@ -15,6 +15,7 @@ from pacexp.distributions import (
     Moons,
     NoisyPolynomial,
     NoisySine,
+    ThresholdTarget,
     TwoGaussians,
 )
 from pacexp.engine import chunks
@@ -103,7 +104,8 @@ def test_the_squared_bias_is_unbiased_and_standard_errors_are_calibrated():
     flat = NoisyPolynomial(coefficients=(1,), noise=1)
     runs = [terms(bias_variance(flat, LeastSquares(0), [4], 8, seed, test_size=2)) for seed in range(120)]
     bias, variance, stderr = (
-        np.array([run[name].item() for run in runs]) for name in ("bias_squared", "variance", "variance_stderr")
+        np.array([run[name].item() for run in runs])
+        for name in ("bias_squared", "variance", "variance_stderr")
     )
     assert abs(bias.mean()) < 5 * bias.std() / math.sqrt(120) < 1 / 32
     assert math.sqrt(np.mean(stderr**2)) == pytest.approx(0.25 * math.sqrt(2 / 7), rel=0.4)
@@ -147,7 +149,7 @@ def test_an_infinite_expected_risk_is_flagged(protocol):
     [
         (NoisySine(), LeastSquares(), "exact", 1 / 2 - 3 / math.pi**2),
         (TwoGaussians(dim=3), LeastSquares(), "exact", 0),
-        (ConstantNoise(), ERM(Thresholds()), "exact", 0),
+        (ThresholdTarget(noise=0.1), ERM(Thresholds()), "exact", 0),
         (KGaussians(classes=3), LeastSquares(), "estimate", None),
         (Moons(), LeastSquares(), "estimate", None),
         (NoisySine(), KNN(), "estimate", None),
