@@ -1,0 +1,85 @@
+"""Rerun the scale table: python -m experiments.benchmark.scale (Linux, on an idle machine)."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import torch
+from threadpoolctl import threadpool_limits
+
+from pacexp import learning_curve
+from pacexp.distributions import XOR, TwoGaussians
+from pacexp.learners import Logistic, Network, SoftSVM
+
+GAUSSIANS = TwoGaussians(dim=5, distance=2.0)
+SIZES = [2**power for power in range(4, 13)]
+LINEAR = {
+    "soft-SVM, gd": SoftSVM(lam=0.01, bias="none"),
+    "soft-SVM, dual": SoftSVM(lam=0.01, bias="none", solver="dual"),
+    "logistic": Logistic(lam=0.01, bias="none"),
+}
+REPEATS = 3
+
+Run = Callable[[], object]
+Row = tuple[str, str, str]
+curve = partial(learning_curve, GAUSSIANS, bounds=[], device="cpu")
+
+
+def seconds(run: Run, threads: int) -> float:
+    torch.set_num_threads(threads)
+    with threadpool_limits(threads):
+        start = time.perf_counter()
+        run()
+        return time.perf_counter() - start
+
+
+def ratio(slow: Run, quick: Run, quick_threads: int = 1) -> str:
+    """The best times of two runs that take turns, the first on one thread."""
+    rounds = [(seconds(slow, 1), seconds(quick, quick_threads)) for _ in range(REPEATS)]
+    slower, quicker = map(min, zip(*rounds, strict=True))
+    return f"{slower / quicker:.2f}× ({slower:.2f} s, {quicker:.2f} s)"
+
+
+def peak_memory(*overrides: str) -> str:
+    """Of a whole run of the main job, with every bound, its run folder and its figures."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "pacexp", "+exp=svm", "device=cpu", f"hydra.run.dir={folder}"]
+        start = time.perf_counter()
+        process = subprocess.Popen([*command, *overrides], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return f"{usage.ru_maxrss * 1024 / 1e9:.2f} GB ({time.perf_counter() - start:.0f} s)"
+
+
+def rows() -> Iterator[Row]:
+    # A child's peak counts its parent's memory at the fork, so these go first.
+    yield "Peak memory, 1,000,000 trials at m = 64", peak_memory("sizes=[64]", "trials=1e6"), "< 2 GB"
+    yield "Peak memory, 20 trials at m = 1,000,000", peak_memory("sizes=[1e6]", "trials=20"), "< 2 GB"
+
+    svm = partial(curve, LINEAR["soft-SVM, gd"], SIZES, 1000)
+    network = Network(hidden=[16], activation="sigmoid", steps=300)
+    networks = partial(learning_curve, XOR(), network, [256], 1000, bounds=[], device="cpu")
+    yield "One core over two, soft-SVM curve", ratio(svm, svm, quick_threads=2), "≥ 1.6×"
+    yield "One core over two, 1,000 networks", ratio(networks, networks, quick_threads=2), "≥ 1.6×"
+    yield (
+        "Soft-SVM curve with all bounds and the audit, over none",
+        ratio(partial(svm, bounds="all"), svm),
+        "≤ 2×",
+    )
+    many, few = (partial(curve, LINEAR["soft-SVM, gd"], [64], trials) for trials in (200_000, 20_000))
+    yield "200,000 trials over 20,000, m = 64", ratio(many, few), "≤ 12×"
+    for name, learner in LINEAR.items():
+        large, small = (partial(curve, learner, [m], 20) for m in (1_000_000, 100_000))
+        yield f"m = 1,000,000 over 100,000, {name}", ratio(large, small), "≤ 12×"
+
+
+if __name__ == "__main__":
+    print("| Measure | Result | Aim |\n|---|--:|--:|")
+    for row in rows():
+        print(f"| {' | '.join(row)} |", flush=True)
