@@ -16,6 +16,7 @@ from pacexp.distributions import (
     density_nodes,
 )
 from pacexp.errors import InputError
+from pacexp.learners import KNN
 from pacexp.measures.risk import risks_on_nodes
 from pacexp.models import Linear
 from pacexp.tasks import BINARY
@@ -48,7 +49,21 @@ def test_the_stated_error_is_small_and_covers_the_true_error(distribution):
     stated = found.error.square().mean().sqrt()
     assert len(nodes.x) <= 2**14 and stated < 5e-4
     assert missed.square().mean().sqrt() < 1.5 * stated and missed.max() < 2e-3
-    assert (missed <= 3 * found.error + 1e-4).double().mean() >= 0.95
+    assert (missed <= 3 * found.error).double().mean() >= 0.96 and (found.error > 0).all()
+
+
+@torch.no_grad()
+def test_the_stated_error_covers_ragged_boundaries():
+    """Nearest-neighbour rules, against a rule with 16 times as many nodes. Nothing here is random."""
+    mixture = GaussianMixture(covariances=2)
+    model = KNN(k=1).fit(*mixture.sample(40, (24,), torch.Generator().manual_seed(0))).model
+    fine = cube_nodes(mixture.components().from_cube, 2, posterior=mixture.posterior, points=2**15)
+    found, closer = (
+        risks_on_nodes([model], ["zero_one"], BINARY, nodes, torch.device("cpu"))[0]["zero_one"]
+        for nodes in (mixture.nodes(), fine)
+    )
+    missed = (found.value - closer.value).abs() / found.error
+    assert found.error.max() < 2e-3 and missed.square().mean() < 1.5**2 and missed.max() < 4
 
 
 def test_nodes_are_built_once_and_only_in_low_dimensions():

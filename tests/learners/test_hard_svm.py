@@ -4,8 +4,10 @@ import torch
 from scipy import optimize
 from sklearn.svm import SVC
 
+from pacexp import learning_curve
 from pacexp.distributions import BallHalfspace, Circles, KGaussians, Moons, TwoGaussians
 from pacexp.errors import ConvergenceWarning, InputError
+from pacexp.facts import Unavailable
 from pacexp.learners import HardSVM, Samples
 from pacexp.learners.convex import active_set
 from pacexp.tasks import BINARY
@@ -117,6 +119,26 @@ def test_one_class_and_repeated_points_have_a_defined_fit(bias, m, label):
     fit = HardSVM(bias).fit(torch.ones(m, 3), torch.full((m,), label))
     assert fit.model(torch.ones(1, 3)).item() == pytest.approx(label)
     assert fit.facts["compression_size"] == 1 and fit.facts["sample_margin"] > 0
+
+
+@pytest.mark.parametrize("bias", BIASES)
+def test_a_run_keeps_tiny_and_inseparable_samples_and_its_bounds_hold(bias):
+    """False-alarm rate: 1e-3."""
+    with pytest.warns(ConvergenceWarning, match="were not separable"):
+        result = learning_curve(TwoGaussians(2, 3.0), HardSVM(bias), [1, 2, 24], 60)
+    trials = result.trials
+    assert len(trials) == 180 and trials["zero_one/test_risk"].notna().all()
+    assert "violated" not in set(result.audit["verdict"])
+    inseparable = trials[~trials["converged"]]
+    assert not inseparable["separable"].any() and (inseparable["zero_one/test_risk"] == 0.5).all()
+    assert (inseparable[["zero_one/bound/compression_binomial", "zero_one/bound/leave_one_out"]] == 1).all(
+        axis=None
+    )
+
+
+def test_only_a_kernel_of_finite_dimension_has_a_class():
+    assert HardSVM(kernel="poly", degree=2).facts(9, 2, BINARY)["hypothesis_class"].vc_dim == 6
+    assert isinstance(HardSVM(kernel="rbf").facts(9, 2, BINARY)["hypothesis_class"], Unavailable)
 
 
 def test_a_free_bias_follows_a_shift_and_a_scale():
