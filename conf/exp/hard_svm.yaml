@@ -18,7 +18,7 @@ figures:
           bounds: [vc_classic, hypergeometric_vc, margin, compression_binomial, leave_one_out]
           band: none
           log_x: true
-      - title: The support grows far more slowly than d
+      - title: The number of support vectors levels off
         options:
           x: dim
           quantities: [support_size]

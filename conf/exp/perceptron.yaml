@@ -30,6 +30,6 @@ figures:
         where: {study: sizes}
         options:
           quantities: [test_risk]
-          bounds: [compression_binomial, vc_classic]
+          bounds: [compression_binomial, vc_classic, hypergeometric_vc]
           band: stderr
           log_y: true

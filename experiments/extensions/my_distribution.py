@@ -18,7 +18,7 @@ from pacexp.learners import SoftSVM
 @register("noisy_disc")
 @dataclass(frozen=True)  # The fields of a frozen dataclass can be swept.
 class NoisyDisc(Distribution):
-    """x is uniform on [−1, 1]²; y is +1 inside a disc of half its area, and flipped with probability `noise`."""
+    """x is uniform on [−1, 1]²; y is +1 in a disc of half its area, flipped with probability `noise`."""
 
     noise: float = 0.1
 

@@ -26,6 +26,8 @@ _DENSITY_FALLS = np.array([0.0, 3.0, 12.0, 36.0])
 #: ... and where the rule's boundary is this many standard deviations off the centre of a slice.
 _DEVIATIONS = np.array([-8.0, -3.0, 0.0, 3.0, 8.0])
 _POINTS_PER_PIECE = 16
+#: The mass beyond the last fall, which the integral leaves out. A smaller risk has no correct digit.
+_NEGLIGIBLE = math.exp(-_DENSITY_FALLS[-1])
 #: Keeps float32 rounding from carrying a point out of the ball.
 _INSIDE = 1 - 1e-6
 
@@ -140,6 +142,7 @@ class BallHalfspace(Distribution):
         offset = b[..., None].cpu() * sides
         if loss == "zero_one":
             wrong = self._shortfall(along, offset, across)[0]
+            wrong = torch.where(wrong < _NEGLIGIBLE, 0.0, wrong)
             # The zero rule says +1: it errs on one side of the two.
             wrong = torch.where((along == 0) & (offset == 0) & (across == 0), 0.5, wrong)
             risk = self.noise + (1 - 2 * self.noise) * wrong

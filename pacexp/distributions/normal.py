@@ -78,16 +78,16 @@ def _softplus(values: Tensor) -> Tensor:
 
 
 @functools.cache
-def _logistic_rules() -> Tensor:
+def _logistic_rules() -> tuple[np.ndarray, ...]:
     z, normal_mass = np.polynomial.hermite_e.hermegauss(_POINTS)
     t, width = np.polynomial.legendre.leggauss(_POINTS)
     t = (t + 1) * _REACH / 2
     bump = width * _REACH / 2 * np.log1p(np.exp(-t))
-    return torch.from_numpy(np.stack([z, normal_mass / normal_mass.sum(), t, bump]))
+    return z, normal_mass / normal_mass.sum(), t, bump
 
 
 def _logistic_risk(mean: Tensor, spread: Tensor) -> Tensor:
-    z, normal_mass, t, bump = _logistic_rules().to(mean.device)
+    z, normal_mass, t, bump = (torch.from_numpy(each).to(mean.device) for each in _logistic_rules())
     centre, scale = mean[..., None], spread[..., None]
     narrow = _softplus(-centre - scale * z) @ normal_mass
     # ln(1 + e^−t) is max(0, −t), whose mean is known, plus an even bump that dies out by |t| = 36.

@@ -116,12 +116,11 @@ class KernelModel(Model):
         inputs = max(1, min(x.shape[-2], budget // size))
         trials = max(1, budget // (size * inputs))
         rows = []
-        for stored, weights, queries in zip(
-            *(t.split(trials) for t in (points, coefficients, x)), strict=True
-        ):
+        for first in range(0, len(points), trials):
+            stored, weights, queries = (each[first : first + trials] for each in (points, coefficients, x))
             parts = [
-                weights.unsqueeze(-2) @ self.kernel(stored, part).to(weights.dtype)
-                for part in queries.split(inputs, -2)
+                weights.unsqueeze(-2) @ self.kernel(stored, queries[:, at : at + inputs]).to(weights.dtype)
+                for at in range(0, max(1, x.shape[-2]), inputs)
             ]
             rows.append(torch.cat(parts, -1).squeeze(-2))
         return torch.cat(rows)

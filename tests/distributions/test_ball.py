@@ -66,6 +66,10 @@ def test_degenerate_rules_have_their_exact_risks():
     assert ball.risk(halfspace(3, 1, 0, 0), "hinge").item() == pytest.approx(0.4)
 
 
+def test_a_risk_far_below_the_accuracy_is_zero():
+    assert BallHalfspace(1000, 0.3).risk(halfspace(1000, 1, 0.5, 0)).item() == 0
+
+
 def test_the_margin_is_a_fact_only_without_noise():
     assert BallHalfspace(margin=0.2).facts()["margin"] == 0.2
     assert "margin" not in BallHalfspace(margin=0.2, noise=0.01).facts() | BallHalfspace(margin=0).facts()

@@ -47,8 +47,8 @@ def test_the_stated_error_is_small_and_covers_the_true_error(distribution):
     found = risks_on_nodes([model], ["zero_one"], BINARY, nodes, torch.device("cpu"))[0]["zero_one"]
     missed = (found.value - distribution.risk(model)).abs()
     stated = found.error.square().mean().sqrt()
-    assert len(nodes.x) <= 2**14 and stated < 5e-4
-    assert missed.square().mean().sqrt() < 1.5 * stated and missed.max() < 2e-3
+    assert len(nodes.x) <= 2**14 and stated < 7e-4
+    assert missed.square().mean().sqrt() < min(5e-4, 1.5 * stated) and missed.max() < 2e-3
     assert (missed <= 3 * found.error).double().mean() >= 0.96 and (found.error > 0).all()
 
 
