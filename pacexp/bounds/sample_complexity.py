@@ -168,7 +168,8 @@ def size_for_every_count(
     """
 
     def at_some_counts(m: int) -> bool:
-        errors = np.array([0, 3, 4, 4.5, 5, 7]) * m // 10
+        # Bounds are widest near half the sample, or else just before they reach 1.
+        errors = np.floor(m * np.clip([0, 0.4, 0.45, 0.5, 1 - width(m)], 0, 1))
         return bool((np.minimum(upper(errors, m), 1) <= errors / m + width(m)).all())
 
     if (start := first_size(at_some_counts, most)) is None or start > most:

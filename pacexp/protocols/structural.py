@@ -86,9 +86,9 @@ def structural_risk(
     figure = _figure(axis, positions[-1], int(choice["m"].iloc[len(choice) // 2]))
     last = choice.iloc[-1]
     note = (
-        f"At m = {last['m']:,.0f}, SRM's mean {axis} is {last['chosen']:.3g} and the best is {last['best']:g}. "
-        f"Its risk is {last['srm_risk']:.4f}, against {last['last_class_risk']:.4f} for plain ERM "
-        f"at {axis} {positions[-1]}."
+        f"At m = {last['m']:,.0f}, SRM's mean {axis} is {last['chosen']:.3g} and the best is "
+        f"{last['best']:g}. Its risk is {last['srm_risk']:.4f}, against {last['last_class_risk']:.4f} "
+        f"for plain ERM at {axis} {positions[-1]}."
     )
     tables = {"classes": classes, "choice": choice}
     return replace(result, tables=tables, figures=[figure, *result.figures], notes=[*result.notes, note])

@@ -75,7 +75,7 @@ def sample_size(
     >>> from pacexp.classes import Thresholds
     >>> answer = sample_size(Thresholds(), eps=0.1, bounds=["vc_classic"]).documents["sample_size"]
     >>> answer["answers"][0]["guaranteed"]["gap"], answer["held_out"]["0"]
-    ({'vc_classic': 11549}, 29)
+    ({'vc_classic': 11544}, 29)
     """
     eps, delta = require_number("eps", eps, LEAST_EPS, 1, "[)"), require_number("delta", delta, 0, 1, "()")
     trials, seed = require_int("trials", trials), require_int("seed", seed, 0)
