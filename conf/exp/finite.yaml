@@ -29,7 +29,7 @@ figures:
           bounds: [finite_class, finite_class_zero_error]
           band: none
           log_y: true
-          y_range: [0.0003, 2]
+          y_range: [0.0003, null]
           y_label: mean risk
           labels: {test_risk: risk of ERM}
       - title: "Noise: the worst level at each m falls as 1/√m"
@@ -39,7 +39,7 @@ figures:
           bounds: [finite_class_excess]
           band: none
           log_y: true
-          y_range: [0.0003, 2]
+          y_range: [0.0003, null]
           y_label: mean excess risk
           labels: {excess_risk: excess risk of ERM}
   - name: class_size

@@ -91,6 +91,8 @@ def supremum_gap(hypothesis_class: HypothesisClass, distribution: Distribution, 
         raise InputError(
             f"hypothesis_class must be a pacexp.classes.HypothesisClass, not {hypothesis_class!r}"
         )
+    if not isinstance(distribution, Distribution):
+        raise InputError(f"distribution must be a pacexp.distributions.Distribution, not {distribution!r}")
     x, y, _ = as_examples(x, y, BINARY)
     dim = distribution.draw(1, (), torch.Generator())[0].shape[-1]
     if {x.shape[-1], hypothesis_class.input_dim or dim} != {dim}:

@@ -15,6 +15,8 @@ from pacexp.models.base import Model, model_inputs
 
 __all__ = ["Box", "LookupTable", "SignChanges"]
 
+_COMPARISONS_AT_ONCE = 2**22
+
 
 class SignChanges(Model):
     """A rule on the line that starts with the label `first` and changes sign at each of its `cuts`.
@@ -93,9 +95,12 @@ class Box(Model):
     def forward(self, x: Tensor) -> Tensor:
         x = model_inputs(x, self.low.shape[-1], self.low)
         inside = x.new_ones((), dtype=torch.bool)
-        for axis in range(x.shape[-1]):
-            t = x[..., axis]
-            inside = inside & (t >= self.low[..., axis, None]) & (t <= self.high[..., axis, None])
+        scores = torch.broadcast_shapes((*self.batch_shape, 1), x.shape[:-1]).numel()
+        # A reduction is slow over a few axes, and a loop over many.
+        step = 1 if x.shape[-1] <= 8 else max(1, _COMPARISONS_AT_ONCE // max(1, scores))
+        for axes in (slice(start, start + step) for start in range(0, x.shape[-1], step)):
+            t, low, high = x[..., axes], self.low[..., None, axes], self.high[..., None, axes]
+            inside = inside & ((t >= low) & (t <= high)).all(-1)
         return 2 * inside.to(x.dtype) - 1
 
 

@@ -74,13 +74,16 @@ def _note(
 ) -> str:
     first, last, epsilon = rows[0], rows[-1], rows[0]["epsilon"]
     reached = [row["m"] for row in rows if row["share"] >= 1 - delta]
-    measured = f"by m = {reached[0]:,}" if reached else "at none of these sizes"
+    goal = f"{100 * (1 - delta):g}% of samples are {epsilon:g}-representative"
+    measured = (
+        f"{goal} by m = {reached[0]:,}" if reached else f"these sizes are too small to show that {goal}"
+    )
     sizes = {each.name: _promised_size(each, source, variant.learner, epsilon, delta) for each in uniform}
     promises = sorted((m, name) for name, m in sizes.items() if m is not None)
     gaps = dict.fromkeys(f"{row['sup_gap']:.3g} at m = {row['m']:,}" for row in (first, last))
     return (
         f"{series_name(variant.keys)}: the largest gap in the class averages {' and '.join(gaps)}.\n"
-        f"  It is at most ε = {epsilon:g} on {100 * (1 - delta):g}% of samples {measured}."
+        f"  As measured, {measured}."
         + "".join(f"\n  {name} promises that from m = {m:,}." for m, name in promises)
     )
 

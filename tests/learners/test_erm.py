@@ -69,6 +69,18 @@ def test_planar_erm_on_points_in_general_position_with_unequal_axes(rules, dtype
     assert errors_of(ERM(rules).fit(x, y), x, y) == least
 
 
+def test_halfplanes_on_larger_samples_equal_a_search_over_every_pair():
+    generator = torch.Generator().manual_seed(7)
+    x = torch.randn(6, 70, 2, dtype=torch.float64, generator=generator)
+    y = (x[..., 0] + torch.randn(6, 70, generator=generator)).sign()
+    first, second = torch.combinations(torch.arange(70)).T
+    along, offsets = (x[:, second] - x[:, first])[:, :, None], x[:, None] - x[:, first, None]
+    sides = (along[..., 0] * offsets[..., 1] - along[..., 1] * offsets[..., 0]).sign() * y[:, None]
+    # A slight move of the line through two points gives those two whichever labels they need.
+    least = torch.minimum((sides > 0).sum(-1), (sides < 0).sum(-1)).amin(-1)
+    assert errors_of(ERM(Halfspaces(2)).fit(x, y), x, y) == least.tolist()
+
+
 @pytest.mark.parametrize("bias", [True, False])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_halfplanes_on_decimals_that_rounding_has_moved_off_their_lines(bias, dtype):
