@@ -1,5 +1,4 @@
-# Any scikit-learn estimator (needs the sklearn extra); here a decision tree.
+# Any scikit-learn estimator: learner.estimator._target_=sklearn.svm.SVC (by default a tree)
 _target_: pacexp.learners.EstimatorLearner
 estimator:
   _target_: sklearn.tree.DecisionTreeClassifier
-  max_depth: 4

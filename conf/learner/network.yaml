@@ -3,7 +3,7 @@ _target_: pacexp.learners.Network
 hidden: [16]
 activation: sigmoid  # sign, sigmoid or relu
 steps: 300
-lr: 0.05
+lr: 0.1
 lam: 0.0
 bits: 6  # null keeps float32 weights
 masks: null

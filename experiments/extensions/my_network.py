@@ -5,7 +5,7 @@
 Or through the command line, with a run folder:
 
     python -m pacexp distribution=moons learner=module \
-        learner.factory._target_=experiments/extensions/my_network.py:Residual learner.factory._args_=[]
+        learner.factory._target_=experiments/extensions/my_network.py:Residual
 """
 
 from torch import Tensor, nn

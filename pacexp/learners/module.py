@@ -203,6 +203,11 @@ class ModuleLearner(Learner):
         module.zero_grad()
 
 
+def tanh_network(dim: int, outputs: int, width: int = 16) -> nn.Module:
+    """The factory that `learner=module` names until the user names their own."""
+    return nn.Sequential(nn.Linear(dim, width), nn.Tanh(), nn.Linear(width, outputs))
+
+
 def _one_line(value: Any) -> str:
     return re.sub(r" at 0x[0-9a-f]+", "", " ".join(repr(value).split()))
 

@@ -15,8 +15,8 @@ from pacexp.errors import InputError
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.base import Model
 from pacexp.seeding import global_seed
-from pacexp.tasks import BINARY, REGRESSION, Task
-from pacexp.testing.checks import CPU, checking, expect, expect_exact_risks, large_sample
+from pacexp.tasks import Task
+from pacexp.testing.checks import CPU, Failure, checking, expect, expect_exact_risks, large_sample
 
 _TRIALS, _DELTA = 3, 0.05
 
@@ -49,7 +49,7 @@ def check_learner(
     tolerance: float = 1e-3,
     device: str | torch.device | None = None,
 ) -> None:
-    """Check a learner on samples of `distribution`, or by default on each kind of task it solves.
+    """Check a learner on samples of `distribution`, or by default on each kind of task it accepts.
 
     A fit must leave its inputs untouched, depend on nothing but its sample and seed, and be the same
     alone as in a batch. Its model must slice by trial, round-trip through `state_dict` (and `config()`
@@ -63,8 +63,7 @@ def check_learner(
     """
     expect(isinstance(learner, Learner), f"{learner!r} is not an instance of pacexp.learners.Learner")
     with checking(learner.label, "setting"):
-        given = [distribution] if distribution is not None else list(_default_distributions(learner, m))
-        expect(given, "it refuses every task in 1 to 3 dimensions; pass a distribution that suits it")
+        given = [distribution] if distribution is not None else _default_distributions(learner, m)
     for each in given:
         name, source = f"{learner.label} on {type(each).__name__}", Source.of(each, seed=0)
         samples, _ = source.draw(m, 0, _TRIALS, CPU)
@@ -92,19 +91,30 @@ def check_learner(
                     _expect_close(scores.cpu(), fit.model(points), tolerance, "scores differ from the CPU's")
 
 
-def _accepts(learner: Learner, m: int, dim: int, task: Task) -> bool:
+def _refusal(learner: Learner, distribution: Distribution, m: int) -> str | None:
+    """The message of the `InputError` with which the learner declines this setting, if it does."""
+    source = Source.of(distribution, seed=0)
     try:
-        learner.require_task(task)
-        learner.facts(m, dim, task)
-    except InputError:
-        return False
-    return True
+        known_facts(source, learner, m, _DELTA)
+        learner.train(source.draw(m, 0, 1, CPU)[0])
+    except InputError as error:
+        return str(error)
+    return None
 
 
-def _default_distributions(learner: Learner, m: int) -> Iterator[Distribution]:
-    for task in (BINARY, Task(3), REGRESSION):
-        if dims := [dim for dim in (2, 1, 3) if _accepts(learner, m, dim, task)]:
-            yield NoisyLine(dims[0], task.classes)
+def _default_distributions(learner: Learner, m: int) -> list[Distribution]:
+    """For each kind of task that the learner accepts, inputs in the first dimension that it accepts."""
+    accepted: list[Distribution] = []
+    refusals = []
+    for classes in (2, 3, 0):
+        for dim in (2, 1, 3):
+            if (refusal := _refusal(learner, NoisyLine(dim, classes), m)) is None:
+                accepted.append(NoisyLine(dim, classes))
+                break
+            refusals.append(refusal)
+    if not accepted:
+        raise Failure(f"it refuses the default samples ({refusals[0]}); pass a distribution that suits it")
+    return accepted
 
 
 def _expect_close(found: Tensor, wanted: Tensor, tolerance: float, message: str) -> None:
@@ -145,7 +155,8 @@ def _check_independence(
     for seed in (1, 2):
         with global_seed(seed):
             repeats.append(learner.train(samples).model(points))
-    _expect_close(*repeats, 0, "two fits differ, so it keeps state or draws without `samples.seeds`")  # type: ignore[call-arg]
+    first, second = repeats
+    _expect_close(first, second, 0, "two fits differ, so it keeps state or draws without `samples.seeds`")
     for trial in (0, _TRIALS - 1):
         own = slice(trial, trial + 1)
         alone = learner.train(Samples(samples.x[own], samples.y[own], samples.task, samples.seeds[own]))
@@ -177,6 +188,7 @@ def _awkward_samples(learner: Learner, source: Source, samples: Samples) -> Iter
     one_label = torch.ones_like(samples.y)
     one_label[0] = -1 if samples.task.classes == 2 else 0
     yield "one class", replace(samples, y=one_label)
-    if isinstance(source.distribution, NoisyLine) and _accepts(learner, 3, 5, samples.task):
-        wide = Source.of(replace(source.distribution, dim=5), source.seed)
-        yield "m < d", wide.draw(3, 0, _TRIALS, CPU)[0]
+    if isinstance(source.distribution, NoisyLine):
+        wide = replace(source.distribution, dim=5)
+        if _refusal(learner, wide, len(samples.y[0])) is None:
+            yield "m < d", Source.of(wide, source.seed).draw(3, 0, _TRIALS, CPU)[0]
