@@ -18,7 +18,6 @@ studies:
 figures:
   - name: risk
     title: Networks against their bounds
-    columns: 2
     panels:
       - title: Sigmoid units, bounded by counting bits
         where: {study: size, learner: SigmoidNetwork}
@@ -26,10 +25,13 @@ figures:
       - title: Sign units, bounded by their growth function
         where: {study: size, learner: SignNetwork}
         options: {bounds: [edge_count, hypergeometric_vc]}
-      - title: Sigmoid units, as training goes on
+  - name: steps
+    title: Training lowers the risk, until a small sample is overfitted
+    panels:
+      - title: Sigmoid units
         where: {study: steps, learner: SigmoidNetwork}
         options: {x: steps, x_label: training steps, bounds: [occam_binomial], log_y: true, band: none}
-      - title: Sign units, as training goes on
+      - title: Sign units
         where: {study: steps, learner: SignNetwork}
         options: {x: steps, x_label: training steps, bounds: [hypergeometric_vc], log_y: true, band: none}
   - name: learners

@@ -16,7 +16,7 @@ figures:
         options:
           x: num_edges
           x_label: edges, biases included
-          y_label: gap between true and empirical risk
+          y_label: '|test risk − empirical risk|'
           quantities: [gap]
           bounds: [edge_count, vc_mcdiarmid]
           labels: {vc_mcdiarmid: "the same bound with Cover's count"}

@@ -30,7 +30,7 @@ class Residual(nn.Module):
 
 def main(sizes: tuple[int, ...] = (16, 64, 256), trials: int = 100) -> Result:
     check_learner(ModuleLearner(Residual, steps=5))
-    learners = [ModuleLearner(Residual, steps=150, lr=0.05), Network(hidden=[16])]
+    learners = [ModuleLearner(Residual, steps=150), Network(hidden=[16])]
     return learning_curve(Moons(), learners, sizes, trials, bounds=[])
 
 

@@ -237,13 +237,18 @@ def _differ_only_in_weights(modules: Sequence[nn.Module]) -> bool:
     """Under vmap, every trial would see the first trial's copy of any other attribute."""
 
     def attributes(module: nn.Module) -> list[Any]:
-        public = [value for layer in module.modules() for name, value in vars(layer).items() if name[0] != "_"]
+        public = [
+            value for layer in module.modules() for name, value in vars(layer).items() if name[0] != "_"
+        ]
         return [item for value in public for item in (value if isinstance(value, list | tuple) else [value])]
 
     def plain(module: nn.Module) -> list[Any]:
         return [value for value in attributes(module) if isinstance(value, int | float | str)]
 
-    has_arrays, first = any(hasattr(value, "__array__") for value in attributes(modules[0])), plain(modules[0])
+    has_arrays, first = (
+        any(hasattr(value, "__array__") for value in attributes(modules[0])),
+        plain(modules[0]),
+    )
     return not has_arrays and all(plain(module) == first for module in modules[1:])
 
 

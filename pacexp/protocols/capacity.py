@@ -156,7 +156,12 @@ def _figure(table: pd.DataFrame) -> Figure:
     panels = [Panel("lines", "Random labelings that are fitted", options=shares)]
     if swept := [key for key in keys if key != "learner"]:
         x = "num_edges" if "num_edges" in swept else swept[0]
-        largest: dict[str, Any] = {"table": "capacity", "x": x, "y": ["vc_bound", "largest_fitted"], "dashed": ["vc_bound"]}
+        largest: dict[str, Any] = {
+            "table": "capacity",
+            "x": x,
+            "y": ["vc_bound", "largest_fitted"],
+            "dashed": ["vc_bound"],
+        }
         largest |= {"by": [key for key in keys if key not in (x, "hidden")], "log_y": True}
         largest |= {"x_label": "edges, biases included" if x == "num_edges" else x, "y_label": "points"}
         largest |= {"labels": {"vc_bound": "VC bound", "largest_fitted": "fitted in half the trials"}}

@@ -79,7 +79,9 @@ LEARNERS = {
     "draws without `samples.seeds`": Halfspace(lambda s: mean_difference(s) + torch.rand(())),
     "changed its sample": Halfspace(lambda s: s.x.mul_(s.y[..., None]).mean(-2)),
     "m = 1: scores must be finite": Halfspace(class_means),
-    "m < d: raised": Halfspace(lambda s: mean_difference(s) * (s.x.shape[-1] < 5 or s.x.shape[1] > 3 or None)),
+    "m < d: raised": Halfspace(
+        lambda s: mean_difference(s) * (s.x.shape[-1] < 5 or s.x.shape[1] > 3 or None)
+    ),
     "must return a Fit": Halfspace(spoil=lambda fit: fit.model),
     "batch_shape must be": Halfspace(spoil=lambda fit: replace(fit, model=fit.model[0])),
     "converged must be": Halfspace(spoil=lambda fit: replace(fit, converged=fit.converged.all())),
