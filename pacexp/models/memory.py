@@ -61,9 +61,7 @@ class Memory(Model):
         m, dim = self.x.shape[-2:]
         x = model_inputs(x, dim, self.x)
         batch = torch.broadcast_shapes(self.batch_shape, x.shape[:-2])
-        columns = zip(
-            self.x.expand(*batch, -1, -1).unbind(-1), x.expand(*batch, -1, -1).unbind(-1), strict=True
-        )
+        columns = ((self.x[..., i].expand(*batch, -1), x[..., i].expand(*batch, -1)) for i in range(dim))
         stored, asked = _ranks(*next(columns))
         # Ranking the pairs (rank so far, next coordinate) tells rows apart exactly, with no hashing.
         for column in columns:

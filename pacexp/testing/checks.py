@@ -1,5 +1,6 @@
 """What the checks share: failure messages, and comparisons with a simulation."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -58,11 +59,19 @@ def large_sample(source: Source) -> tuple[Samples, Distribution]:
     return source.draw(max(2000, min(_MOST_POINTS, _MOST_NUMBERS // source.dim)), 0, 1, CPU)
 
 
-def expect_exact_risks(model: Model, truth: Distribution, fresh: Samples) -> None:
-    """Wherever the distribution claims this one-trial model's exact risk, a fresh sample agrees."""
+def expect_exact_risks(
+    model: Model, truth: Distribution, fresh: Samples, device: str | torch.device | None
+) -> None:
+    """Wherever the distribution claims this one-trial model's exact risk, a sample and `device` agree."""
     scores = model(fresh.x)
     for loss in losses_of(fresh.task):
-        if (risk := truth.risk(model, loss)) is not None:
-            expect(risk.shape == (1,), f"`risk` must give one number a trial, not shape {tuple(risk.shape)}")
-            what = f"the exact {loss} risk of a {type(model).__name__} model"
-            expect_mean(what, risk, pointwise_loss(loss, scores, fresh.y, fresh.task))
+        if (risk := truth.risk(model, loss)) is None:
+            continue
+        expect(risk.shape == (1,), f"`risk` must give one number a trial, not shape {tuple(risk.shape)}")
+        what = f"the exact {loss} risk of a {type(model).__name__} model"
+        expect_mean(what, risk, pointwise_loss(loss, scores, fresh.y, fresh.task))
+        if device is not None:
+            moved = truth.risk(copy.deepcopy(model).to(device), loss)
+            there = moved is not None and moved.device.type == torch.device(device).type
+            same = moved is not None and torch.allclose(moved.cpu(), risk, rtol=1e-5, atol=1e-7)
+            expect(there and same, f"{what} must be on {device} when the model is, and equal the CPU's")

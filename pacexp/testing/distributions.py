@@ -22,13 +22,16 @@ _MARGIN_POINTS = 2000
 
 
 @torch.no_grad()
-def check_distribution(distribution: Distribution, *, seed: int = 0) -> None:
+def check_distribution(
+    distribution: Distribution, *, seed: int = 0, device: str | torch.device | None = None
+) -> None:
     """Check a distribution's sampler, and each thing it claims to know against up to 20,000 draws.
 
     The sampler must give the right shapes, use only its `generator`, and draw its trials
     independently. The claims are `radius`, `mean_sq_norm`, `margin`, the posterior, the Bayes rule
     and risk, `risk` on linear rules, and `nodes`. A mean may be off by six standard errors, so a right
-    distribution with light tails fails by chance less than once in a million seeds.
+    distribution with light tails fails by chance less than once in a million seeds. With `device`,
+    `risk` must work on models that are there, and agree with the CPU.
 
     >>> from pacexp.distributions import TwoGaussians
     >>> check_distribution(TwoGaussians(dim=2))
@@ -52,7 +55,7 @@ def check_distribution(distribution: Distribution, *, seed: int = 0) -> None:
         _check_bayes_risk(truth, fresh, distribution)
     for model in _probes(fresh, seed):
         with checking(name, "risk"):
-            expect_exact_risks(model, truth, fresh)
+            expect_exact_risks(model, truth, fresh, device)
         with checking(name, "nodes"):
             _check_nodes(model, truth, fresh)
 
@@ -114,7 +117,7 @@ def _check_posterior(truth: Distribution, fresh: Samples) -> None:
     for label, chance in enumerate(posterior.unbind(-1)):
         # The residual has mean 0 against any function of x.
         residual = (labels == label).double() - chance
-        for region in (chance >= chance.median(), chance < chance.median()):
+        for region in (chance >= chance.mean(), chance < chance.mean()):
             expect_mean(f"the implied mean of 1[class {label}] − P(class {label} | x)", 0, residual * region)
 
 

@@ -54,9 +54,9 @@ def check_learner(
     A fit must leave its inputs untouched, depend on nothing but its sample and seed, and be the same
     alone as in a batch. Its model must slice by trial, round-trip through `state_dict` (and `config()`
     if it has one), and have the risk that the distribution claims for it. One, two or four examples,
-    one class, and fewer examples than dimensions must give finite scores. With `device`, the fit and
-    the model must work there and agree with the CPU. Scores may differ by `tolerance` times their
-    size; a solver that stops early needs more than rounding does.
+    one class, and fewer examples than dimensions must give finite scores. With `device`, the fit, the
+    model and that risk must work there and agree with the CPU. Scores may differ by `tolerance` times
+    their size; a solver that stops early needs more than rounding does.
 
     >>> from pacexp.learners import Logistic
     >>> check_learner(Logistic(lam=0.1))
@@ -78,7 +78,7 @@ def check_learner(
         with checking(name, "exact risk"):
             fresh, truth = large_sample(source)
             if type(truth).risk is not Distribution.risk:
-                expect_exact_risks(fit.model[:1], truth, fresh)
+                expect_exact_risks(fit.model[:1], truth, fresh, device)
         for case, awkward in _awkward_samples(learner, source, samples):
             with checking(name, case):
                 _checked_fit(learner, awkward)

@@ -91,7 +91,7 @@ LEARNERS = {
     "is not trial 2": Halfspace(model=Unregistered),
     "rebuilt from its state_dict": Halfspace(model=Unsaved),
     "size mismatch": Halfspace(model=Misconfigured),
-    "whole numbers .* pass a distribution": ERM(AllFunctions(8)),
+    "dimension 1.* pass a distribution": ERM(AllFunctions(8)),
     "not an instance": Halfspace,
 }
 
@@ -166,6 +166,15 @@ def test_the_distribution_without_faults_passes():
 def test_faulty_distribution(finding):
     with pytest.raises(AssertionError, match=finding):
         check_distribution(type("Faulty", (Step,), DISTRIBUTIONS[finding])())
+
+
+def test_an_exact_risk_that_stays_on_the_cpu_is_caught(lazy_device):
+    class OnTheCPU(TwoGaussians):
+        def risk(self, model, loss="zero_one"):
+            return super().risk(model.cpu(), loss)
+
+    with pytest.raises(AssertionError, match="must be on lazy"):
+        check_distribution(OnTheCPU(), device=lazy_device)
 
 
 def test_a_wrong_exact_risk_of_the_learners_own_model_is_caught():
