@@ -6,15 +6,63 @@ from typing import TYPE_CHECKING, Any
 from pacexp.errors import ConvergenceWarning, InputError, NotApplicable
 
 if TYPE_CHECKING:
-    from pacexp.protocols import *  # noqa: F403
-    from pacexp.report import Result, load  # noqa: F401
+    from pacexp.protocols import (
+        approximation_estimation,
+        bias_variance,
+        capacity,
+        certify,
+        certify_model,
+        learning_curve,
+        refute,
+        sample_size,
+        shattering,
+        structural_risk,
+        uniform_convergence,
+    )
+    from pacexp.report import Result, load
 
 
 def __getattr__(name: str) -> Any:
-    for home in ("pacexp.report", "pacexp.protocols") if not name.startswith("_") else ():
-        if name in (module := importlib.import_module(home)).__all__:
-            return getattr(module, name)
+    # Loaded on demand, so that `--help` need not wait for torch.
+    if name in __all__:
+        return getattr(
+            importlib.import_module("pacexp.report" if name in ("Result", "load") else "pacexp.protocols"),
+            name,
+        )
+    if name in (
+        "bounds",
+        "classes",
+        "data",
+        "distributions",
+        "learners",
+        "losses",
+        "measures",
+        "models",
+        "testing",
+    ):
+        return importlib.import_module(f"pacexp.{name}")
     raise AttributeError(f"module 'pacexp' has no attribute {name!r}")
 
 
-__all__ = ["ConvergenceWarning", "InputError", "NotApplicable"]
+def __dir__() -> list[str]:
+    return __all__
+
+
+__all__ = [
+    "ConvergenceWarning",
+    "InputError",
+    "NotApplicable",
+    "Result",
+    "approximation_estimation",
+    "bias_variance",
+    "capacity",
+    "certify",
+    "certify_model",
+    "learning_curve",
+    "load",
+    "refute",
+    "sample_size",
+    "shattering",
+    "structural_risk",
+    "uniform_convergence",
+]

@@ -9,6 +9,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--record", action="store_true", help="add what is new to the lists in tests/released")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("cuda") and not torch.cuda.is_available():
@@ -45,10 +49,13 @@ def lazy_device():
 
 
 @pytest.fixture
-def run_exp(tmp_path):
+def run_exp(tmp_path, request, monkeypatch):
     """Run the command line in this process, and load the run folder it wrote."""
     import pacexp
     from pacexp.cli import main
+
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr("pacexp.report.recorder.write_figures", lambda result, folder: {})
 
     def run(*overrides):
         folder = tmp_path / f"run{len(list(tmp_path.glob('run*')))}"

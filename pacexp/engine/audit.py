@@ -97,7 +97,7 @@ def audit_row(bound: Bound, columns: Mapping[str, np.ndarray], reason: str, delt
     if upper and bound.quantity == "risk":
         empirical = columns[f"{bound.loss}/empirical_risk"]
         slack, observed = claimed - empirical, np.abs(measured - empirical)
-    row["tightness"] = slack.mean() / observed.mean() if observed.mean() > 0 else math.nan
+    row["tightness"] = slack.mean() / observed.mean() if observed.mean() > _ROUNDING else math.nan
 
     on_risk = bound.quantity == "risk" or baseline_fact(bound) is not None
     trivial = TRIVIAL_RISK[bound.loss] if on_risk else math.inf

@@ -55,6 +55,11 @@ def _draw_line(axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: list
     axes.set(xlabel="x", ylabel="y")
 
 
+def _border(regions: np.ndarray, index: int) -> np.ndarray:
+    """A surface whose level ½ parts a class from the lower ones. The blur turns a staircase into a line."""
+    return np.ma.masked_where(regions > index, gaussian_filter((regions == index).astype(float), 1))
+
+
 def _draw_plane(axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: list[str], classes: int) -> None:
     side = round(len(rule) ** 0.5)
     x1, x2 = (rule[name].to_numpy().reshape(side, side) for name in ("x1", "x2"))
@@ -74,11 +79,7 @@ def _draw_plane(axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: lis
         if name == "learned" and classes == 2 and rule["score"].nunique() > side and np.ptp(regions[name]):
             surfaces = [(rule["score"].to_numpy().reshape(side, side), [0])]
         elif classes:
-            present = np.unique(regions[name])
-            # Blurring by one grid step turns a staircase into a line.
-            surfaces = [
-                (gaussian_filter((regions[name] == index).astype(float), 1), [0.5]) for index in present[1:]
-            ]
+            surfaces = [(_border(regions[name], index), [0.5]) for index in np.unique(regions[name])[1:]]
         else:
             surfaces = [
                 (rule[name].to_numpy().reshape(side, side), np.unique(sample["y"].quantile([0.2, 0.5, 0.8])))
