@@ -9,7 +9,7 @@ defaults:
   - _self_
 protocol: learning_curve
 sizes: [32]
-trials: 2000
+trials: 1000
 sweep: {points: [8, 16, 24, 32, 48, 64, 128, 256, 512]}
 losses: [zero_one]
 bounds: [no_free_lunch, nfl_textbook, nfl_exact, nfl_probability, nfl_exact_tail]

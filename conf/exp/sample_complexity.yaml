@@ -16,7 +16,7 @@ studies:
   agnostic: {}
 figures:
   - name: sample_size
-    title: Examples needed for ε = ${eps}, δ = ${delta} grow linearly with the VC dimension
+    title: The examples needed grow with the VC dimension (ε = ${eps}, δ = ${delta})
     panels:
       - kind: lines
         title: "Noiseless labels: risk at most ε"

@@ -69,7 +69,7 @@ def _promises(answer: Answer) -> Iterator[str]:
             name = min(sizes, key=sizes.__getitem__)
             told = f"{sizes[name]:,} examples are enough ({name})"
         if floor := max(_by_goal(answer.lower).get(goal, {}).values(), default=0):
-            told += f"; the worst case needs {floor:,}"
+            told += f"; lower bound {floor:,}"
         yield f"{GOALS[goal]}: {told}."
     if not answer.guaranteed:
         yield "no selected bound guarantees it a sample size before the data is seen."
@@ -96,7 +96,7 @@ def _notes(answers: Sequence[Answer], held_out: Mapping[str, int], info: Mapping
     setting = f"ε = {info['eps']:g}, δ = {info['delta']:g}"
     if len(answers) > _MOST_TOLD:
         against = " or ".join(dict.fromkeys(each.against for each in answers if each.simulation))
-        yield f"At {setting}, `guaranteed` is enough for any distribution, and the worst needs `minimax`."
+        yield f"At {setting}, the worst distribution needs between `minimax` and `guaranteed` examples."
         if against:
             yield f"Here, `simulated` brings the risk within ε of {against} (95% interval `low` to `high`)."
         yield from dict.fromkeys(f"Not simulated: {each.refusal}." for each in answers if each.refusal)
@@ -104,6 +104,8 @@ def _notes(answers: Sequence[Answer], held_out: Mapping[str, int], info: Mapping
     for answer in answers:
         yield f"{series_name(answer.keys)}, at {setting}:"
         yield from (f"  - {line}" for line in (*_promises(answer), *_finding(answer)))
+    if any(each.lower for each in answers):
+        yield "Below a lower bound, every learner of the class fails on some distribution."
     usual = ", ".join(f"{rows:,} at {rate}" for rate, rows in held_out.items() if rate != "any")
     rows = f"{held_out['any']:,} at any error rate; {usual}"
     yield f"Held-out rows to certify a rule to within {info['width']:g}: {rows}."

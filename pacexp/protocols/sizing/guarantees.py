@@ -38,7 +38,7 @@ Setting = Callable[[int, float], Facts]
 
 PROBE_SIZE = 64
 #: The sizes up to which a bound that reads the training error is inverted: at no error, and at every count.
-_MOST_WITHOUT_ERRORS, _MOST_AT_EVERY_COUNT = 1e12, 1e6
+_MOST_WITHOUT_ERRORS, _MOST_AT_EVERY_COUNT = 1e12, 1e7
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ def sample_size(
     - `guaranteed`: the least m under each high-probability bound that applies, for each goal. "excess"
       (the PAC size) needs exact ERM; "realizable" is for a rule with no training error; "gap" is uniform
       convergence; "one_sided" is L_D ≤ L_S + ε; "nonuniform" is for SRM and MDL. A bound that must be
-      checked at every training error is rounded up by about 2% past 20,000, and left out past 10⁶.
+      checked at every training error is rounded up by about 2% past 20,000, and left out past 10⁷.
     - `lower`: with fewer examples, every learner of the class fails on some distribution.
     - `answers` and `failures`, given a `distribution`: the m from which the risk is within ε of the best
       in the class (else of the Bayes risk, else of 0), with a 95% interval. The search runs up to
