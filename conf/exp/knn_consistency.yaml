@@ -16,4 +16,6 @@ figures:
           quantities: [test_risk, bayes_risk]
           bounds: [knn_limit, cover_hart]
           y_range: [null, null]
-          labels: {knn_limit: Cover–Hart limit, cover_hart: "its ceiling, 2R*(1 − R*)"}
+          labels:
+            knn_limit: Cover–Hart limit
+            cover_hart: its ceiling, 2R*(1 − R*)

@@ -30,6 +30,7 @@ def our_knn(trials: int, device: str) -> float:
 
 
 def peer_knn(trials: int) -> float:
+    """Its predictions equal ours. It draws its own few samples, so its mean error differs by about 0.01."""
     test, errors = arrays(MIXTURE, 10_000, 0), []
     for trial in range(trials):
         sample = arrays(MIXTURE, 200, trial + 1)
@@ -59,7 +60,7 @@ WORKLOADS = [
         ours=our_knn,
         peer=peer_knn,
         trials=200,
-        peer_trials=3,
+        peer_trials=6,
     ),
     Workload(
         name="bias and variance, degree 5, m = 50, 1,000 test points",

@@ -1,13 +1,14 @@
 """How predictions spread over training sets: running sums at fixed test points, and what they imply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pacexp.distributions.base import Distribution
+from pacexp.distributions.base import Distribution, Nodes
+from pacexp.distributions.quadrature import standard_error
 from pacexp.engine.measurement import fit_all
 from pacexp.engine.monitor import Arrays
 from pacexp.engine.sampling import Source
@@ -36,12 +37,14 @@ def coordinates(predictions: Tensor, task: Task) -> Tensor:
 class Probe:
     """Weighted test inputs x (n, d), with the mean (n, c) and variance (n,) of the target at each."""
 
-    x: Tensor
+    nodes: Nodes
     mass: Tensor
     mean: Tensor
     noise: Tensor
-    method: str
-    replicates: int
+
+    @property
+    def x(self) -> Tensor:
+        return self.nodes.x
 
     @classmethod
     def of(cls, source: Source, test_size: int | None) -> "Probe":
@@ -53,20 +56,19 @@ class Probe:
         if nodes is not None and nodes.method != "sample" and len(nodes.x) <= _MOST_NODES:
             mass, outcomes = nodes.weights.sum(0), coordinates(nodes.y, task)
             shares = nodes.weights / mass.clamp_min(1e-300)
-            method, replicates = nodes.method, nodes.replicates
         else:
             nodes = source.test_sample(test_size or _DEFAULT_TEST_SIZE)
-            mass, method, replicates = nodes.weights[0], "sample", len(nodes.x)
+            # Each point of a sample is an independent replicate.
+            nodes, mass = replace(nodes, replicates=len(nodes.x)), nodes.weights[0]
             outcomes, shares = _outcomes(distribution, task, nodes.x, nodes.y[0])
         mean = (shares[..., None] * outcomes).sum(0)
         noise = (shares * (outcomes - mean).square().sum(-1)).sum(0)
-        return cls(nodes.x, mass, mean, noise, method, replicates)
+        return cls(nodes, mass, mean, noise)
 
     def integral(self, values: np.ndarray) -> tuple[float, float]:
         """The mean of pointwise values over x, and the standard error that these points leave in it."""
-        parts = (values * self.mass.numpy()).reshape(self.replicates, -1).sum(-1)
-        error = parts.std(ddof=1) * self.replicates**0.5 if self.replicates > 1 else 0.0
-        return float(parts.sum()), float(error)
+        parts = torch.from_numpy(values * self.mass.numpy()).reshape(self.nodes.replicates, -1).sum(-1)
+        return float(parts.sum()), float(standard_error(parts, self.nodes))
 
 
 def _outcomes(distribution: Distribution, task: Task, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

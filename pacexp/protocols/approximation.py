@@ -18,7 +18,8 @@ from pacexp.engine.tables import statistics
 from pacexp.errors import InputError, require_int
 from pacexp.measures.tails import tail_index, tails
 from pacexp.protocols.curve import checked_sizes, learning_curve
-from pacexp.protocols.decomposition import decomposition_figure, tail_notes
+from pacexp.protocols.decomposition import decomposition_panels, tail_notes
+from pacexp.report.layout import Figure
 from pacexp.report.result import Result
 
 __all__ = ["approximation_estimation"]
@@ -120,14 +121,14 @@ def approximation_estimation(
             f"{names}: the best risk in the class is an estimate from above, the least risk reached "
             f"with up to {max(reference_size, sizes[-1]):,} examples; see `best_risk_method`."
         )
+    panels = decomposition_panels(table, curve.keys, quantities=["bayes_risk", *terms], stacked=True)
     return replace(
         curve,
         trials=curve.trials.assign(**{f"{loss}/estimation_error": (risks - best).ravel()}),
         summary=pd.concat([curve.summary, pd.DataFrame(summary)], ignore_index=True),
-        tables={"decomposition": table, "terms": table[[*curve.keys, "bayes_risk", *terms, "total"]]},
-        figures=[decomposition_figure("approximation", _TITLE, table, curve.keys)],
+        tables={"decomposition": table},
+        figures=[Figure("approximation", panels, _TITLE)],
         notes=notes,
-        info=curve.info | {"show": ["terms"]},
     )
 
 

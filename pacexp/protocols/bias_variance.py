@@ -24,7 +24,7 @@ from pacexp.learners.knn import KNN
 from pacexp.measures.tails import tail_index, tails
 from pacexp.models.neighbours import Neighbours
 from pacexp.protocols.curve import _convergence_notes, _distinct, checked_sizes
-from pacexp.protocols.decomposition import decomposition_figure, tail_notes
+from pacexp.protocols.decomposition import decomposition_panels, tail_notes
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
 from pacexp.report.selection import series_name
@@ -33,7 +33,7 @@ from pacexp.tasks import REGRESSION
 
 __all__ = ["bias_variance"]
 
-_TERMS = ["noise", "bias_squared", "variance"]
+_QUANTITIES = ["noise", "bias_squared", "exact_bias_squared", "variance", "exact_variance"]
 _TABLE_BYTES_PER_TRIAL = 100
 _LEAST_TRIAL_BYTES = 2**14
 
@@ -124,7 +124,6 @@ def bias_variance(
         "seed": seed,
         "fixed_inputs": bool(fixed_inputs),
         "device": str(resolve_device(options.get("device", "auto"))),
-        "show": ["terms"],
     }
     monitor = options.get("monitor") or Monitor()
     parts: list[tuple[Point, dict[str, Any], pd.DataFrame]] = []
@@ -185,14 +184,14 @@ def _split(
     point = make_point(keys, columns, loss)
     for entry in point.summary:
         entry["stderr"] = row["total_stderr"] if entry["quantity"] == "test_risk" else entry["stderr"]
-    for name in _TERMS:
-        numbers = {"mean": row[name], "stderr": row[f"{name}_stderr"], "trials": len(risks)}
+    for name in filter(row.__contains__, _QUANTITIES):
+        numbers = {"mean": row[name], "stderr": row.get(f"{name}_stderr", math.nan), "trials": len(risks)}
         point.summary.append(
             keys | {"loss": loss, "quantity": name} | dict.fromkeys(STATISTICS, math.nan) | numbers
         )
     order = np.argsort(pointwise["x1"]) if source.dim == 1 else slice(None)
     table = pd.DataFrame(keys | {name: values[order] for name, values in pointwise.items()})
-    return point, keys | row | {"method": probe.method}, table
+    return point, keys | row | {"method": probe.nodes.method}, table
 
 
 def _knn_formula(source: Source, probe: Probe, variant: Variant, m: int) -> dict[str, np.ndarray]:
@@ -215,10 +214,10 @@ def _result(parts: list[tuple[Point, dict[str, Any], pd.DataFrame]], info: dict[
     points, rows, pointwise = zip(*parts, strict=True)
     tables = {"decomposition": pd.DataFrame(rows), "pointwise": pd.concat(pointwise, ignore_index=True)}
     keys = list(points[0].keys)
-    tables["terms"] = tables["decomposition"][[*keys, *_TERMS, "total", "total_stderr", "median_total"]]
     remark = ", fixed inputs" * info["fixed_inputs"]
-    title = "Risk = noise + squared bias + variance"
-    figures = [decomposition_figure("bias_variance", title, tables["decomposition"], keys, remark)]
+    shown = [name for name in _QUANTITIES if name in tables["decomposition"]]
+    panels = decomposition_panels(tables["decomposition"], keys, remark, quantities=shown)
+    figures = [Figure("bias_variance", panels, "Risk = noise + squared bias + variance")]
     if "x2" not in tables["pointwise"]:
         best = points[int(tables["decomposition"]["median_total"].argmin())].keys
         panel = Panel("pointwise", series_name(best) + remark, best)

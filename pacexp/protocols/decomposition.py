@@ -1,8 +1,10 @@
-"""The figure and the cautions that the two decompositions of risk share."""
+"""The panels and the cautions that the two decompositions of risk share."""
+
+from typing import Any
 
 import pandas as pd
 
-from pacexp.report.layout import Figure, Panel
+from pacexp.report.layout import Panel
 from pacexp.report.selection import series_name, varying
 
 _MOST_PANELS = 6
@@ -14,9 +16,9 @@ _CAUTIONS = {
 }
 
 
-def decomposition_figure(
-    name: str, title: str, table: pd.DataFrame, keys: list[str], remark: str = ""
-) -> Figure:
+def decomposition_panels(
+    table: pd.DataFrame, keys: list[str], remark: str = "", **options: Any
+) -> list[Panel]:
     """The terms against the first swept parameter, or m: a panel for each value of the other keys."""
     x = keys[2] if len(keys) > 2 else "m"
     others = [key for key in keys if key != x]
@@ -24,11 +26,9 @@ def decomposition_figure(
     scale = table if tame.empty else tame
     highest = 1.08 * (scale["total"] + 2 * scale["total_stderr"].fillna(0)).max()
     top = min(highest, _HEADROOM * scale["median_total"].max()) or highest or 1
-    options = {"x": x, "medians": len(tame) < len(table), "y_top": float(top)}
-    panels = []
-    for where in table[others].drop_duplicates().head(_MOST_PANELS).to_dict("records"):
-        panels.append(Panel("decomposition", series_name(where) + remark, where, options))
-    return Figure(name, panels, title)
+    options |= {"x": x, "medians": len(tame) < len(table), "y_top": float(top)}
+    settings = table[others].drop_duplicates().head(_MOST_PANELS).to_dict("records")
+    return [Panel("decomposition", series_name(where) + remark, where, options) for where in settings]
 
 
 def tail_notes(table: pd.DataFrame, keys: list[str]) -> list[str]:

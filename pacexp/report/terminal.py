@@ -63,7 +63,7 @@ def _curve_options(result: Result, study: str, loss: str) -> list[dict[str, Any]
         panel.options
         for figure in result.figures
         for panel in figure.panels
-        if panel.kind == "curve"
+        if (panel.kind == "curve" or "quantities" in panel.options)
         and study in as_list(panel.where.get("study", study))
         and loss == (panel.options.get("loss") or result.summary["loss"].iloc[0])
     ]
@@ -128,7 +128,8 @@ def _risk_tables(result: Result) -> Iterator[Group]:
             panels = _curve_options(part, study, loss)
             featured = _featured(own, panels)
             median = any(
-                each.get("statistic") == "median" and "test_risk" in each.get("quantities", RISKS)
+                each.get("medians")
+                or (each.get("statistic") == "median" and "test_risk" in each.get("quantities", RISKS))
                 for each in panels
             )
             cells = [

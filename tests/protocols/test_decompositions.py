@@ -100,16 +100,15 @@ def test_a_classifier_splits_as_indicator_vectors_do(fixed_inputs):
 
 
 def test_the_squared_bias_is_unbiased_and_standard_errors_are_calibrated():
-    # The mean of 4 targets has no bias, and variance 1/4. Uncorrected, 8 trials would show a bias of 1/32.
+    # With k = 1 and fixed inputs, each example's cell is an independent run with variance 1 and no bias.
+    # Left uncorrected, 8 trials would show a squared bias of 1/8.
     flat = NoisyPolynomial(coefficients=(1,), noise=1)
-    runs = [terms(bias_variance(flat, LeastSquares(0), [4], 8, seed, test_size=2)) for seed in range(120)]
-    bias, variance, stderr = (
-        np.array([run[name].item() for run in runs])
-        for name in ("bias_squared", "variance", "variance_stderr")
-    )
-    assert abs(bias.mean()) < 5 * bias.std() / math.sqrt(120) < 1 / 32
-    assert math.sqrt(np.mean(stderr**2)) == pytest.approx(0.25 * math.sqrt(2 / 7), rel=0.4)
-    assert abs(variance.mean() - 0.25) < 5 * variance.std() / math.sqrt(120)
+    points = bias_variance(flat, KNN(1), [3000], 8, fixed_inputs=True).tables["pointwise"]
+    cells = points.drop_duplicates("mean_prediction")
+    assert len(cells) > 1000
+    for name, expected in (("bias_squared", 0), ("variance", 1)):
+        assert abs(cells[name].mean() - expected) < 5 * cells[name].sem() < 0.1
+    assert math.sqrt((cells["variance_stderr"] ** 2).mean()) == pytest.approx(math.sqrt(2 / 7), rel=0.2)
 
 
 def test_a_users_distribution_needs_only_its_bayes_rule():

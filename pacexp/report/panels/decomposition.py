@@ -1,5 +1,6 @@
 """The terms of the table `decomposition`, which add up to the expected risk."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,17 +29,17 @@ def draw(
     axes: Axes,
     result: Result,
     x: str,
-    stacked: bool | None = None,
+    quantities: Sequence[str],
+    stacked: bool = False,
     medians: bool = False,
     y_top: float | None = None,
 ) -> bool:
-    """Bars for approximation and estimation and lines for bias and variance, unless `stacked` says."""
+    """Draw the terms that `quantities` names, as lines or as stacked bars, with their total."""
     rows = result.tables.get("decomposition")
     if rows is None or rows.empty or x not in rows:
         return False
     rows = rows.dropna(axis="columns", how="all")
-    terms = [name for name in TERMS if name in rows]
-    stacked = "bayes_risk" in terms if stacked is None else stacked
+    terms = [name for name in quantities if name in TERMS]
     spaced = not stacked and pd.api.types.is_numeric_dtype(rows[x])
     places = rows[x].to_numpy() if spaced else np.arange(len(rows))
     means = rows[[*terms, "total"]].where(rows["tails"] != "infinite mean")
