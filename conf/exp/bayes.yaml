@@ -18,7 +18,7 @@ studies:
     sizes: [4, 16, 64, 256]
     trials: 400
     pictures: [{learner: KNN, m: 64}]
-  classes:
+  classes:  # For a binary learner, add studies.classes=null.
     sweep: {distribution.classes: [2, 3, 4, 6]}
     pictures: [{classes: 4}]
 figures:

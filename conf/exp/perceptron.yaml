@@ -13,7 +13,7 @@ studies:
     sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096]
 figures:
   - name: risk
-    title: The perceptron on separable data
+    title: The perceptron
     panels:
       - title: Updates never exceed (R/γ)²
         where: {study: margins}

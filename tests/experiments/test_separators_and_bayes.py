@@ -23,6 +23,14 @@ def test_perceptron_updates_follow_the_margin_and_certify_the_risk(run_exp):
     assert largest["test_risk"] < largest["bound/compression_binomial"] < largest["bound/vc_classic"] / 3
 
 
+@pytest.mark.draws
+def test_noisy_labels_cap_the_perceptron_and_its_infinite_bound_is_drawn(run_exp):
+    sweep = "studies.margins.sweep={distribution.margin:[0.1,0.4]}"
+    result = run_exp("+exp=perceptron", "distribution.noise=0.2", "trials=2", sweep, "studies.sizes=null")
+    assert set(result.audit.query("bound == 'perceptron_updates'")["verdict"]) == {"vacuous"}
+    assert "hit the cap" in result.notes[0] and (result.trials["updates"] == 10_000).all()
+
+
 def test_only_the_hard_svms_vc_bounds_become_vacuous(run_exp):
     result = run_exp("+exp=hard_svm", "trials=3", "sizes=[500]", "sweep={distribution.dim:[4,600]}")
     verdicts = result.audit.pivot(index="bound", columns="dim", values="verdict")

@@ -217,7 +217,8 @@ def _draw_bounds(
             own_colour = colour = style.INK
             line |= {"linewidth": 1.5, "zorder": 6}
         vacuous = (values >= trivial) & (declared.at[name, "mode"] in UPPER_MODES)
-        if vacuous.any():
+        # Where no value is trivial there is no lane, and an infinite bound leaves a gap.
+        if vacuous.any() and np.isfinite(trivial):
             lanes += 1
             values = np.where(vacuous, trivial * _LANE ** min(lanes, 5), values)
             axes.plot(
