@@ -119,7 +119,7 @@ def _locate(
     if (found := top.is_header(row, expected)) is None:
         raise InputError(
             f"row {numbers[start]} ({listed(row)}) could be the header or data; "
-            "settle it with header=true or header=false"
+            f"settle it with header=true or header=false, or leave it out with skip={numbers[start]}"
         )
     if found and len(top.rows) > start + 2:
         below, words = top.numbers_and_words(top.rows[start + 1])
