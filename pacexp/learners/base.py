@@ -100,7 +100,8 @@ class Learner(ABC):
             found = f"has {task.classes} classes" if task.classes else "has real-valued targets (regression)"
             raise InputError(
                 f"{self.label} solves {' and '.join(self.tasks)} tasks, but this data {found}. "
-                "Binary labels are ±1 or 0/1, and other classes are integer indices from 0"
+                "Binary labels are ±1 or 0/1, and other classes are integer indices from 0; "
+                "in a table, positive= names the labels that count as +1"
             )
 
     def fit(self, x: Any, y: Any, *, task: Task | str | None = None, seed: int = 0) -> Fit:

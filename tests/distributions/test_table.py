@@ -81,7 +81,7 @@ def test_bad_input_is_refused():
 
 
 def test_a_learning_curve_runs_on_a_file_and_says_what_it_read(run_exp, tmp_path, capsys):
-    path = tmp_path / "grades.csv"
+    path = tmp_path / "$x^$ [red].csv"
     pd.DataFrame({"grade": TARGETS["multiclass"], "a": X[:, 0], "b": X[:, 1], "id": range(90)}).to_csv(
         path, index=False
     )
@@ -91,4 +91,4 @@ def test_a_learning_curve_runs_on_a_file_and_says_what_it_read(run_exp, tmp_path
     assert means["bayes_risk", 512] <= means["test_risk", 512] < means["test_risk", 8]
     assert "violated" not in set(result.audit["verdict"])
     said = " ".join(capsys.readouterr().out.split())
-    assert all(words in said for words in ("Read grades.csv", "90 rows", "ignore asks: 'id'", "2 is +1"))
+    assert all(words in said for words in (f"Read {path.name}", "90 rows", "ignore asks: 'id'", "2 is +1"))

@@ -226,9 +226,9 @@ def _pipeline_notes(certificate: dict[str, Any], preprocessing: Preprocessing, s
 def _duplicates_note(copies: np.ndarray, wrong: np.ndarray) -> str:
     if not copies.any():
         return "No held-out row duplicates the features of a training row."
+    rest = f" The other {(~copies).sum():,} had {counted(int(wrong[~copies].sum()), 'error')}."
     return (
         f"Duplicates across the split: {copies.sum():,} of the held-out rows have the same features as a "
         "training row. That is harmless if such rows recur by nature, but if they are copies the rows are "
-        f"not independent and the bound is too low. The other {(~copies).sum():,} had "
-        f"{counted(int(wrong[~copies].sum()), 'error')}."
+        f"not independent and the bound is too low.{'' if copies.all() else rest}"
     )

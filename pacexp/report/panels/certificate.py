@@ -19,7 +19,9 @@ def draw(axes: Axes, result: Result, most: int = 4) -> bool:
         colour, level = _PARTS[str(part)]
         left = observed[rows.index]
         label = f"from {rows['errors'].iloc[0]:,} errors in {rows['rows'].iloc[0]:,} {part} rows, {level}"
-        axes.barh(rows.index, rows["upper"] - left, 0.45, left, color=colour, label=label)
+        axes.barh(
+            rows.index, rows["upper"] - left, min(0.45, 0.2 * len(table)), left, color=colour, label=label
+        )
     axes.plot(observed, table.index, "o", color=style.INK, ms=10, clip_on=False, label="observed error rate")
     for position, upper in enumerate(table["upper"]):
         text = f"≤ {percent(upper)}" if upper < 1 else "vacuous"
