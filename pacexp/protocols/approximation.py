@@ -48,9 +48,10 @@ def approximation_estimation(
     Approximation error is inf_H L_D less the Bayes risk, and estimation error is L_D(h_S) − inf_H L_D.
     `tables["decomposition"]` has the terms. Its column `best_risk_method` is "exact" where the
     distribution knows inf_H L_D for the learner's class. Otherwise it is "estimate": the least risk that
-    the learner reached, in the run or on four samples of `reference_size` (four times the largest size,
-    and at least 1,024). That errs upwards, and stays too high for a learner that never nears the best of
-    its class. Where `tails` is not "ordinary", read `median_total`. The rest is as for `learning_curve`.
+    the learner reached, in the run or on four samples of `reference_size` (four times the largest size
+    and at least 1,024, if the learner allows). That errs upwards, and stays too high for a learner that
+    never nears the best of its class. Where `tails` is not "ordinary", read `median_total`. The rest is
+    as for `learning_curve`.
 
     >>> from pacexp.distributions import NoisySine
     >>> from pacexp.learners import LeastSquares
@@ -59,16 +60,13 @@ def approximation_estimation(
     [0.196]
     """
     sizes, trials, seed = checked_sizes(sizes), require_int("trials", trials), require_int("seed", seed, 0)
-    if reference_size is None:
-        reference_size = max(4 * sizes[-1], _LEAST_REFERENCE_SIZE)
-    reference_size = require_int("reference_size", reference_size)
     settings = [
         (source, variant)
         for each, variants in expand(distribution, learner, sweep)
         for source in [Source.of(each, seed)]
         for variant in variants
     ]
-    loss = settings[0][0].task.loss
+    loss, reference_size = settings[0][0].task.loss, _reference_size(reference_size, settings, sizes[-1])
     if any(source.distribution.bayes_risk(loss) is None for source, _ in settings):
         raise InputError(
             f"distribution: this needs the Bayes risk, which {type(distribution).__name__} lacks"
@@ -130,6 +128,19 @@ def approximation_estimation(
         figures=[Figure("approximation", panels, _TITLE)],
         notes=notes,
     )
+
+
+def _reference_size(given: int | None, settings: Sequence[tuple[Source, Variant]], largest: int) -> int:
+    """The size asked for; by default a large one, or the run's largest if a learner refuses that."""
+    size = max(4 * largest, _LEAST_REFERENCE_SIZE) if given is None else require_int("reference_size", given)
+    try:
+        for source, variant in settings:
+            known_facts(source, variant.learner, size, _DELTA)
+    except InputError:
+        if given is not None:
+            raise
+        return largest
+    return size
 
 
 def _least_risks(

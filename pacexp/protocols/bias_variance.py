@@ -33,7 +33,7 @@ from pacexp.tasks import REGRESSION
 
 __all__ = ["bias_variance"]
 
-_QUANTITIES = ["noise", "bias_squared", "exact_bias_squared", "variance", "exact_variance"]
+_QUANTITIES = ["noise_variance", "bias_squared", "exact_bias_squared", "variance", "exact_variance"]
 _TABLE_BYTES_PER_TRIAL = 100
 _LEAST_TRIAL_BYTES = 2**14
 
@@ -81,12 +81,12 @@ def bias_variance(
     0-1 loss is half the squared distance between indicator vectors and splits in the same way (Kohavi
     and Wolpert); its noise term, (1 − Σ P(g | x)²) / 2, is below the Bayes risk.
 
-    `tables["decomposition"]` has the integrated terms and `tables["pointwise"]` those at each test
-    point, with standard errors from a jackknife over 32 groups of trials. Where the column `tails` is
-    not "ordinary", read `median_total`. The test points are the distribution's nodes if it has at most
-    4,096, else a sample of `test_size` (2,000). `fixed_inputs` draws the training inputs once and only
-    the targets afresh; k-NN regression then also gets its exact terms, such as σ²/k. `learner`, `sweep`
-    and `options` are as for `learning_curve`.
+    `tables["decomposition"]` has the integrated `noise_variance`, `bias_squared`, `variance` and `total`,
+    and `tables["pointwise"]` those at each test point, with standard errors from a jackknife over 32
+    groups of trials. Where the column `tails` is not "ordinary", read `median_total`. The test points are
+    a sample of `test_size`; by default the distribution's nodes if it has at most 4,096, else a sample
+    of 2,000. `fixed_inputs` draws the training inputs once and only the targets afresh; k-NN regression
+    then also gets its exact terms, such as σ²/k. The rest is as for `learning_curve`.
 
     >>> from pacexp.distributions import NoisySine
     >>> from pacexp.learners import LeastSquares
@@ -158,8 +158,8 @@ def _split(
     if np.isnan(risks).any():
         raise InputError(f"{keys['learner']} gave a model whose {loss} risk is NaN")
     terms = moments.terms()
-    terms = {"noise": np.broadcast_to(probe.noise.numpy(), terms["variance"].shape)} | terms
-    terms["total"] = terms["noise"] + terms["bias_squared"] + terms["variance"]
+    terms = {"noise_variance": np.broadcast_to(probe.noise.numpy(), terms["variance"].shape)} | terms
+    terms["total"] = terms["noise_variance"] + terms["bias_squared"] + terms["variance"]
 
     pointwise = {f"x{axis + 1}": column for axis, column in enumerate(probe.x.numpy().T[:2])}
     pointwise["mass"] = probe.mass.numpy()
@@ -170,7 +170,7 @@ def _split(
     for name, estimates in terms.items():
         row[name], integration = probe.integral(estimates[0])
         pointwise[name] = estimates[0]
-        if name != "noise":
+        if name != "noise_variance":
             pointwise[f"{name}_stderr"] = jackknife(estimates)
         over_trials = jackknife(estimates @ probe.mass.numpy())
         if name == "total":
@@ -179,7 +179,10 @@ def _split(
     for name, values in _knn_formula(source, probe, variant, m).items():
         pointwise[name], row[name] = values, probe.integral(values)[0]
     index = tail_index(source.distribution, variant.learner, m, source.dim)
-    row |= {"median_total": float(np.median(risks)), "tails": tails(index, risks - row["noise"], loss)}
+    row |= {
+        "median_total": float(np.median(risks)),
+        "tails": tails(index, risks - row["noise_variance"], loss),
+    }
 
     point = make_point(keys, columns, loss)
     for entry in point.summary:

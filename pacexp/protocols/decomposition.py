@@ -38,6 +38,6 @@ def tail_notes(table: pd.DataFrame, keys: list[str]) -> list[str]:
         rows = table.loc[table["tails"] == kind, varying(table, keys) or keys].to_dict("records")
         places = [series_name(row) for row in rows]
         if places:
-            more = f" and {len(places) - 3} more" if len(places) > 3 else ""
-            notes.append(caution.format("; ".join(places[:3]) + more))
+            more = f" and {len(places) - 4} more" if len(places) > 4 else ""
+            notes.append(caution.format("; ".join(places[:4]) + more))
     return notes

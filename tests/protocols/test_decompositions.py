@@ -63,7 +63,9 @@ def test_the_terms_sum_to_the_risk_of_the_same_samples(distribution, learner, te
     result = bias_variance(distribution, learner, [20], 45, test_size=test_size)
     table, points, column = terms(result), result.tables["pointwise"], f"{distribution.task.loss}/test_risk"
     for rows in (table, points):
-        np.testing.assert_allclose(rows[["noise", "bias_squared", "variance"]].sum(axis=1), rows["total"])
+        np.testing.assert_allclose(
+            rows[["noise_variance", "bias_squared", "variance"]].sum(axis=1), rows["total"]
+        )
     assert table["total"].item() == pytest.approx(points["total"] @ points["mass"])
     assert table["total"].item() == pytest.approx(result.trials[column].mean())
     curve = learning_curve(distribution, learner, [20], 45, bounds=[]).trials
@@ -88,13 +90,18 @@ def test_fixed_inputs_give_the_neighbour_formula():
 
 def test_noise_is_its_own_term_and_varies_with_the_input():
     points = bias_variance(NoisySine(noise=2, noise_variation=1), KNN(), [9], 3).tables["pointwise"]
-    np.testing.assert_allclose(points["noise"], 3 * (points["x1"] + 1) ** 2)
+    np.testing.assert_allclose(points["noise_variance"], 3 * (points["x1"] + 1) ** 2)
+
+
+def test_the_noise_can_be_swept():
+    table = terms(bias_variance(NoisySine(), KNN(), [9], 3, sweep={"noise": [0.5, 2]}, test_size=5))
+    np.testing.assert_allclose(table[["noise", "noise_variance"]], [[0.5, 0.25], [2, 4]])
 
 
 @pytest.mark.parametrize("fixed_inputs", [False, True])
 def test_a_classifier_splits_as_indicator_vectors_do(fixed_inputs):
     table = terms(bias_variance(ConstantNoise(), KNN(1), [30], 500, test_size=100, fixed_inputs=fixed_inputs))
-    assert table["noise"].item() == pytest.approx(0.09)
+    assert table["noise_variance"].item() == pytest.approx(0.09)
     assert_term(table, "variance", 0.09)
     assert_term(table, "bias_squared", 0)
 
@@ -113,8 +120,8 @@ def test_the_squared_bias_is_unbiased_and_standard_errors_are_calibrated():
 
 def test_a_users_distribution_needs_only_its_bayes_rule():
     table = terms(bias_variance(KnownMean(), LeastSquares(3), [50], 20))
-    assert_term(table, "noise", 0.09)
-    assert table["method"].item() == "sample" and 0 < table["noise_stderr"].item() < 0.005
+    assert_term(table, "noise_variance", 0.09)
+    assert table["method"].item() == "sample" and 0 < table["noise_variance_stderr"].item() < 0.005
 
 
 def test_chunks_and_devices_do_not_change_the_terms(monkeypatch, lazy_device):
@@ -177,6 +184,18 @@ def test_an_estimated_best_risk_lies_just_above_the_exact_one():
         for each in (NoisySine(), Hidden())
     )
     assert (estimate["approximation_error"] - exact["approximation_error"]).between(0, 0.002).all()
+
+
+def test_the_reference_size_stays_within_a_learners_limit():
+    class Limited(KNN):
+        def facts(self, m, dim, task):
+            if m > 50:
+                raise InputError("m is limited to 50")
+            return super().facts(m, dim, task)
+
+    assert "up to 20 examples" in approximation_estimation(NoisySine(), Limited(), [20], 3).notes[0]
+    with pytest.raises(InputError, match="limited to 50"):
+        approximation_estimation(NoisySine(), Limited(), [20], 3, reference_size=60)
 
 
 @pytest.mark.parametrize("protocol", [bias_variance, approximation_estimation])

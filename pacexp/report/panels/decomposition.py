@@ -12,7 +12,7 @@ from pacexp.report.result import Result
 
 TERMS = {
     "bayes_risk": ("Bayes risk", "#BBBBBB"),
-    "noise": ("noise", "#BBBBBB"),
+    "noise_variance": ("noise", "#BBBBBB"),
     "approximation_error": ("approximation error", style.SKY),
     "bias_squared": ("squared bias", style.SKY),
     "estimation_error": ("estimation error", style.AMBER),

@@ -11,7 +11,7 @@ def draw(axes: Axes, result: Result) -> bool:
     rows = result.tables.get("pointwise")
     if rows is None or rows.empty:
         return False
-    axes.plot(rows["x1"], rows["noise"], ":", color=style.GREY, label="noise")
+    axes.plot(rows["x1"], rows["noise_variance"], ":", color=style.GREY, label="noise")
     for name in ("bias_squared", "variance"):
         (label, colour), margin = TERMS[name], 2 * rows[f"{name}_stderr"]
         axes.plot(rows["x1"], rows[name], color=colour, label=label)
