@@ -11,7 +11,7 @@ from pacexp.errors import require_choice, require_int, require_number, settle
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.convex.design import BIASES, FREE_BIAS, halfspace_facts, norm_of
 from pacexp.learners.convex.problem import Solution
-from pacexp.learners.convex.soft_margin import BYTES_PER_GRAM_ENTRY, SoftMargin
+from pacexp.learners.convex.soft_margin import SoftMargin, gram_bytes
 from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import Kernel, KernelFunction, make_kernel
@@ -125,7 +125,7 @@ class SoftSVM(Learner):
         return known
 
     def trial_bytes(self, m: int, dim: int) -> int:
-        return super().trial_bytes(m, dim) + (0 if self._kernel is None else BYTES_PER_GRAM_ENTRY * m * m)
+        return super().trial_bytes(m, dim) + (0 if self._kernel is None else gram_bytes(m))
 
     def train(self, samples: Samples) -> Fit:
         x, y, kernel = samples.x, samples.y, self._kernel

@@ -1,6 +1,5 @@
 """Scores that are a weighted sum of kernels."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,8 @@ __all__ = ["KernelModel"]
 
 _CPU_KERNELS_AT_ONCE = 2**18
 _DEVICE_KERNELS_AT_ONCE = 2**24
+#: Float32 terms serve while Σ|coefficients| is below this, which keeps a score's error under about 1e-4.
+_MOST_FLOAT32_MASS = 512.0
 
 
 class KernelModel(Model):
@@ -73,12 +74,12 @@ class KernelModel(Model):
         return self.bias.shape
 
     def config(self) -> dict[str, Any]:
-        if not isinstance(self.kernel, RBF | Polynomial):
+        if type(self.kernel) not in (RBF, Polynomial):
             raise InputError("kernel: a model with a kernel of your own cannot be saved; use rbf or poly")
         size, dim = self.points.shape[-2:]
         name = "rbf" if isinstance(self.kernel, RBF) else "poly"
         shape = {"dim": dim, "size": size, "batch": list(self.batch_shape)}
-        return shape | {"kernel": name} | dataclasses.asdict(self.kernel)
+        return shape | {"kernel": name} | vars(self.kernel)
 
     def forward(self, x: Tensor) -> Tensor:
         size, dim = self.points.shape[-2:]
@@ -102,12 +103,26 @@ class KernelModel(Model):
     def _fused_sums(self, points: Tensor, coefficients: Tensor, x: Tensor, single: bool) -> Tensor:
         from pacexp.models.compiled import polynomial_sums, rbf_sums
 
-        sums = x.new_zeros(len(points), x.shape[-2])
-        arrays = [tensor.detach().contiguous().numpy() for tensor in (points, coefficients, x.mT)]
-        if isinstance(self.kernel, RBF):
-            rbf_sums(*arrays, self.kernel.gamma, single, sums.numpy())
-        elif isinstance(self.kernel, Polynomial):
-            polynomial_sums(*arrays, self.kernel.gamma, self.kernel.degree, sums.numpy())
+        def summed(trials: Tensor | slice, dtype: torch.dtype) -> Tensor:
+            tensors = points[trials], coefficients[trials], (x if len(x) == 1 else x[trials]).mT
+            arrays = [tensor.detach().to(dtype).contiguous().numpy() for tensor in tensors]
+            sums = torch.zeros(len(arrays[0]), x.shape[-2], dtype=dtype)
+            if isinstance(self.kernel, RBF):
+                rbf_sums(*arrays, arrays[0].dtype.type(self.kernel.gamma), sums.numpy())
+            elif isinstance(self.kernel, Polynomial):
+                polynomial_sums(*arrays, self.kernel.gamma, self.kernel.degree, sums.numpy())
+            return sums.double()
+
+        if not single or not isinstance(self.kernel, RBF):
+            return summed(slice(None), torch.float64)
+        # Each trial chooses for itself, so that its scores do not depend on its neighbours.
+        wide = (coefficients.abs().sum(-1) > _MOST_FLOAT32_MASS) | (points.float() != points).flatten(1).any(
+            -1
+        )
+        if not wide.any():
+            return summed(slice(None), torch.float32)
+        sums = x.new_empty(len(points), x.shape[-2])
+        sums[wide], sums[~wide] = summed(wide, torch.float64), summed(~wide, torch.float32)
         return sums
 
     def _sums(self, points: Tensor, coefficients: Tensor, x: Tensor) -> Tensor:

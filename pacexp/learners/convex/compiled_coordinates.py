@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from pacexp.learners.convex.compiled_descent import balanced_value, constant_rule, descend, prepare, unload
 from pacexp.learners.convex.compiled_passes import FREE, combine, dot, padded_rows, shortfalls, solve_face
-from pacexp.models.compiled import compiled
+from pacexp.models.compiled import compiled, merged
 
 #: With this many examples a dimension, a few gradient steps place most multipliers at their bounds.
 _WARM_RATIO = 16
@@ -21,7 +21,7 @@ _MOST_PASSES = 2000
 _MOST_ROUNDS = 200
 
 
-@compiled
+@merged
 def _settle(rows: ndarray, a: ndarray, w: ndarray, order: ndarray, cost: float, budget: float) -> float:
     """Solve for the multipliers in `order` together, and return the work that took."""
     n, width = len(order), len(w)
@@ -31,7 +31,7 @@ def _settle(rows: ndarray, a: ndarray, w: ndarray, order: ndarray, cost: float, 
         residual[j], point[j], high[j] = 1 - dot(rows[order[j]], w, width), a[order[j]], 1.0
         for k in range(j + 1):
             gram[j, k] = gram[k, j] = cost * dot(rows[order[j]], rows[order[k]], width)
-    work = solve_face(gram, residual, point, low, high, False, budget)
+    work = solve_face(gram, residual, point, low, high, np.bool_(False), budget)
     for j in range(n):
         change, a[order[j]] = cost * (point[j] - a[order[j]]), point[j]
         for i in range(width):
@@ -39,7 +39,7 @@ def _settle(rows: ndarray, a: ndarray, w: ndarray, order: ndarray, cost: float, 
     return work
 
 
-@compiled
+@merged
 def _sweeps(rows: ndarray, a: ndarray, w: ndarray, cost: float, goal: float, budget: float) -> float:
     """Sweep the examples in `rows` until their summed gap is below `goal`; return the work done."""
     count, width = rows.shape
@@ -81,7 +81,7 @@ def _sweeps(rows: ndarray, a: ndarray, w: ndarray, cost: float, goal: float, bud
     return work
 
 
-@compiled
+@merged
 def _ascend(
     z: ndarray, lam: float, dim: int, free: bool, square: float, tol: float,
     best: ndarray, a: ndarray, per_example: ndarray,
@@ -92,7 +92,7 @@ def _ascend(
     w, pull, shortfall, cost = small[0], small[1], per_example[0], 1 / (2 * lam * m)
     held_bias, imbalance, work, budget = 0.0, 0.0, 0.0, _MOST_PASSES * m * (width + 30.0)
     if m >= _WARM_RATIO * dim:
-        _, _, slope = descend(z, lam, dim, free, square, _WARM_TOL, _WARM_STEPS, w, per_example)
+        _, _, slope = descend(z, lam, dim, free, square, _WARM_TOL, np.int64(_WARM_STEPS), w, per_example)
         held_bias = w[dim] if free else 0.0
         for i in range(m):
             a[i] = slope[i]

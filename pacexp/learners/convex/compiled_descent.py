@@ -5,10 +5,10 @@ from numpy import ndarray
 
 from pacexp.learners.convex.compiled_passes import FREE, NONE, combine, dot, load, padded_rows, shortfalls
 from pacexp.learners.convex.descent import CURVATURE_DECAY, FIRST_WIDTH, NARROWING
-from pacexp.models.compiled import compiled
+from pacexp.models.compiled import compiled, inner, merged
 
 
-@compiled
+@merged
 def prepare(x: ndarray, y: ndarray, lam: float, bias: int, z: ndarray, centre: ndarray) -> float:
     """Load a trial, with a free bias in units of a typical feature; return that unit's square."""
     square = load(x, y, bias, z, centre) + 2 * lam
@@ -19,7 +19,7 @@ def prepare(x: ndarray, y: ndarray, lam: float, bias: int, z: ndarray, centre: n
     return square
 
 
-@compiled
+@inner
 def unload(w: ndarray, square: float, bias: int, centre: ndarray, out: ndarray) -> None:
     """out = the weights and then the bias, on the original inputs."""
     dim = len(centre)
@@ -29,7 +29,7 @@ def unload(w: ndarray, square: float, bias: int, centre: ndarray, out: ndarray) 
     out[dim] = offset - dot(w, centre, dim)
 
 
-@compiled
+@inner
 def balanced_value(z: ndarray, a: ndarray, lam: float, dim: int, scratch: ndarray, pull: ndarray) -> float:
     """The dual value under a free bias, once the heavier class's multipliers are shrunk to balance."""
     positive = negative = 0.0
@@ -46,7 +46,7 @@ def balanced_value(z: ndarray, a: ndarray, lam: float, dim: int, scratch: ndarra
     return 2 * least / len(a) - dot(pull, pull, dim) / (4 * lam)
 
 
-@compiled
+@inner
 def constant_rule(z: ndarray, dim: int, free: bool, best: ndarray) -> float:
     """Put the best constant rule in `best`, and return its objective."""
     m, votes = z.shape[1], 0
@@ -59,7 +59,7 @@ def constant_rule(z: ndarray, dim: int, free: bool, best: ndarray) -> float:
     return 1 - abs(votes) / m
 
 
-@compiled
+@inner
 def _slopes(shortfall: ndarray, centre: ndarray, width: float, slope: ndarray) -> tuple[float, float, float]:
     """Fill `slope`; return the means of the hinge, of slope · shortfall and of the smoothed hinge."""
     hinge = tangent = spread = 0.0
@@ -73,7 +73,7 @@ def _slopes(shortfall: ndarray, centre: ndarray, width: float, slope: ndarray) -
     return hinge / m, tangent / m, (tangent - width / 2 * spread) / m
 
 
-@compiled
+@inner
 def descend(
     z: ndarray, lam: float, dim: int, free: bool, square: float, tol: float, max_steps: int,
     best: ndarray, per_example: ndarray,

@@ -7,20 +7,20 @@ import numpy as np
 from numpy import float64, int64, ndarray
 
 from pacexp.learners.convex.compiled_passes import solve_face
-from pacexp.models.compiled import compiled
+from pacexp.models.compiled import compiled, inner, merged
 
 _INDEX = 2**20 - 1
 _LOWEST = -(2**63)
 
 
-@compiled
+@inner
 def _key(value: float, index: int) -> int:
     """An integer ordered as `value`, ending in `index`: its maximum vectorises, where argmax does not."""
     bits = float64(value).view(int64)
     return (bits ^ ((bits >> 63) & (2**63 - 1))) & ~_INDEX | index
 
 
-@compiled
+@merged
 def _single_steps(gram: ndarray, c: ndarray, work: ndarray, steps: int) -> None:
     residual, low, high, diagonal, inverse = work[0], work[1], work[2], work[3], work[4]
     k, change = 0, 0.0
@@ -36,7 +36,7 @@ def _single_steps(gram: ndarray, c: ndarray, work: ndarray, steps: int) -> None:
             change, c[k] = new - c[k], new
 
 
-@compiled
+@merged
 def _pair_steps(gram: ndarray, c: ndarray, work: ndarray, steps: int) -> None:
     """Raise the multiplier with the largest residual, and lower the partner that gains most."""
     residual, low, high, diagonal = work[0], work[1], work[2], work[3]
@@ -64,7 +64,7 @@ def _pair_steps(gram: ndarray, c: ndarray, work: ndarray, steps: int) -> None:
         c[down] = low[down] if change == room_down else c[down] - change
 
 
-@compiled
+@merged
 def _free_bias(c: ndarray, work: ndarray) -> float:
     """The mean residual of the examples on the margin; with none, the middle of the optimal range."""
     residual, low, high = work[0], work[1], work[2]
@@ -81,7 +81,7 @@ def _free_bias(c: ndarray, work: ndarray) -> float:
     return most if least == -np.inf else least if most == np.inf else (least + most) / 2
 
 
-@compiled
+@merged
 def _settle(gram: ndarray, c: ndarray, work: ndarray, free: ndarray, balanced: bool, budget: float) -> float:
     """Solve for the multipliers in `free` together, and return the work that took."""
     n, residual = len(free), work[0]

@@ -15,7 +15,7 @@ from pacexp.learners.convex.compiled_passes import (
     substitute,
 )
 from pacexp.learners.convex.newton import MAX_STEPS, RESOLUTION, SETTLED
-from pacexp.models.compiled import compiled, exp_minus
+from pacexp.models.compiled import compiled, exp_minus, inner, merged
 
 #: Factors in (1, 2] are multiplied this many at a time, so that one logarithm serves them all.
 _FACTORS_AT_ONCE = 512
@@ -24,7 +24,7 @@ _WARM_RATIO = 96
 _WARM_TOL = 1e-2
 
 
-@compiled
+@inner
 def _derivatives(deficit: ndarray, slope: ndarray, bend: ndarray) -> tuple[float, float]:
     """Fill the loss's slopes and curvatures at margins −deficit; return the summed loss and the errors."""
     linear = errors = 0.0
@@ -45,7 +45,7 @@ def _derivatives(deficit: ndarray, slope: ndarray, bend: ndarray) -> tuple[float
     return linear, errors
 
 
-@compiled
+@merged
 def _minimise(
     z: ndarray, m: int, penalty: ndarray, unbounded_if_separated: bool, tol: float, point: ndarray,
     per_example: ndarray,
@@ -112,10 +112,11 @@ def newton_all(
         for j in range(rows):
             point[j] = 0.0
         # A sample sorted by label has no representative first eighth.
-        if lam > 0 and m >= _WARM_RATIO * dim and abs(head) < m // 8:
-            _minimise(z, m // 8, penalty, False, _WARM_TOL, point, per_example)
+        warm = lam > 0 and m >= _WARM_RATIO * dim and abs(head) < m // 8
         unbounded = lam == 0 or (bias == FREE and abs(votes) == m)
-        converged[t] = _minimise(z, m, penalty, unbounded, tol, point, per_example)
+        for stage in range(0 if warm else 1, 2):
+            size, goal = (m, tol) if stage else (m // 8, _WARM_TOL)
+            converged[t] = _minimise(z, size, penalty, unbounded, goal, point, per_example)
         for j in range(dim):
             weights[t, j] = point[j]
         weights[t, dim] = 0.0 if bias == NONE else point[dim] - dot(point, centre, dim)

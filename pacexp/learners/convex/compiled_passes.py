@@ -3,24 +3,24 @@
 `z` is (rows, m) in float64: z[j, i] = y_i · feature j of example i. Its rows are padded with zeros
 to a multiple of three, since the passes take three rows at a time.
 
-numba's cache does not notice a change in a function called from another file: after editing this one
-or pacexp/models/compiled.py, delete the callers' __pycache__.
+numba's cache does not notice a change in a function called from another file: after editing this one,
+compiled_descent.py or pacexp/models/compiled.py, delete this folder's __pycache__.
 """
 
 import numpy as np
 from numpy import ndarray
 
-from pacexp.models.compiled import compiled
+from pacexp.models.compiled import inner
 
 PENALIZED, FREE, NONE = range(3)
 
 
-@compiled
+@inner
 def padded_rows(dim: int, bias: int) -> int:
     return (dim + (bias != NONE) + 2) // 3 * 3
 
 
-@compiled
+@inner
 def dot(u: ndarray, v: ndarray, count: int) -> float:
     total = 0.0
     for i in range(count):
@@ -28,7 +28,7 @@ def dot(u: ndarray, v: ndarray, count: int) -> float:
     return total
 
 
-@compiled
+@inner
 def load(x: ndarray, y: ndarray, bias: int, z: ndarray, centre: ndarray) -> float:
     """Fill z from x (m, dim), centred under a free bias, and return the features' mean square."""
     m, dim = x.shape
@@ -47,7 +47,7 @@ def load(x: ndarray, y: ndarray, bias: int, z: ndarray, centre: ndarray) -> floa
     return total / (m * (dim + (bias == PENALIZED)))
 
 
-@compiled
+@inner
 def shortfalls(z: ndarray, w: ndarray, start: float, out: ndarray) -> None:
     """out_i = start − w·z_i, for the first len(out) examples."""
     first, second, third = w[0], w[1], w[2]
@@ -59,7 +59,7 @@ def shortfalls(z: ndarray, w: ndarray, start: float, out: ndarray) -> None:
             out[i] -= first * z[j, i] + second * z[j + 1, i] + third * z[j + 2, i]
 
 
-@compiled
+@inner
 def combine(z: ndarray, amounts: ndarray, out: ndarray) -> None:
     """out = the mean of amounts_i · z_i, for the first len(out) rows."""
     share = 1 / len(amounts)
@@ -72,7 +72,7 @@ def combine(z: ndarray, amounts: ndarray, out: ndarray) -> None:
         out[j], out[j + 1], out[j + 2] = first * share, second * share, third * share
 
 
-@compiled
+@inner
 def factorise(matrix: ndarray, n: int, nudge: float) -> None:
     """Overwrite the lower triangle with its Cholesky factor, no pivot below `nudge` of its diagonal."""
     for j in range(n):
@@ -86,7 +86,7 @@ def factorise(matrix: ndarray, n: int, nudge: float) -> None:
                 matrix[j, j] = np.sqrt(max(total, 0.0) + nudge * matrix[j, j] + 1e-290)
 
 
-@compiled
+@inner
 def substitute(factor: ndarray, n: int, vector: ndarray) -> None:
     """Overwrite `vector` with the solution of factor · factorᵀ · solution = vector."""
     for j in range(n):
@@ -100,7 +100,7 @@ def substitute(factor: ndarray, n: int, vector: ndarray) -> None:
             vector[i] -= factor[j, i] * solved
 
 
-@compiled
+@inner
 def solve_face(
     gram: ndarray,
     residual: ndarray,

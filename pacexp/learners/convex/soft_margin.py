@@ -14,9 +14,14 @@ from pacexp.learners.convex.problem import Features, Gram, Problem, Solution, do
 from pacexp.models.kernels import RBF, FeatureMap, Kernel, Polynomial
 
 #: The Gram matrix and, at the interior-point method's peak, three more of its size, in float64.
-BYTES_PER_GRAM_ENTRY = 32
+_BYTES_PER_GRAM_ENTRY = 32
 _CPU_GRAM_ENTRIES = 2**20
 _DEVICE_GRAM_ENTRIES = 2**25
+
+
+def gram_bytes(m: int) -> int:
+    """The memory that a trial's Gram matrix adds. Small ones take turns in a fixed space, so count as 0."""
+    return _BYTES_PER_GRAM_ENTRY * m * m if m * m > _CPU_GRAM_ENTRIES else 0
 
 
 def _free_memory(device: torch.device) -> int:
@@ -70,7 +75,7 @@ class SoftMargin:
         """The solution, with coefficients (trials, m) as its weights, and its norm in feature space."""
         m = x.shape[-2]
         entries = _CPU_GRAM_ENTRIES if x.is_cpu else _DEVICE_GRAM_ENTRIES
-        if m * m > entries and (needed := BYTES_PER_GRAM_ENTRY * m * m) > (free := _free_memory(x.device)):
+        if (needed := gram_bytes(m)) and needed > (free := _free_memory(x.device)):
             raise InputError(
                 f"the Gram matrix of m = {m:,} examples takes {8 * m * m / 1e9:,.1f} GB and solving needs "
                 f"{needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB of memory is free; "
@@ -120,7 +125,7 @@ class SoftMargin:
 
     def _gram_piece(self, x: Tensor, y: Tensor, kernel: Kernel | None) -> tuple[Tensor, ...]:
         gram = FeatureMap(kernel, self.bias == "penalized").gram(x)
-        if kernel is not None and not isinstance(kernel, RBF | Polynomial):
+        if kernel is not None and type(kernel) not in (RBF, Polynomial):
             _require_semidefinite(gram)
         elif not gram.diagonal(dim1=-2, dim2=-1).isfinite().all():
             raise InputError(
@@ -132,7 +137,11 @@ class SoftMargin:
             if self.compiled and self.solver == "dual"
             else self._in_torch(problem)
         )
-        norm = problem.inner(found.weights, found.weights).clamp_min(0).sqrt()
+        # Rounded up: too small a norm would overstate the margins that the bounds read.
+        sq_norm = (
+            problem.inner(found.weights, found.weights).clamp_min(0) + problem.rounding(found.weights)[0]
+        )
+        norm = sq_norm.sqrt()
         return *(found._replace(bias=found.weights.sum(-1)) if self.bias == "penalized" else found), norm
 
     def _gram_compiled(self, problem: Gram) -> Solution:

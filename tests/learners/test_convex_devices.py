@@ -1,0 +1,84 @@
+"""The torch solvers, which serve every device but the CPU, against the compiled ones."""
+
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+
+from pacexp.distributions import TwoGaussians
+from pacexp.learners import HingeMinimizer, Logistic, SoftSVM
+from pacexp.learners.convex import batching
+from pacexp.learners.convex.soft_margin import SoftMargin
+from pacexp.models.kernels import RBF
+
+every_bias = pytest.mark.parametrize("bias", ["penalized", "free", "none"])
+
+
+def draw(m, dim):
+    return TwoGaussians(dim=dim).sample(m, (3,), torch.Generator().manual_seed(m))
+
+
+@every_bias
+@pytest.mark.parametrize(("solver", "tol"), [("gd", 1e-3), ("dual", 1e-8)])
+@pytest.mark.parametrize(
+    ("m", "dim", "kernel"), [(1, 2, None), (8, 20, None), (100, 3, None), (30, 2, RBF())]
+)
+def test_the_two_paths_certify_each_other(bias, solver, tol, m, dim, kernel):
+    x, y = draw(m, dim)
+    solvers = [SoftMargin(0.05, bias, solver, tol, 20_000, compiled) for compiled in (False, True)]
+    portable, compiled = (each.kernel(x, y, kernel)[0] if kernel else each.linear(x, y) for each in solvers)
+    for one, other in ((portable, compiled), (compiled, portable)):
+        assert one.meets(tol).all()
+        assert (one.lower <= other.objective + 1e-13).all()
+
+
+@every_bias
+def test_the_two_newton_methods_agree(bias):
+    learner, (x, y) = Logistic(0.01, bias), draw(400, 3)
+    torch.testing.assert_close(learner._minimise_in_torch(x, y, bias), learner._minimise(x, y, bias))
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        SoftSVM(1.0, "free", "gd", tol=0.02),
+        SoftSVM(1.0, "penalized", "dual", tol=1e-3),
+        SoftSVM(1.0, "free", kernel="rbf", tol=1e-3),
+        Logistic(0.5, "free"),
+        HingeMinimizer(tol=1e-2),
+    ],
+    ids=repr,
+)
+def test_no_tensor_strays_to_the_cpu(learner, lazy_device):
+    x, y = draw(30, 2)
+    moved = learner.fit(x.to(lazy_device), y.to(lazy_device))
+    scores = moved.model(x.to(lazy_device))
+    assert {each.device.type for each in (scores, moved.converged, *moved.facts.values())} == {"lazy"}
+    torch.testing.assert_close(scores.cpu(), learner.fit(x, y).model(x), atol=0.05, rtol=0)
+
+
+class Waits(TorchFunctionMode):
+    """Counts the calls that make the host wait for a device."""
+
+    count = 0
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        waiting = ("item", "tolist", "nonzero", "numpy", "cpu", "__bool__", "__int__", "__float__")
+        self.count += function.__name__ in waiting
+        return function(*arguments, **keywords or {})
+
+
+def test_gradient_descent_waits_for_the_device_once_in_eight_steps():
+    x, y = draw(30, 2)
+    with Waits() as waits:
+        SoftMargin(1e-9, "free", "gd", 1e-9, 80, compiled=False).linear(x, y)
+    assert waits.count == 10
+
+
+def test_a_finished_trial_keeps_its_result_between_checks():
+    def count_down(state):
+        return {"left": state["left"] - 1, "done": state["left"] == 1}
+
+    state = {"left": torch.tensor([1, 5, 11, 99]), "done": torch.zeros(4, dtype=torch.bool)}
+    final = batching.iterate(count_down, state, ["left"], max_steps=13, check_every=4)
+    assert final["left"].tolist() == [0, 0, 0, 86]
+    assert final["done"].tolist() == [True, True, True, False]

@@ -1,0 +1,115 @@
+"""Logistic against scikit-learn, HingeMinimizer against HiGHS, and the experiments on convex learners."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.optimize import linprog
+from sklearn.linear_model import LogisticRegression
+
+from pacexp import learning_curve
+from pacexp.distributions import TwoGaussians
+from pacexp.errors import ConvergenceWarning
+from pacexp.learners import HingeMinimizer, Logistic
+
+every_bias = pytest.mark.parametrize("bias", ["penalized", "free", "none"])
+
+
+def draw(m, dim):
+    x, y = TwoGaussians(dim=dim, prior=0.6).sample(m, (3,), torch.Generator().manual_seed(m + dim))
+    return x + 0.5, y
+
+
+def design(x, constant):
+    return np.column_stack([x.double().numpy(), np.ones((len(x), int(constant)))])
+
+
+@every_bias
+@pytest.mark.parametrize(
+    ("m", "dim", "lam"), [(12, 30, 0.01), (20, 80, 0.01), (50, 4, 1e-3), (1500, 3, 0.1), (200, 3, 0)]
+)
+def test_logistic_weights_are_scikit_learns(bias, m, dim, lam):
+    x, y = draw(m, dim)
+    model = Logistic(lam, bias).fit(x, y).model
+    cost = 1 / (2 * lam * m) if lam else np.inf
+    for trial in range(3):
+        peer = LogisticRegression(C=cost, fit_intercept=bias == "free", solver="newton-cholesky", tol=1e-12)
+        features = design(x[trial], bias == "penalized")
+        wanted = peer.fit(features, y[trial].numpy()).decision_function(features)
+        np.testing.assert_allclose(model[trial](x[trial]).detach(), wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("dim", [2, 80])
+@pytest.mark.parametrize(("learner", "one_class"), [(Logistic(0), False), (Logistic(0.1, "free"), True)])
+def test_logistic_reports_a_sample_with_no_minimiser(dim, learner, one_class):
+    x, _ = draw(20, dim)
+    y = torch.ones(3, 20) if one_class else (x[..., 0] - 0.5).sign()
+    with pytest.warns(ConvergenceWarning, match="3 of 3 trials found no minimiser"):
+        fit = learner.fit(x, y)
+    assert torch.equal(fit.model.predict(x), y)
+
+
+def test_logistic_reports_a_sample_that_is_separable_but_for_a_tie():
+    with pytest.warns(ConvergenceWarning):
+        fit = Logistic(0).fit(torch.tensor([[-1.0], [0.0], [0.0], [1.0]]), [0, 0, 1, 1])
+    assert fit.model.predict([[-1.0], [1.0]]).tolist() == [-1, 1]
+
+
+@pytest.mark.parametrize("learner", [Logistic(0), HingeMinimizer(tol=1e-9)])
+def test_an_unpenalised_fit_ignores_scale_shift_and_redundant_columns(learner):
+    x, y = draw(100, 2)
+    x = x.double()
+    awkward = torch.cat(
+        [x * torch.tensor([1e4, 1e-4]) + 100, x[..., :1], torch.full_like(x[..., :1], 0.1)], -1
+    )
+    scores = learner.fit(awkward, y).model(awkward)
+    torch.testing.assert_close(scores, learner.fit(x, y).model(x), atol=1e-4, rtol=0)
+
+
+@every_bias
+@pytest.mark.parametrize(("m", "dim"), [(1, 2), (2, 1), (4, 2), (6, 20), (120, 3)])
+def test_the_least_hinge_is_the_linear_programmes(bias, m, dim):
+    x, y = draw(m, dim)
+    found = torch.relu(1 - y * HingeMinimizer(bias).fit(x, y).model(x)).mean(-1)
+    for trial in range(3):
+        signed = design(x[trial], bias != "none") * y[trial].numpy()[:, None]
+        width = signed.shape[1]
+        costs, ranges = [0] * width + [1 / m] * m, [(None, None)] * width + [(0, None)] * m
+        least = linprog(costs, -np.hstack([signed, np.eye(m)]), -np.ones(m), bounds=ranges).fun
+        assert found[trial].item() == pytest.approx(least, abs=2e-6)
+
+
+@pytest.mark.parametrize("learner", [Logistic(), Logistic(0, "free"), HingeMinimizer()])
+def test_a_batch_equals_a_loop(learner):
+    x, y = draw(80, 2)
+    x = x * torch.tensor([1.0, 30.0, 0.1])[:, None, None]
+    looped = [learner.fit(*sample).model(sample[0]) for sample in zip(x, y, strict=True)]
+    torch.testing.assert_close(learner.fit(x, y).model(x), torch.stack(looped))
+
+
+@pytest.mark.parametrize("learner", [Logistic(), HingeMinimizer()])
+def test_uniform_bounds_apply_and_the_svms_do_not(learner):
+    result = learning_curve(TwoGaussians(dim=2), learner, [512], trials=3, losses=["zero_one", "hinge"])
+    verdicts = result.audit.set_index("bound")["verdict"]
+    assert (verdicts[["hypergeometric_vc", "pac_bayes"]] == "consistent").all()
+    assert (verdicts[["stability_sharp", "leave_one_out"]] == "not_applicable").all()
+
+
+def mean_risks(result, by):
+    return result.summary.query("quantity == 'test_risk'").pivot(index="loss", columns=by, values="mean")
+
+
+def test_in_the_linear_experiment_each_learner_wins_under_its_own_loss(run_exp):
+    risks = mean_risks(run_exp("+exp=linear", "sizes=[1024]", "trials=8", "figures=[]"), "learner")
+    assert risks.loc["logistic"].idxmin() == "Logistic"
+    assert risks.loc["hinge"].idxmin() == "HingeMinimizer"
+    assert risks.loc["zero_one"].tolist() == pytest.approx([TwoGaussians().bayes_risk()] * 2, abs=0.003)
+
+
+def test_in_the_kernel_experiment_only_kernels_near_the_bayes_risk(run_exp):
+    result = run_exp("+exp=kernel_svm", "sizes=[128]", "trials=6")
+    risks = mean_risks(result, "kernel").loc["zero_one"]
+    assert max(risks["poly"], risks["rbf"]) < 0.08 < 0.12 < risks["linear"]
+    verdicts = result.audit.pivot(index="bound", columns="kernel", values="verdict")
+    assert verdicts.loc["hypergeometric_vc"].tolist() == ["consistent", "consistent", "not_applicable"]
+    assert (verdicts.loc["leave_one_out"] == "consistent").all()
+    assert result.tables["picture_rule"]["picture"].nunique() == 3
