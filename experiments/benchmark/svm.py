@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import torch
+from scipy.special import ndtr
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -14,6 +15,7 @@ from sklearn.svm import SVC, LinearSVC
 from experiments.benchmark.workload import Workload
 from pacexp import learning_curve
 from pacexp.distributions import TwoGaussians
+from pacexp.engine.sampling import Source
 from pacexp.learners import Learner, Logistic, SoftSVM
 
 LAM = 0.01
@@ -23,11 +25,10 @@ SIZES = [2**power for power in range(4, 13)]
 KERNEL_SIZES = [2**power for power in range(5, 10)]
 
 
-def draw(rng: np.random.Generator, m: int, dim: int) -> tuple[np.ndarray, np.ndarray]:
-    """Two Gaussians in NumPy. The peers refuse a one-class sample, so that is drawn again."""
-    x, y = rng.standard_normal((m, dim)), rng.integers(2, size=m) * 2 - 1
-    x[:, 0] += y * DISTANCE / 2
-    return (x, y) if y.min() < y.max() else draw(rng, m, dim)
+def draw(dim: int, m: int, trials: int) -> tuple[np.ndarray, np.ndarray]:
+    """The samples of a run with seed 0, so that the two sides' accuracies differ by their solvers alone."""
+    samples, _ = Source.of(TwoGaussians(dim, DISTANCE), seed=0).draw(m, 0, trials, torch.device("cpu"))
+    return samples.x.double().numpy(), samples.y.long().numpy()
 
 
 def cost(m: int) -> float:
@@ -49,24 +50,32 @@ def curve(
     trials: tuple[int, int] = (1000, 50),
     exact_risk: bool = True,
 ) -> Workload:
-    """A trial is one sample of each size: draw it, fit, and score on it and on the test points."""
+    """A trial is one sample of each size: draw it, fit, and score on it and on the test points.
+
+    Both sides report the mean risk over the peer's share of the trials: exact, or on the same test points.
+    """
+    distribution, peer_trials = TwoGaussians(dim, DISTANCE), trials[1]
+    # The peer is not charged for drawing, which would only raise the ratio.
+    drawn = cache(lambda m: draw(dim, m, peer_trials))
 
     def ours(trials: int, device: str, test_size: int | None = None if exact_risk else TEST_SIZE) -> float:
-        distribution = TwoGaussians(dim=dim, distance=DISTANCE)
         result = learning_curve(
             distribution, learner, sizes, trials, bounds=[], test_size=test_size, device=device
         )
-        return result.summary.query("loss == 'zero_one' and quantity == 'test_risk'")["mean"].mean()
+        return result.trials["zero_one/test_risk"][result.trials["trial"] < peer_trials].mean()
 
     def peer(trials: int) -> float:
-        rng = np.random.default_rng(0)
-        test, risks = draw(rng, TEST_SIZE, dim), []
+        nodes = Source.of(distribution, seed=0).test_sample(TEST_SIZE)
+        test, models, errors = (nodes.x.double().numpy(), nodes.y[0].long().numpy()), [], []
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            for m in list(sizes) * trials:
-                sample = draw(rng, m, dim)
-                model = estimator(m).fit(*sample)
-                risks.append([1 - model.score(*sample), 1 - model.score(*test)])
-        return float(np.mean(risks, 0)[1])
+            for m in sizes:
+                for x, y in zip(*(part[:trials] for part in drawn(m)), strict=True):
+                    models.append(model := estimator(m).fit(x, y))
+                    errors.append([1 - model.score(x, y), 1 - model.score(*test)])
+        if not exact_risk:
+            return float(np.mean(errors, 0)[1])
+        w = np.concatenate([model.coef_ for model in models])
+        return float(ndtr(-DISTANCE / 2 * w[:, 0] / np.linalg.norm(w, axis=-1)).mean())
 
     same_test_set = (lambda trials, device: ours(trials, device, TEST_SIZE)) if exact_risk else None
     return Workload(name, peer_name, floor, "test risk", ours, peer, *trials, same_test_set)
@@ -77,11 +86,7 @@ def fit_alone(m: int, dim: int) -> Workload:
     trials = min(1000, 2**17 // m)
     peer_trials = min(100, trials)
 
-    @cache
-    def samples() -> tuple[np.ndarray, np.ndarray]:
-        rng = np.random.default_rng(0)
-        x, y = zip(*(draw(rng, m, dim) for _ in range(trials)), strict=True)
-        return np.stack(x), np.stack(y).astype(float)
+    samples = cache(lambda: draw(dim, m, trials))
 
     def ours(count: int, device: str) -> float:
         x, y = (torch.from_numpy(part[:count]).to(device) for part in samples())

@@ -72,12 +72,12 @@ class Logistic(Learner):
     def _minimise(self, x: Tensor, y: Tensor, bias: str) -> tuple[Tensor, Tensor, Tensor]:
         if x.is_cpu and x.shape[-1] <= _MOST_COMPILED_DIMS:
             from pacexp.learners.convex.compiled_newton import newton_all
+            from pacexp.learners.convex.compiled_passes import as_arrays
 
             weights = torch.empty(len(x), x.shape[-1] + 1, dtype=torch.float64)
             converged = torch.empty(len(x), dtype=torch.bool)
-            inputs, labels = x.contiguous().numpy(), y.to(x.dtype).contiguous().numpy()
             newton_all(
-                inputs, labels, self.lam, BIASES.index(bias), self.tol, weights.numpy(), converged.numpy()
+                *as_arrays(x, y), self.lam, BIASES.index(bias), self.tol, weights.numpy(), converged.numpy()
             )
             return weights[:, :-1], weights[:, -1], converged
         return self._minimise_in_torch(x, y, bias)

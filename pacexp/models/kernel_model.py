@@ -65,7 +65,8 @@ class KernelModel(Model):
         """As `of`, without the points that no trial needs."""
         unused = coefficients == 0
         size = max(1, int((~unused).sum(-1).max()))
-        order = unused.to(torch.uint8).argsort(dim=-1, stable=True)[..., :size]
+        position = torch.arange(x.shape[-2], device=x.device)
+        order = (position + len(position) * unused).topk(size, largest=False).indices
         points = x.gather(-2, order.unsqueeze(-1).expand(*order.shape, x.shape[-1]))
         return cls.of(kernel, points, coefficients.gather(-1, order), bias)
 

@@ -66,7 +66,7 @@ class Kernel(ABC):
 
     def diagonal(self, x: Tensor) -> Tensor:
         """K(x_i, x_i) of shape (..., n)."""
-        blocks = x.split(_DIAGONAL_BLOCK, -2)
+        blocks = [x[..., i : i + _DIAGONAL_BLOCK, :] for i in range(0, x.shape[-2], _DIAGONAL_BLOCK)]
         return torch.cat([self(block, block).diagonal(dim1=-2, dim2=-1) for block in blocks], -1)
 
     def sup_diagonal(self, radius: float | None) -> float | None:
@@ -161,7 +161,7 @@ class FeatureMap:
     def sq_norms(self, x: Tensor) -> Tensor:
         """|φ(x_i)|² in float64, of shape (..., n)."""
         x = x.double()
-        plain = torch.einsum("...d,...d->...", x, x) if self.kernel is None else self.kernel.diagonal(x)
+        plain = x.square() @ x.new_ones(x.shape[-1]) if self.kernel is None else self.kernel.diagonal(x)
         return plain + float(self.bias)
 
     def gram(self, x: Tensor) -> Tensor:

@@ -5,8 +5,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from pacexp.distributions import TwoGaussians
-from pacexp.learners import HingeMinimizer, Logistic, SoftSVM
-from pacexp.learners.convex import batching
+from pacexp.learners import HingeMinimizer, Logistic, SoftSVM, svm
+from pacexp.learners.convex import batching, interior, newton
 from pacexp.learners.convex.soft_margin import SoftMargin
 from pacexp.models.kernels import RBF
 
@@ -40,20 +40,26 @@ def test_the_two_newton_methods_agree(bias):
 @pytest.mark.parametrize(
     "learner",
     [
-        SoftSVM(1.0, "free", "gd", tol=0.02),
-        SoftSVM(1.0, "penalized", "dual", tol=1e-3),
-        SoftSVM(1.0, "free", kernel="rbf", tol=1e-3),
+        SoftSVM(1.0, "free", "gd", max_steps=2),
+        SoftSVM(1.0, "penalized", "dual"),
+        SoftSVM(1.0, "free", kernel="rbf"),
         Logistic(0.5, "free"),
-        HingeMinimizer(tol=1e-2),
+        HingeMinimizer(),
     ],
     ids=repr,
 )
-def test_no_tensor_strays_to_the_cpu(learner, lazy_device):
+@pytest.mark.filterwarnings("ignore::pacexp.errors.ConvergenceWarning")
+def test_no_tensor_strays_to_the_cpu(learner, lazy_device, monkeypatch):
+    # The lazy device's time grows steeply with the steps, and all steps run the same code.
+    monkeypatch.setattr(interior, "_MAX_STEPS", 1)
+    monkeypatch.setattr(newton, "MAX_STEPS", 2)
+    monkeypatch.setattr(svm, "SoftMargin", lambda *settings, compiled: SoftMargin(*settings, compiled=False))
+    monkeypatch.setattr(Logistic, "_minimise", Logistic._minimise_in_torch)
     x, y = draw(30, 2)
     moved = learner.fit(x.to(lazy_device), y.to(lazy_device))
     scores = moved.model(x.to(lazy_device))
     assert {each.device.type for each in (scores, moved.converged, *moved.facts.values())} == {"lazy"}
-    torch.testing.assert_close(scores.cpu(), learner.fit(x, y).model(x), atol=0.05, rtol=0)
+    torch.testing.assert_close(scores.cpu(), learner.fit(x, y).model(x))
 
 
 class Waits(TorchFunctionMode):

@@ -99,7 +99,7 @@ def mean_risks(result, by):
 
 
 def test_in_the_linear_experiment_each_learner_wins_under_its_own_loss(run_exp):
-    risks = mean_risks(run_exp("+exp=linear", "sizes=[1024]", "trials=8", "figures=[]"), "learner")
+    risks = mean_risks(run_exp("+exp=linear", "sizes=[1024]", "trials=8"), "learner")
     assert risks.loc["logistic"].idxmin() == "Logistic"
     assert risks.loc["hinge"].idxmin() == "HingeMinimizer"
     assert risks.loc["zero_one"].tolist() == pytest.approx([TwoGaussians().bayes_risk()] * 2, abs=0.003)

@@ -175,7 +175,7 @@ def test_the_dual_solver_finishes_badly_scaled_problems(bias):
     [
         (SoftSVM(LAM, kernel="poly"), 1e5),
         (SoftSVM(LAM, "free", kernel="poly"), 1e5),
-        (SoftSVM(1e-14, solver="gd", max_steps=500), 1),
+        (SoftSVM(1e-40, solver="gd", max_steps=500), 1),
         (SoftSVM(1e-40, solver="dual"), 1),
         (SoftSVM(LAM, solver="gd", max_steps=2), 1),
     ],
@@ -262,7 +262,7 @@ def known(learner, distribution, m=100):
 def test_the_class_and_the_radius_follow_the_kernel_and_the_bias(settings, rules, sq_radius):
     facts = known(SoftSVM(**settings), BallHalfspace(dim=3))
     assert facts.get("hypothesis_class") == rules
-    assert facts.get("feature_sq_radius") == pytest.approx(sq_radius, rel=1e-5)
+    assert facts.get("feature_sq_radius") == (sq_radius and pytest.approx(sq_radius, rel=1e-5))
     assert not facts.get("exact_erm")
 
 

@@ -9,7 +9,15 @@ import numpy as np
 from numpy import ndarray
 
 from pacexp.learners.convex.compiled_descent import balanced_value, constant_rule, descend, prepare, unload
-from pacexp.learners.convex.compiled_passes import FREE, combine, dot, padded_rows, shortfalls, solve_face
+from pacexp.learners.convex.compiled_passes import (
+    FREE,
+    Inputs,
+    combine,
+    dot,
+    padded_rows,
+    shortfalls,
+    solve_face,
+)
 from pacexp.models.compiled import compiled, merged
 
 #: With this many examples a dimension, a few gradient steps place most multipliers at their bounds.
@@ -141,7 +149,7 @@ def _ascend(
 
 @compiled
 def ascend_all(
-    x: ndarray,
+    x: Inputs,
     y: ndarray,
     lam: float,
     bias: int,
@@ -151,11 +159,11 @@ def ascend_all(
     dual: ndarray,
 ) -> None:
     """As `descend_all`, and fill the multipliers `dual` (trials, m), which start at 0."""
-    trials, m, dim = x.shape
+    (trials, m), dim = y.shape, x[0].shape[2]
     rows = padded_rows(dim, bias)
     z, centre, best, per_example = np.zeros((rows, m)), np.zeros(dim), np.zeros(rows), np.zeros((3, m))
     for t in range(trials):
-        square = prepare(x[t], y[t], lam, bias, z, centre)
+        square = prepare(x, y, t, lam, bias, z, centre)
         values[t, 0], values[t, 1] = _ascend(
             z, lam, dim, bias == FREE, square, tol, best, dual[t], per_example
         )

@@ -3,18 +3,27 @@
 import numpy as np
 from numpy import ndarray
 
-from pacexp.learners.convex.compiled_passes import FREE, NONE, combine, dot, load, padded_rows, shortfalls
+from pacexp.learners.convex.compiled_passes import (
+    FREE,
+    NONE,
+    Inputs,
+    combine,
+    dot,
+    load,
+    padded_rows,
+    shortfalls,
+)
 from pacexp.learners.convex.descent import CURVATURE_DECAY, FIRST_WIDTH, NARROWING
-from pacexp.models.compiled import compiled, inner, merged
+from pacexp.models.compiled import compiled, inner
 
 
-@merged
-def prepare(x: ndarray, y: ndarray, lam: float, bias: int, z: ndarray, centre: ndarray) -> float:
+@inner
+def prepare(x: Inputs, y: ndarray, t: int, lam: float, bias: int, z: ndarray, centre: ndarray) -> float:
     """Load a trial, with a free bias in units of a typical feature; return that unit's square."""
-    square = load(x, y, bias, z, centre) + 2 * lam
+    square = load(x, y, t, bias, z, centre) + 2 * lam
     if bias == FREE:
         row, unit = z[len(centre)], np.sqrt(square)
-        for i in range(len(y)):
+        for i in range(len(row)):
             row[i] *= unit
     return square
 
@@ -132,7 +141,7 @@ def descend(
 
 @compiled
 def descend_all(
-    x: ndarray,
+    x: Inputs,
     y: ndarray,
     lam: float,
     bias: int,
@@ -142,11 +151,11 @@ def descend_all(
     values: ndarray,
 ) -> None:
     """Fill weights (trials, dim + 1), the bias last, and values (trials, 2): objective and lower bound."""
-    trials, m, dim = x.shape
+    (trials, m), dim = y.shape, x[0].shape[2]
     rows = padded_rows(dim, bias)
     z, centre, best, per_example = np.zeros((rows, m)), np.zeros(dim), np.zeros(rows), np.zeros((3, m))
     for t in range(trials):
-        square = prepare(x[t], y[t], lam, bias, z, centre)
+        square = prepare(x, y, t, lam, bias, z, centre)
         values[t, 0], values[t, 1], _ = descend(
             z, lam, dim, bias == FREE, square, tol, max_steps, best, per_example
         )

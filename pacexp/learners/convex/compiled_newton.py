@@ -6,6 +6,7 @@ from numpy import ndarray
 from pacexp.learners.convex.compiled_passes import (
     FREE,
     NONE,
+    Inputs,
     combine,
     dot,
     factorise,
@@ -94,17 +95,17 @@ def _minimise(
 
 @compiled
 def newton_all(
-    x: ndarray, y: ndarray, lam: float, bias: int, tol: float, weights: ndarray, converged: ndarray
+    x: Inputs, y: ndarray, lam: float, bias: int, tol: float, weights: ndarray, converged: ndarray
 ) -> None:
     """Fill weights (trials, dim + 1), the bias last, and `converged` (trials,)."""
-    trials, m, dim = x.shape
+    (trials, m), dim = y.shape, x[0].shape[2]
     rows = padded_rows(dim, bias)
     z, centre, point, per_example = np.zeros((rows, m)), np.zeros(dim), np.zeros(rows), np.zeros((3, m))
     penalty = np.zeros(dim + (bias != NONE))
     for j in range(dim if bias == FREE else len(penalty)):
         penalty[j] = lam
     for t in range(trials):
-        load(x[t], y[t], bias, z, centre)
+        load(x, y, t, bias, z, centre)
         votes = head = 0.0
         for i in range(m):
             votes += y[t, i]

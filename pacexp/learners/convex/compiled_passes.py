@@ -9,10 +9,20 @@ compiled_descent.py or pacexp/models/compiled.py, delete this folder's __pycache
 
 import numpy as np
 from numpy import ndarray
+from torch import Tensor
 
-from pacexp.models.compiled import inner
+from pacexp.models.compiled import inner, merged
 
 PENALIZED, FREE, NONE = range(3)
+
+#: The inputs (trials, m, dim) as float32 and as float64, one with no trials: one compilation serves both.
+Inputs = tuple[ndarray, ndarray]
+
+
+def as_arrays(x: Tensor, y: Tensor) -> tuple[Inputs, ndarray]:
+    given = x.contiguous().numpy()
+    single, double = (given if given.dtype == kind else given[:0].astype(kind) for kind in ("f4", "f8"))
+    return (single, double), y.float().contiguous().numpy()
 
 
 @inner
@@ -29,8 +39,7 @@ def dot(u: ndarray, v: ndarray, count: int) -> float:
 
 
 @inner
-def load(x: ndarray, y: ndarray, bias: int, z: ndarray, centre: ndarray) -> float:
-    """Fill z from x (m, dim), centred under a free bias, and return the features' mean square."""
+def _load(x: ndarray, y: ndarray, bias: int, z: ndarray, centre: ndarray) -> float:
     m, dim = x.shape
     for i in range(m):
         z[dim if bias != NONE else 0, i] = y[i]
@@ -45,6 +54,12 @@ def load(x: ndarray, y: ndarray, bias: int, z: ndarray, centre: ndarray) -> floa
             z[j, i] = (x[i, j] - mean) * y[i]
         total += dot(z[j], z[j], m)
     return total / (m * (dim + (bias == PENALIZED)))
+
+
+@merged
+def load(x: Inputs, y: ndarray, t: int, bias: int, z: ndarray, centre: ndarray) -> float:
+    """Fill z from trial t, centred under a free bias, and return the features' mean square."""
+    return _load(x[0][t], y[t], bias, z, centre) if len(x[0]) else _load(x[1][t], y[t], bias, z, centre)
 
 
 @inner

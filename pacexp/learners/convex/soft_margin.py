@@ -82,9 +82,7 @@ class SoftMargin:
                 "use fewer examples, or no kernel"
             )
         step = max(1, entries // (m * m))
-        pieces = [
-            self._gram_piece(*piece, kernel) for piece in zip(x.split(step), y.split(step), strict=True)
-        ]
+        pieces = [self._gram_piece(x[i : i + step], y[i : i + step], kernel) for i in range(0, len(x), step)]
         *fields, norm = (torch.cat(parts) for parts in zip(*pieces, strict=True))
         return Solution(*fields), norm
 
@@ -109,10 +107,12 @@ class SoftMargin:
         return found._replace(weights=weights, bias=offset - dot(weights, centre))
 
     def _linear_compiled(self, x: Tensor, y: Tensor) -> Solution:
+        from pacexp.learners.convex.compiled_passes import as_arrays
+
         trials, m, dim = x.shape
         weights, values = (torch.empty(trials, width, dtype=torch.float64) for width in (dim + 1, 2))
         dual = values.new_zeros(trials, m if self.solver == "dual" else 0)
-        problem = x.contiguous().numpy(), y.contiguous().numpy(), self.lam, BIASES.index(self.bias), self.tol
+        problem = *as_arrays(x, y), self.lam, BIASES.index(self.bias), self.tol
         if self.solver == "gd":
             from pacexp.learners.convex.compiled_descent import descend_all
 
