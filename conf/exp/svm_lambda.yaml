@@ -1,7 +1,7 @@
 # @package _global_
 # Soft-SVM's risks and bounds against λ, with the λ that the stability bound recommends.
 defaults:
-  - override /distribution: wide_halfspace
+  - override /distribution: high_dim_halfspace
   - override /learner: precise_svm
   - _self_
 protocol: learning_curve
@@ -18,9 +18,8 @@ figures:
           x: lam
           loss: hinge
           bounds: [stability, stability_sharp]
-          marks: &marks {tuned_lam: "the theory's λ, √(2ρ²/(B²m))"}
+          marks: {tuned_lam: &mark "theory's λ for each bound", tuned_lam_sharp: *mark}
       - options:
           x: lam
           loss: zero_one
           bounds: [margin, pac_bayes]
-          marks: *marks

@@ -51,6 +51,10 @@ def _rare_outlier(m: int, expected_count: float, distance: float) -> Distributio
     return Discrete(3, masses, target=[0, 1, 0], layout=[[-1.0], [1.0], [distance]])
 
 
+def _random_target(m: int, points: int, layout: str) -> Distribution:
+    return RandomTarget(points, layout if points <= max(_DIMS) else "integers")
+
+
 def _minimax_realizable(m: int, points: int, weight: float, layout: str) -> Distribution:
     return MinimaxRealizable(points, _short(min(1, weight * (points - 1) / (m + 1))), layout)
 
@@ -67,7 +71,7 @@ BATTERY: dict[str, Family] = {
     "near_tie": Family(_near_tie, [(-2, -1, -0.5, 0, 0.5, 1, 2), (0.0, 0.1, 1.0)]),
     "scaled_pair": Family(_scaled_pair, [_SCALES, _NOISES]),
     "rare_outlier": Family(_rare_outlier, [(0.1, 0.3, 1, 2, 4), (2.0, 10.0, 100.0)]),
-    "random_target": Family(lambda m, *values: RandomTarget(*values), [(*_POINTS, 512, 2048), _LAYOUTS]),
+    "random_target": Family(_random_target, [(*_POINTS, 512, 2048), _LAYOUTS]),
     "minimax_realizable": Family(_minimax_realizable, [_POINTS, (0.5, 1, 2, 4), _LAYOUTS]),
     "minimax_agnostic": Family(_minimax_agnostic, [_POINTS, (0, 0.4, 0.75, 1.5), _LAYOUTS]),
     "halfspace": Family(lambda m, *values: BallHalfspace(*values), [_DIMS, (0, 0.1, 0.5), _NOISES]),

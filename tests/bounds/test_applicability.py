@@ -1,0 +1,104 @@
+"""Each upper bound applies exactly where its theorem does, and says why elsewhere."""
+
+import pytest
+
+from pacexp import learning_curve
+from pacexp.classes import DyadicTrees, Grid, Thresholds
+from pacexp.distributions import (
+    BallHalfspace,
+    KGaussians,
+    LinearGaussian,
+    RandomTarget,
+    ThresholdTarget,
+    TwoGaussians,
+)
+from pacexp.learners import (
+    ERM,
+    KNN,
+    MDL,
+    HardSVM,
+    LeastSquares,
+    Logistic,
+    Network,
+    Perceptron,
+    SoftSVM,
+    TunedLam,
+)
+
+VC = {"vc_classic", "vc_expected", "vc_markov", "vc_mcdiarmid", "vc_zero_error"}
+VC |= {"vapnik_relative", "hypergeometric_vc"}
+FINITE = {"finite_class", "finite_class_binomial", "finite_class_zero_error"}
+EXCESS = {"vc_excess", "vc_expected_excess", "erm_excess"}
+OCCAM = {"mdl", "mdl_textbook", "occam_binomial", "occam_kl"}
+NORM = {"margin", "pac_bayes"}
+SHARP = {"stability_sharp", "stability_sharp_zero_one", "stability_empirical_sharp"}
+RHO = {"stability", "stability_zero_one", "stability_empirical"}
+COMPRESSION = {"compression_binomial"}
+ALONE = {"finite_class_excess", "stability_tuned", "edge_count", "leave_one_out", "perceptron_updates"}
+EVERY = sorted(VC | FINITE | EXCESS | OCCAM | NORM | SHARP | RHO | COMPRESSION | ALONE)
+
+BALL, GAUSSIANS, LINE = BallHalfspace(dim=3, margin=0.3), TwoGaussians(dim=3), ThresholdTarget(noise=0.1)
+FREE = dict.fromkeys(NORM | SHARP | RHO, "bias is free")
+NO_RHO = dict.fromkeys(RHO, "needs a ρ")
+
+#: The learner, the distribution, the bounds that apply, and words from the reasons of some that do not.
+TABLE = {
+    "svm": (SoftSVM(), BALL, VC | NORM | SHARP | RHO, dict.fromkeys(EXCESS, "exactly minimises the 0-1")),
+    "a sample's largest norm is not rho": (SoftSVM(), GAUSSIANS, VC | NORM | SHARP, NO_RHO),
+    "free bias": (SoftSVM(bias="free"), BALL, VC, FREE),
+    "free bias, dual": (SoftSVM(bias="free", solver="dual"), BALL, VC, {"leave_one_out": "bias is free"}),
+    "dual": (SoftSVM(solver="dual"), BALL, VC | NORM | SHARP | RHO | {"leave_one_out"}, {}),
+    "tuned": (SoftSVM(TunedLam(2, 1), "none"), BALL, VC | NORM | SHARP | RHO | {"stability_tuned"}, {}),
+    "rbf bounds its own features": (
+        SoftSVM(kernel="rbf"),
+        GAUSSIANS,
+        NORM | SHARP | RHO | {"leave_one_out"},
+        dict.fromkeys(VC, "finite VC dimension"),
+    ),
+    "polynomial kernel, unbounded inputs": (
+        SoftSVM(kernel="poly", degree=2),
+        GAUSSIANS,
+        VC | NORM | {"leave_one_out"},
+        NO_RHO | dict.fromkeys(SHARP, "E|φ(x)|²"),
+    ),
+    "random targets have no fixed comparator": (
+        SoftSVM(),
+        RandomTarget(4, "one_hot"),
+        VC | NORM | {"stability_empirical", "stability_empirical_sharp"},
+        {"stability": "random target"},
+    ),
+    "logistic is not ERM": (Logistic(lam=0.01), BALL, VC | NORM, {"vc_excess": "exactly minimises"}),
+    "logistic, free bias": (Logistic(0.01, "free"), BALL, VC, dict.fromkeys(NORM, "bias is free")),
+    "hard svm": (HardSVM(bias="penalized"), BALL, VC | NORM | COMPRESSION | {"leave_one_out"}, {}),
+    "hard svm, free bias": (HardSVM(bias="free"), BALL, VC | COMPRESSION | {"leave_one_out"}, {}),
+    "perceptron": (Perceptron(), BALL, VC | NORM | COMPRESSION | {"perceptron_updates"}, {}),
+    "erm": (ERM(Thresholds()), LINE, VC | EXCESS, dict.fromkeys(FINITE, "needs a finite class")),
+    "finite erm": (ERM(Grid(Thresholds())), LINE, VC | EXCESS | FINITE | {"finite_class_excess"}, {}),
+    "mdl": (MDL(DyadicTrees(depth=3)), LINE, OCCAM, {}),
+    "sign network": (Network([2], "sign", steps=2), GAUSSIANS, VC | FINITE | OCCAM | {"edge_count"}, {}),
+    "sigmoid network": (Network([2], steps=2), GAUSSIANS, FINITE | OCCAM, dict.fromkeys(VC, "not sigmoid")),
+    "nearest neighbour": (KNN(k=1), GAUSSIANS, set(), dict.fromkeys(VC, "VC dimension")),
+    "least squares, two classes": (LeastSquares(), GAUSSIANS, set(), {}),
+    "three classes": (LeastSquares(), KGaussians(classes=3), set(), dict.fromkeys(VC, "two classes")),
+    "regression": (LeastSquares(), LinearGaussian(dim=2), set(), {"vc_classic": "zero_one loss"}),
+}
+
+
+@pytest.mark.parametrize(("learner", "distribution", "applying", "reasons"), TABLE.values(), ids=TABLE)
+def test_bounds_apply_exactly_where_their_theorems_do(learner, distribution, applying, reasons):
+    audit = learning_curve(distribution, learner, [12], trials=3, bounds=EVERY).audit.set_index("bound")
+    refused = audit.loc[audit["verdict"] == "not_applicable", "reason"]
+    assert set(EVERY) - set(refused.index) == applying
+    assert (refused.str.len() > 20).all()
+    assert {name: refused[name] for name, words in reasons.items() if words not in refused[name]} == {}
+
+
+def test_a_failed_premise_gives_that_trial_the_trivial_bound():
+    names = ["vc_zero_error", "finite_class_zero_error"]
+    trials = learning_curve(
+        ThresholdTarget(noise=0.02), ERM(Grid(Thresholds())), [40], 50, bounds=names
+    ).trials
+    erred = trials["zero_one/empirical_risk"] > 0
+    assert 0 < erred.sum() < len(trials) == 50
+    for name in names:
+        assert ((trials[f"zero_one/bound/{name}"] == 1) == erred).all()
