@@ -18,6 +18,11 @@ def union_gap(m: Numbers, nats: Numbers, delta: Numbers) -> Numbers:
     return plain(np.sqrt((nats + math.log(2) + log_inverse(delta)) / (2 * counts("m", m))))
 
 
+def if_minimised(excess: Numbers, converged: Numbers) -> Numbers:
+    """ERM's bound on the excess risk, made trivial in the trials that missed the least training error."""
+    return excess + np.logical_not(converged)
+
+
 def finite_class_gap(m: Numbers, size: float, delta: Numbers) -> Numbers:
     """√(ln(2|H|/δ)/(2m)): with probability 1 − δ, no rule among `size` has a larger gap.
 
@@ -57,12 +62,12 @@ def _finite_class_zero_error(errors: np.ndarray, m: int, log_class_size: float, 
 
 
 @bound(mode="HP", quantity="excess", needs=["exact_erm"], title="finite class, ERM")
-def _finite_class_excess(m: int, log_class_size: float, delta: float) -> Numbers:
+def _finite_class_excess(m: int, log_class_size: float, delta: float, converged: Numbers = True) -> Numbers:
     """Exact 0-1 ERM over a finite class H has L_D − min_H L_D ≤ 2√(ln(2|H|/δ)/(2m))."""
-    return 2 * union_gap(m, log_class_size, delta)
+    return if_minimised(2 * union_gap(m, log_class_size, delta), converged)
 
 
 @bound(mode="SURE", quantity="excess", needs=["exact_erm"], title="2 × supremum gap")
-def _erm_excess(sup_gap: np.ndarray) -> Numbers:
+def _erm_excess(sup_gap: np.ndarray, converged: Numbers = True) -> Numbers:
     """On every sample, exact 0-1 ERM has L_D − inf_H L_D ≤ 2 sup_H |L_D − L_S|."""
-    return 2 * sup_gap
+    return if_minimised(2 * sup_gap, converged)

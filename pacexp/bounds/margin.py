@@ -71,7 +71,7 @@ def feature_sq_norms(feature_map: FeatureMap, x: Tensor) -> Tensor:
 
 @derived(observed=True)
 def sum_sq_norms(feature_sq_norms: Tensor) -> Tensor:
-    """Σ|φ(x_i)|², the trace of the Gram matrix."""
+    """The trace of the Gram matrix, Σ|φ(x_i)|²."""
     return feature_sq_norms.sum(-1)
 
 

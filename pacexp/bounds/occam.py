@@ -7,8 +7,16 @@ from pacexp.bounds.declaration import bound
 from pacexp.bounds.finite import union_gap
 from pacexp.bounds.growth import LN2
 from pacexp.bounds.inversions import binomial_upper, kl_inverse, log_choose
+from pacexp.facts import declare
 
 __all__ = ["compression_binomial", "mdl_gap", "mdl_gap_textbook", "occam_binomial", "occam_kl"]
+
+declare(
+    observed=True,
+    description_bits="the rule's length in a prefix-free code that was fixed before the data",
+    compression_size="the number of retained examples, of which the rule is a fixed function",
+    compression_errors="the number of errors on the examples that were not retained",
+)
 
 
 def mdl_gap_textbook(m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:

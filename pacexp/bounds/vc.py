@@ -6,6 +6,7 @@ import numpy as np
 
 from pacexp.bounds.arrays import Numbers, counts, log_inverse, numbers, part_of, plain
 from pacexp.bounds.declaration import bound
+from pacexp.bounds.finite import if_minimised
 from pacexp.bounds.growth import LN2, AnyGrowth, Growth, log_growth
 from pacexp.bounds.hypergeometric import hypergeometric_vc
 from pacexp.facts import derived
@@ -162,15 +163,15 @@ def _hypergeometric_vc(growth: Growth, errors: np.ndarray, m: int, delta: float)
 
 
 @bound(mode="HP", quantity="excess", needs=["exact_erm", "binary_task"], title="VC, ERM")
-def _vc_excess(growth: Growth, m: int, delta: float) -> Numbers:
+def _vc_excess(growth: Growth, m: int, delta: float, converged: Numbers = True) -> Numbers:
     """Exact 0-1 ERM has L_D − inf_H L_D ≤ 2√(2 ln(2τ(m))/m) + 2√(ln(1/δ)/(2m))."""
-    return 2 * vc_mcdiarmid_gap(m, growth, delta)
+    return if_minimised(2 * vc_mcdiarmid_gap(m, growth, delta), converged)
 
 
 @bound(mode="EXP", quantity="excess", needs=["exact_erm", "binary_task"], title="VC, ERM in expectation")
-def _vc_expected_excess(growth: Growth, m: int) -> Numbers:
+def _vc_expected_excess(growth: Growth, m: int, converged: Numbers = True) -> Numbers:
     """Exact 0-1 ERM has E L_D − inf_H L_D ≤ √(2 ln(2τ(m))/m).
 
     The usual factor 2 is not needed in expectation, since E L_S(ERM) ≤ inf_H L_D.
     """
-    return vc_expected_gap(m, growth)
+    return if_minimised(vc_expected_gap(m, growth), converged)

@@ -34,7 +34,7 @@ def has_density(distribution: Distribution) -> bool:
 
 @derived(observed=False)
 def posteriors(distribution: Distribution, dim: int) -> tuple[np.ndarray, np.ndarray]:
-    """P(class | x) at weighted inputs that stand for the distribution."""
+    """The values of P(class | x) at weighted inputs that stand for the distribution."""
     if (nodes := distribution.nodes()) is not None and nodes.weights.ndim == 2:
         x, mass = nodes.x, nodes.weights.sum(0)
     else:

@@ -1,8 +1,11 @@
 """Each upper bound applies exactly where its theorem does, and says why elsewhere."""
 
-import pytest
+from dataclasses import replace
 
-from pacexp import learning_curve
+import pytest
+import torch
+
+from pacexp import ConvergenceWarning, learning_curve
 from pacexp.classes import DyadicTrees, Grid, Thresholds
 from pacexp.distributions import (
     BallHalfspace,
@@ -72,13 +75,18 @@ TABLE = {
     "hard svm": (HardSVM(bias="penalized"), BALL, VC | NORM | COMPRESSION | {"leave_one_out"}, {}),
     "hard svm, free bias": (HardSVM(bias="free"), BALL, VC | COMPRESSION | {"leave_one_out"}, {}),
     "perceptron": (Perceptron(), BALL, VC | NORM | COMPRESSION | {"perceptron_updates"}, {}),
-    "erm": (ERM(Thresholds()), LINE, VC | EXCESS, dict.fromkeys(FINITE, "needs a finite class")),
+    "erm": (
+        ERM(Thresholds()),
+        LINE,
+        VC | EXCESS | COMPRESSION,
+        dict.fromkeys(FINITE, "needs a finite class"),
+    ),
     "finite erm": (ERM(Grid(Thresholds())), LINE, VC | EXCESS | FINITE | {"finite_class_excess"}, {}),
     "mdl": (MDL(DyadicTrees(depth=3)), LINE, OCCAM, {}),
     "sign network": (Network([2], "sign", steps=2), GAUSSIANS, VC | FINITE | OCCAM | {"edge_count"}, {}),
     "sigmoid network": (Network([2], steps=2), GAUSSIANS, FINITE | OCCAM, dict.fromkeys(VC, "not sigmoid")),
     "nearest neighbour": (KNN(k=1), GAUSSIANS, set(), dict.fromkeys(VC, "VC dimension")),
-    "least squares, two classes": (LeastSquares(), GAUSSIANS, set(), {}),
+    "least squares, two classes": (LeastSquares(), GAUSSIANS, VC, {"vc_excess": "exactly minimises"}),
     "three classes": (LeastSquares(), KGaussians(classes=3), set(), dict.fromkeys(VC, "two classes")),
     "regression": (LeastSquares(), LinearGaussian(dim=2), set(), {"vc_classic": "zero_one loss"}),
 }
@@ -102,3 +110,14 @@ def test_a_failed_premise_gives_that_trial_the_trivial_bound():
     assert 0 < erred.sum() < len(trials) == 50
     for name in names:
         assert ((trials[f"zero_one/bound/{name}"] == 1) == erred).all()
+
+
+def test_a_trial_that_misses_the_least_training_error_gets_no_excess_bound():
+    class MissesOnce(ERM):
+        def train(self, samples):
+            return replace(super().train(samples), converged=torch.arange(len(samples.x)) > 0)
+
+    names = [*EXCESS, "finite_class_excess"]
+    with pytest.warns(ConvergenceWarning):
+        trials = learning_curve(LINE, MissesOnce(Grid(Thresholds())), [500], 3, bounds=names).trials
+    assert (trials.filter(like="/bound/") >= 1).sum(axis=1).tolist() == [4, 0, 0]

@@ -61,7 +61,7 @@ def test_formulas_match_by_name_and_by_position(reference, name):
 
 @pytest.mark.parametrize("name", PER_TRIAL)
 def test_arrays_and_tensors_equal_one_call_a_trial(reference, name):
-    formula, (varied, values), arguments = getattr(bounds, name), PER_TRIAL[name], reference(name)[0][0]
+    formula, (varied, values), arguments = getattr(bounds, name), PER_TRIAL[name], reference(name)[-1][0]
     looped = [formula(**arguments | {varied: value}) for value in values]
     assert all(type(value) is float for value in looped)
     for batch in (np.reshape(values, (2, 2)), torch.tensor(values, dtype=torch.float64).view(2, 2)):

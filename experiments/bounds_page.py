@@ -1,0 +1,77 @@
+"""Rewrite the tables of docs/bounds.md from the bounds' own declarations.
+
+python experiments/bounds_page.py
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pacexp.protocols  # noqa: F401 (importing it declares every fact)
+from pacexp.bounds import Bound, shipped_bounds
+from pacexp.facts import VOCABULARY
+
+PAGE = Path(__file__).parents[1] / "docs" / "bounds.md"
+
+#: Each heading, with the modules of `pacexp.bounds` whose bounds it lists.
+SECTIONS = {
+    "Finite classes": ["finite"],
+    "VC theory": ["vc", "networks"],
+    "Description length, compression and SRM": ["occam", "structural"],
+    "Linear and kernel rules": ["margin", "pac_bayes", "separators"],
+    "Stability of soft-SVM": ["stability"],
+    "Lower bounds": ["lower"],
+    "Exact laws and limits": ["exact_laws", "neighbour_laws", "regression_laws"],
+}
+#: Facts that are worth knowing, though perhaps no shipped bound reads them.
+GENERAL = [
+    *("bayes_risk", "best_risk", "converged", "distribution", "excess_risk", "gap", "hypothesis_class"),
+    *("learner", "margin", "mean_sq_norm", "model", "radius", "realizable", "test_risk", "train_margins"),
+    *("train_scores", "tuned_lam", "tuned_lam_sharp", "unit_norm_risk", "vc_dim", "x", "y"),
+]
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return "| " + " | ".join(re.sub(r"([|*])", r"\\\1", " ".join(cell.split())) for cell in cells) + " |"
+
+    return "\n".join([line(headings), "|---" * len(headings) + "|", *map(line, rows)])
+
+
+def bound_row(bound: Bound) -> list[str]:
+    reads = ", ".join(f"`{name}`" for name in bound.reads if name not in ("m", "delta"))
+    return [f"`{bound.name}`", bound.mode, bound.loss, bound.quantity, bound.statement, reads]
+
+
+def bounds_tables() -> str:
+    headings = {module: heading for heading, modules in SECTIONS.items() for module in modules}
+    sections: dict[str, list[Bound]] = {heading: [] for heading in SECTIONS}
+    for bound in shipped_bounds().values():
+        heading = headings.get(bound.formula.__module__.rpartition(".")[2], "Others")
+        sections.setdefault(heading, []).append(bound)
+    columns = ["Name", "Mode", "Loss", "Quantity", "Statement and assumptions", "Needs"]
+    return "\n\n".join(
+        f"### {name}\n\n{table(columns, map(bound_row, own))}" for name, own in sections.items()
+    )
+
+
+def facts_tables() -> str:
+    names = sorted({*GENERAL, *(name for bound in shipped_bounds().values() for name in bound.reads)})
+    parts = []
+    for heading, observed in [("Known before the data", False), ("Observed in each trial", True)]:
+        rows = [
+            (f"`{name}`", VOCABULARY[name].meaning) for name in names if VOCABULARY[name].observed == observed
+        ]
+        parts.append(f"### {heading}\n\n{table(['Fact', 'Meaning'], rows)}")
+    return "\n\n".join(parts)
+
+
+def regenerated(page: str) -> str:
+    for name, content in [("bounds", bounds_tables()), ("facts", facts_tables())]:
+        start, end = f"<!-- {name}: generated -->", f"<!-- {name}: end -->"
+        page = f"{page[: page.index(start)]}{start}\n\n{content}\n\n{page[page.index(end) :]}"
+    return page
+
+
+if __name__ == "__main__":
+    PAGE.write_text(regenerated(PAGE.read_text("utf-8")), "utf-8")
