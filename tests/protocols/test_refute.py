@@ -135,8 +135,8 @@ def test_a_users_file_is_refuted_from_its_own_folder_and_replayed(run_exp, tmp_p
 
 
 def test_the_extension_example_passes_the_audit_and_falls_to_the_search():
-    curve, search = my_bound.main(sizes=(256,), trials=20)
-    assert set(curve.audit["verdict"]) == {"consistent"}
+    curve, search = my_bound.main(sizes=(512,), trials=20)
+    assert curve.audit["verdict"].tolist() == ["consistent", "consistent"]
     assert isinstance(search, pacexp.Result) and search.documents["refutation"]["verdict"] == "refuted"
 
 
