@@ -109,7 +109,8 @@ def _mean_cost(
         blocks = nodes.x.split(_POINTS_AT_ONCE)
     costs = (cost_at(x, _costs(_posterior(distribution, x), loss_matrix)) for x in blocks)
     if nodes is None:
-        mean, square = sum(torch.stack([part.sum(-1), part.square().sum(-1)]) for part in costs) / test_size
+        sums = torch.stack([torch.stack([part.sum(-1), part.square().sum(-1)]) for part in costs])
+        mean, square = sums.sum(0) / test_size
         return Risk(mean, ((square - mean.square()).clamp_min(0) / (test_size - 1)).sqrt(), "sample")
     parts = (torch.cat(list(costs), -1) * nodes.weights.sum(-2)).unflatten(-1, (nodes.replicates, -1)).sum(-1)
     return Risk(parts.sum(-1), standard_error(parts.movedim(-1, 0), nodes, jump), nodes.method)

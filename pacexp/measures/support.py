@@ -44,8 +44,8 @@ def one_more(
     if truth is not distribution:
         raise NotApplicable("draws one more example, and here each trial has its own random target")
     drawn = [truth.sample(1, generator=generator_for(seed, "one more")) for seed in seeds]
-    stacked = (torch.stack([torch.as_tensor(part) for part in parts]) for parts in zip(*drawn, strict=True))
-    new_x, new_y, _ = as_examples(*stacked, BINARY)
+    new_x, new_y = (torch.stack(list(map(torch.as_tensor, parts))) for parts in zip(*drawn, strict=True))
+    new_x, new_y, _ = as_examples(new_x, new_y, BINARY)
     return Samples(torch.cat([x, new_x.to(x)], -2), torch.cat([y, new_y.to(y)], -1), BINARY, seeds)
 
 

@@ -37,8 +37,11 @@ def minimize(matrix: Tensor, y: Tensor, start: Tensor, sizes: Tensor, balanced: 
         return minimize_in_torch(matrix, y, start, sizes, balanced)
     from pacexp.learners.convex.active_set_kernel import minimize_all
 
-    found = Minimum(start.clone(), y.new_zeros(len(y)), torch.zeros(len(y), dtype=torch.bool))
-    minimize_all(*(each.contiguous().numpy() for each in (matrix, y, sizes, *found)), balanced)
+    found = Minimum(start.contiguous().clone(), y.new_zeros(len(y)), torch.zeros(len(y), dtype=torch.bool))
+    matrices, labels, counts = (each.contiguous().numpy() for each in (matrix, y, sizes))
+    minimize_all(
+        matrices, labels, counts, found.u.numpy(), found.shift.numpy(), found.finished.numpy(), balanced
+    )
     return found
 
 

@@ -80,7 +80,8 @@ def minimize_all(
     active, waiting = np.empty(most, np.int64), np.empty(most, np.bool_)
     for trial in range(len(labels)):
         matrix, y, u, n = matrices[trial], labels[trial], solutions[trial], sizes[trial]
-        k, cold = np.int64(0), _dot(u, u, n) == 0
+        # A literal 0 would have numba compile each helper twice.
+        k, cold = int(np.int64(0)), _dot(u, u, n) == 0
         for j in range(n):
             waiting[j] = not (u[j] > 0 or (cold and j == 0))
             if not waiting[j]:

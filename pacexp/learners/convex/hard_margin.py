@@ -89,7 +89,6 @@ def largest_margin(x: Tensor, y: Tensor, features: FeatureMap, free_bias: bool =
     final = iterate(next_round, state, Separator._fields, _MOST_ROUNDS, check_every=1)
     if centre is not None:
         final["bias"] = final["bias"] - dot(final["weight"], centre)
-    rule = (
-        where(final["solved"], final[name], torch.zeros_like(final[name])) for name in Separator._fields[:4]
-    )
-    return Separator(*rule, final["solved"], final["separable"])
+    for name in ("coefficients", "weight", "bias", "margins"):
+        final[name] = where(final["solved"], final[name], torch.zeros_like(final[name]))
+    return Separator._make(final[name] for name in Separator._fields)
