@@ -179,7 +179,7 @@ class AllFunctions(HypothesisClass):
     [-1.0, -1.0, 1.0]
     """
 
-    points: int = 16
+    points: int = 64
     default: int = -1
     dim: ClassVar[int] = 1
     vc_dim_is_exact = True

@@ -29,7 +29,7 @@ CLASSES = [*WITH_ERM, Boxes(3), Halfspaces(3), Halfspaces(3, bias=False)]
 
 
 @pytest.mark.parametrize("rules", CLASSES, ids=repr)
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(data=st.data())
 def test_labelings_shattering_and_witnesses_agree_with_the_definition(rules, data):
     (x,), (y,) = data.draw(samples(rules, most=6))

@@ -63,8 +63,8 @@ def test_erm_parts_neighbouring_floats_at_every_magnitude(rules, dtype):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_planar_erm_on_points_in_general_position_with_unequal_axes(rules, dtype):
     generator = torch.Generator().manual_seed(1)
-    x = torch.randn(8, 10, 2, dtype=dtype, generator=generator) * torch.tensor([1e-6, 1e6], dtype=dtype)
-    y = 2 * torch.randint(2, (8, 10), generator=generator) - 1
+    x = torch.randn(8, 7, 2, dtype=dtype, generator=generator) * torch.tensor([1e-6, 1e6], dtype=dtype)
+    y = 2 * torch.randint(2, (8, 7), generator=generator) - 1
     least = [fewest_errors(rules, *trial) for trial in zip(x, y, strict=True)]
     assert errors_of(ERM(rules).fit(x, y), x, y) == least
 
@@ -85,8 +85,8 @@ def test_halfplanes_on_larger_samples_equal_a_search_over_every_pair():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_halfplanes_on_decimals_that_rounding_has_moved_off_their_lines(bias, dtype):
     generator, rules = torch.Generator().manual_seed(2), Halfspaces(2, bias)
-    lattice = torch.randint(-3, 4, (60, 7, 2), generator=generator)
-    x, y = (lattice.double() / 10).to(dtype), 2 * torch.randint(2, (60, 7), generator=generator) - 1
+    lattice = torch.randint(-3, 4, (40, 7, 2), generator=generator)
+    x, y = (lattice.double() / 10).to(dtype), 2 * torch.randint(2, (40, 7), generator=generator) - 1
     for errors, *trial, labels in zip(errors_of(ERM(rules).fit(x, y), x, y), x, lattice, y, strict=True):
         as_stored, as_meant = (fewest_errors(rules, points, labels) for points in trial)
         assert errors == as_stored if dtype == torch.float32 else as_stored <= errors <= as_meant

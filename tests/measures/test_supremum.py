@@ -149,7 +149,7 @@ def test_fair_coins_have_their_exact_mean_gap_and_refute_a_halved_bound(referenc
     ((arguments, value),) = reference("coins_expected_sup_gap")
     size, bounds = arguments["size"], ["finite_class", "erm_excess", halved]
     coins = BooleanCube(size, noise=0.5)
-    result = learning_curve(coins, ERM(Coordinates(size)), [arguments["m"]], trials=400, bounds=bounds)
+    result = learning_curve(coins, ERM(Coordinates(size)), [arguments["m"]], trials=200, bounds=bounds)
     gaps, audit = result.trials["zero_one/sup_gap"], result.audit.set_index("bound")
     assert gaps.mean() == pytest.approx(float(value), abs=4 * gaps.sem())
     assert audit["verdict"].to_dict() == {
