@@ -6,7 +6,6 @@ defaults:
   - /learner@studies.class_size.learner: erm_coordinates
   - override /distribution: threshold
   - override /learner: erm_grid
-protocol: learning_curve
 sizes: [4, 16, 64, 256, 1024]
 trials: 1000
 record: [excess_risk, best_risk, sup_gap, log_class_size]
@@ -50,7 +49,7 @@ figures:
         options:
           x: dim
           x_label: rules in the class, |H|
-          quantities: [empirical_risk, test_risk, best_risk]
+          quantities: [empirical_risk, test_risk, bayes_risk]
           bounds: [finite_class, finite_class_binomial]
           band: none
           y_range: [0.25, null]

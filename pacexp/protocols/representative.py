@@ -42,14 +42,14 @@ def _require_sup_gap(source: Source, learner: Learner, m: int) -> None:
         ) from refusal
 
 
-def _guaranteed_share(bound: Bound, source: Source, learner: Learner, m: int, epsilon: float) -> float:
+def _guaranteed_share(bound: Bound, source: Source, learner: Learner, m: int, eps: float) -> float:
     """1 − δ for the least δ at which the bound is at most ε, rounded down. NaN if it does not apply."""
 
     def delta(step: int) -> float:
         return math.exp(-_LOG_DELTA_STEP * step)
 
     def too_wide(step: int) -> bool:
-        return bool(bound.evaluate(known_facts(source, learner, m, delta(step))) > epsilon)
+        return bool(bound.evaluate(known_facts(source, learner, m, delta(step))) > eps)
 
     try:
         return 1 - delta(bisect.bisect_left(range(1, _LOG_DELTA_STEPS), True, key=too_wide))
@@ -57,14 +57,10 @@ def _guaranteed_share(bound: Bound, source: Source, learner: Learner, m: int, ep
         return math.nan
 
 
-def _promised_size(
-    bound: Bound, source: Source, learner: Learner, epsilon: float, delta: float
-) -> int | None:
+def _promised_size(bound: Bound, source: Source, learner: Learner, eps: float, delta: float) -> int | None:
     """The m at which the bound falls to ε. None if it does not apply, or never gets there."""
     try:
-        return first_size(
-            lambda m: bool(bound.evaluate(known_facts(source, learner, m, delta)) <= epsilon), 1e15
-        )
+        return first_size(lambda m: bool(bound.evaluate(known_facts(source, learner, m, delta)) <= eps), 1e15)
     except NotApplicable:
         return None
 
@@ -72,20 +68,16 @@ def _promised_size(
 def _note(
     rows: list[dict[str, Any]], uniform: Sequence[Bound], source: Source, variant: Variant, delta: float
 ) -> str:
-    first, last, epsilon = rows[0], rows[-1], rows[0]["epsilon"]
+    eps = rows[0]["eps"]
     reached = [row["m"] for row in rows if row["share"] >= 1 - delta]
-    goal = f"{100 * (1 - delta):g}% of samples are {epsilon:g}-representative"
+    goal = f"{100 * (1 - delta):g}% of samples are {eps:g}-representative"
     measured = (
         f"{goal} by m = {reached[0]:,}" if reached else f"these sizes are too small to show that {goal}"
     )
-    sizes = {each.name: _promised_size(each, source, variant.learner, epsilon, delta) for each in uniform}
+    sizes = {each.name: _promised_size(each, source, variant.learner, eps, delta) for each in uniform}
     promises = sorted((m, name) for name, m in sizes.items() if m is not None)
-    gaps = dict.fromkeys(f"{row['sup_gap']:.3g} at m = {row['m']:,}" for row in (first, last))
-    return (
-        f"{series_name(variant.keys)}: the largest gap in the class averages {' and '.join(gaps)}.\n"
-        f"  As measured, {measured}."
-        + "".join(f"\n  {name} promises that from m = {m:,}." for m, name in promises)
-    )
+    lines = [f"  {name} promises that from m = {m:,}." for m, name in promises]
+    return "\n".join([f"{series_name(variant.keys)}: {measured}.", *lines])
 
 
 def uniform_convergence(
@@ -95,7 +87,7 @@ def uniform_convergence(
     trials: int = 1000,
     seed: int = 0,
     *,
-    epsilon: float = 0.15,
+    eps: float = 0.15,
     delta: float = 0.05,
     bounds: str | Bound | Sequence[str | Bound] = "all",
     sweep: Sweep | None = None,
@@ -112,11 +104,11 @@ def uniform_convergence(
     >>> from pacexp.classes import Thresholds
     >>> from pacexp.distributions import ThresholdTarget
     >>> from pacexp.learners import ERM
-    >>> result = uniform_convergence(ThresholdTarget(), ERM(Thresholds()), [1000], trials=20, epsilon=0.2)
+    >>> result = uniform_convergence(ThresholdTarget(), ERM(Thresholds()), [1000], trials=20, eps=0.2)
     >>> result.tables["representative"][["share", "guaranteed/vc_markov"]].round(2).values.tolist()
     [[1.0, 0.38]]
     """
-    epsilon, sizes = require_number("epsilon", epsilon, 0, 1, "()"), checked_sizes(sizes)
+    eps, sizes = require_number("eps", eps, 0, 1, "()"), checked_sizes(sizes)
     on_supremum = [each for each in select_bounds(bounds) if each.quantity == "supremum"]
     uniform = [each for each in on_supremum if each.mode == "HP"]
     settings = [
@@ -137,25 +129,25 @@ def uniform_convergence(
         for m in sizes:
             gaps = result.where(m=m, **variant.keys).trials["zero_one/sup_gap"]
             # A gap of exactly ε is common in finite classes, and must not be lost to rounding.
-            good, count = int((gaps <= epsilon + 1e-12).sum()), len(gaps)
-            row = variant.keys | {"m": m, "epsilon": epsilon, "sup_gap": gaps.mean(), "share": good / count}
+            good, count = int((gaps <= eps + 1e-12).sum()), len(gaps)
+            row = variant.keys | {"m": m, "eps": eps, "sup_gap": gaps.mean(), "share": good / count}
             row["low"] = clopper_pearson_lower(good, count, 0.025)
             row["high"] = clopper_pearson_upper(good, count, 0.025)
             for each in uniform:
-                row[f"guaranteed/{each.name}"] = _guaranteed_share(each, source, variant.learner, m, epsilon)
+                row[f"guaranteed/{each.name}"] = _guaranteed_share(each, source, variant.learner, m, eps)
             rows.append(row)
         notes.append(_note(rows[-len(sizes) :], uniform, source, variant, delta))
     table = pd.DataFrame(rows).dropna(axis="columns", how="all")
     return replace(
         result,
         tables=result.tables | {"representative": table},
-        figures=[_figure(table, on_supremum, list(settings[0][1].keys), epsilon), *result.figures],
+        figures=[_figure(table, on_supremum, list(settings[0][1].keys), eps), *result.figures],
         notes=result.notes + notes,
-        info=result.info | {"epsilon": epsilon},
+        info=result.info | {"eps": eps},
     )
 
 
-def _figure(table: pd.DataFrame, bounds: Sequence[Bound], keys: list[str], epsilon: float) -> Figure:
+def _figure(table: pd.DataFrame, bounds: Sequence[Bound], keys: list[str], eps: float) -> Figure:
     titles = {f"guaranteed/{each.name}": f"guaranteed by {each.title}" for each in bounds}
     promised = [column for column in titles if column in table]
     gaps = {
@@ -180,7 +172,7 @@ def _figure(table: pd.DataFrame, bounds: Sequence[Bound], keys: list[str], epsil
     }
     panels = [
         Panel("curve", "The largest gap in the class, under its bounds", options=gaps),
-        Panel("lines", f"Samples on which every gap is at most ε = {epsilon:g}", options=shares),
+        Panel("lines", f"Samples on which every gap is at most ε = {eps:g}", options=shares),
     ]
     return Figure(
         "uniform_convergence", panels, "Samples become representative sooner than the bounds promise"

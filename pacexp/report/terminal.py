@@ -75,8 +75,16 @@ def _featured(result: Result, panels: list[dict[str, Any]]) -> list[str]:
     bounds = [name for options in panels for name in as_list(options.get("bounds", []))]
     tested = result.audit[result.audit["verdict"] != "not_applicable"]
     bounds += list(tested["bound"][tested["quantity"].isin(quantities) | ~tested["mode"].isin(UPPER_MODES)])
-    names = dict.fromkeys([*quantities, *(f"bound/{name}" for name in bounds)])
-    return [name for name in names if name in set(result.summary["quantity"])][:_MOST_FEATURED]
+    # Beside a gap or an excess risk, a bound is shown on that quantity and not on the risk.
+    on_risk = [
+        each for each in panels if "test_risk" in each.get("quantities", RISKS) and not each.get("slack")
+    ]
+    slacks = {name for each in panels if each not in on_risk for name in as_list(each.get("bounds", []))}
+    present = set(result.summary["quantity"])
+    columns = [
+        f"{'slack' if name in slacks and f'slack/{name}' in present else 'bound'}/{name}" for name in bounds
+    ]
+    return [name for name in dict.fromkeys([*quantities, *columns]) if name in present][:_MOST_FEATURED]
 
 
 def _point_row(point: pd.DataFrame, audit: pd.DataFrame, featured: list[str], median: bool) -> dict[str, Any]:
@@ -84,11 +92,12 @@ def _point_row(point: pd.DataFrame, audit: pd.DataFrame, featured: list[str], me
     row: dict[str, Any] = {_HEADINGS[name]: _risk(means[name]) for name in RISKS if name in means}
     if median and "test_risk" in means:
         row["median test risk"] = _risk(point.at["test_risk", "median"])
-    row |= {name.removeprefix("bound/"): _risk(means[name]) for name in featured if name in means}
+    headings = {name: name.removeprefix("bound/").replace("slack/", "ε of ") for name in featured}
+    row |= {headings[name]: _risk(means[name]) for name in featured if name in means}
     tested = audit[audit["verdict"] != "not_applicable"]
     upper = tested[tested["mode"].isin(UPPER_MODES) & tested["quantity"].isin(RISK_QUANTITIES)]
     upper = upper.assign(value=[means[f"bound/{name}"] for name in upper["bound"]]).sort_values("value")
-    if any(f"bound/{name}" in featured for name in upper["bound"]):
+    if any(f"{kind}/{name}" in featured for name in upper["bound"] for kind in ("bound", "slack")):
         upper = upper[:0]
     if len(textbook := upper[upper["textbook"].astype(bool)]):
         row["textbook"] = _risk(textbook["value"].iloc[0])

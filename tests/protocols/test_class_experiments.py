@@ -37,7 +37,7 @@ def test_finite_shows_both_rates_and_the_price_of_a_larger_class(run_exp):
 
 
 def test_uniform_convergence_sets_the_measured_share_beside_each_promise(run_exp):
-    result = run_exp("+exp=uniform_convergence", "trials=40", "sizes=[8,64,2048]")
+    result = run_exp("+exp=uniform_convergence", "trials=40", "eps=0.15", "sizes=[8,64,2048]")
     table, gaps = result.tables["representative"], result.trials.groupby("m")["zero_one/sup_gap"]
     assert table["share"].tolist() == gaps.agg(lambda each: (each <= 0.15).mean()).tolist()
     assert table["share"].iloc[0] < 0.1 and table["share"].iloc[-1] == 1
@@ -46,6 +46,7 @@ def test_uniform_convergence_sets_the_measured_share_beside_each_promise(run_exp
 
     # Each bound solved for δ by hand.
     expected = math.sqrt(2 * math.log(2 * sauer(2048, 2)) / 2048)
+    assert f" {expected:.4f} " in repr(result), "the bound is printed on the gap, not on the risk"
     promised = table.iloc[-1][[f"guaranteed/vc_{name}" for name in ("classic", "markov", "mcdiarmid")]]
     wanted = [0, 1 - expected / 0.15, 1 - math.exp(-2 * 2048 * (0.15 - expected) ** 2)]
     assert promised.tolist() == pytest.approx(wanted, abs=1e-4) and (promised <= wanted).all()

@@ -37,7 +37,7 @@ def draw(axes: Axes, result: Result) -> bool:
             axes.contourf(across, up, scores, [-1e-300, math.inf], colors=[shade])
         realized = own["realized"].all()
         edge = {"edgecolor": "#BBBBBB"} if realized else {"edgecolor": style.PURPLE, "linewidth": 2.5}
-        axes.add_patch(Rectangle((left, bottom), _SIDE, height, fill=False, **edge))  # type: ignore[arg-type]
+        axes.add_patch(Rectangle((left, bottom), _SIDE, height, fill=False, **edge))
         x = left + across_tile(own["x1"].to_numpy(), "x1")
         y = bottom + (across_tile(own["x2"].to_numpy(), "x2") if planar else np.full(len(x), height / 2))
         for label, marker, colour in ((1, "o", style.BLUE), (-1, "X", style.VERMILION)):
