@@ -6,7 +6,7 @@ defaults:
   - _self_
 protocol: learning_curve
 sizes: [16, 32, 64, 128, 256, 512, 1024]
-trials: 100
+trials: 200
 losses: [zero_one]
 sweep:
   kernel: [linear, poly, rbf]
@@ -16,15 +16,15 @@ pictures:
   - {kernel: rbf, m: 512}
 figures:
   - name: risk
-    title: Kernels reach the Bayes risk where no halfspace can
+    title: Kernels come close to the Bayes risk where no halfspace can
     panels:
       - options: {bounds: none, band: stderr}
   - name: bounds
-    title: VC bounds need a finite dimension, and the others do not
+    title: PAC-Bayes and leave-one-out bounds hold where VC bounds do not apply
     panels:
       - title: Linear kernel
         where: {kernel: linear}
-        options: &shown {bounds: [hypergeometric_vc, pac_bayes, leave_one_out], y_range: [0, 1.2]}
+        options: &shown {bounds: [pac_bayes, leave_one_out, hypergeometric_vc]}
       - title: Polynomial kernel
         where: {kernel: poly}
         options: *shown

@@ -6,24 +6,24 @@ defaults:
   - override /learner: logistic
   - _self_
 protocol: learning_curve
-sizes: [32, 64, 128, 256, 512, 1024, 2048, 4096]
-trials: 500
+sizes: [32, 128, 512, 2048]
+trials: 1000
 record: [excess_risk]
 pictures:
-  - {learner: Logistic, m: 64}
-  - {learner: HingeMinimizer, m: 64}
+  - {learner: Logistic, m: 32}
+  - {learner: HingeMinimizer, m: 32}
 figures:
   - name: risk
     title: Two convex surrogates learn nearly the same halfspace
     panels:
       - title: Both approach the Bayes risk
-        options: {loss: zero_one, band: none, bounds: [hypergeometric_vc], y_range: [0.1, 0.45]}
+        options: {loss: zero_one, band: none, bounds: [hypergeometric_vc]}
       - title: The logistic loss gets there a little sooner
         options: {loss: zero_one, quantities: [excess_risk], bounds: none, band: stderr, log_y: true}
   - name: surrogates
     title: Each learner wins under its own loss
     panels:
       - title: Logistic loss
-        options: {loss: logistic, quantities: [test_risk], bounds: none, band: none, statistic: median}
+        options: {loss: logistic, quantities: [test_risk], bounds: none, band: none, statistic: median, log_y: true}
       - title: Hinge loss
-        options: {loss: hinge, quantities: [test_risk], bounds: none, band: none, statistic: median}
+        options: {loss: hinge, quantities: [test_risk], bounds: none, band: none, statistic: median, log_y: true}

@@ -105,7 +105,7 @@ class Polynomial(Kernel):
         settle(self, gamma=gamma, degree=require_int("degree", self.degree))
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        return ((self.gamma * a.double()) @ b.double().mT).add_(1).pow(self.degree)
+        return ((self.gamma * a.double()) @ b.double().mT).add_(1).pow_(self.degree)
 
     def diagonal(self, x: Tensor) -> Tensor:
         return (1 + self.gamma * x.double().square().sum(-1)).pow(self.degree)
