@@ -95,10 +95,10 @@ class ReadOptions:
     encoding: str | None = None
     header: bool | int | None = None
     sheet: str | int | None = None
-    skip: tuple[int, ...] = ()
-    missing: tuple[str, ...] = ()
-    text: tuple[str | int, ...] = ()
-    ignore: tuple[str | int, ...] = ()
+    skip: Sequence[int] = ()
+    missing: Sequence[str] = ()
+    text: Sequence[str | int] = ()
+    ignore: Sequence[str | int] = ()
     match_case: bool = False
 
     def __post_init__(self) -> None:

@@ -77,8 +77,8 @@ class Table(Distribution):
         y, task, meaning = self._targets(examples)
         preprocessing = Preprocessing.learn(examples.features, self.scale, self.match_case)
         x = torch.from_numpy(preprocessing(examples.features))
-        digest = hashlib.blake2b(x.numpy(), digest_size=6)
-        digest.update(y.numpy())
+        digest = hashlib.blake2b(x.numpy().data, digest_size=6)
+        digest.update(y.numpy().data)
         description = f"{examples.source!r}, rows={len(x)}, dim={x.shape[1]}, content={digest.hexdigest()}"
         nodes = _merged(x, y, task)
         population = (

@@ -90,7 +90,7 @@ def certify_model(
         wrong = _estimator_errors(model, inputs, truth, options.match_case)
 
     name, shape = type(model).__name__, np.shape(inputs) if hasattr(inputs, "shape") else (len(truth),)
-    certificate = held_out(int(wrong.sum()), len(truth), delta) | {
+    certificate: dict[str, Any] = held_out(int(wrong.sum()), len(truth), delta) | {
         "rows": len(truth),
         "features": int(np.prod(shape[1:])),
         "predictor": f"this {name} as it is now{', in evaluation mode' if is_module else ''}",
@@ -198,7 +198,7 @@ def _module_classes(module: nn.Module, inputs: Any, threshold: float | None) -> 
 
 def _class_labels(labels: Sequence[Any] | None, count: int, truth: pd.Series, match_case: bool) -> Labels:
     found = [plain(each) for each in truth.unique()]
-    candidates = [list(range(count)), *([[-1, 1], [False, True]] if count == 2 else [])]
+    candidates: list[list[Any]] = [[0, 1], [-1, 1], [False, True]] if count == 2 else [list(range(count))]
     if labels is not None:
         candidates = [[plain(each) for each in labels]]
         if len({label_key(each, match_case) for each in candidates[0]}) != count or len(labels) != count:

@@ -88,7 +88,7 @@ def certify(
     label, learner = _only_learner(data, learner)
     reading = ReadOptions(
         separator, decimal, encoding, header, sheet, skip, missing, text, ignore, match_case
-    )  # type: ignore[arg-type]
+    )
     examples = read_examples(example_table() if data is None else data, target, reading)
     account = examples.notes + ["No data was given, so this is a synthetic example."] * (data is None)
     labels = _labels(examples, positive, match_case, learner)
@@ -115,7 +115,7 @@ def certify(
     unseen = examples.features.iloc[test]
     wrong = classes_of(predictor.model, preprocessing(unseen)) != classes[test]
     copies = repeated(unseen, features) | (repeated(unseen, basis) if reserve else False)
-    certificate = held_out(int(wrong.sum()), len(test), delta) | {
+    certificate: dict[str, Any] = held_out(int(wrong.sum()), len(test), delta) | {
         "rows": len(classes),
         "features": features.shape[1],
         "predictor": f"{learner!r} with its preprocessing, as trained on {counted(m, 'row')} of "

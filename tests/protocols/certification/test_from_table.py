@@ -189,6 +189,12 @@ def test_bad_input_is_refused(keywords, cause):
         certify(TABLE, **keywords)
 
 
+def test_no_tensor_strays_from_the_device(lazy_device):
+    learner = Network(hidden=[2], steps=2, activation="sign")
+    on_cpu, moved = (certified(TABLE, None, learner, device=device) for device in ("cpu", lazy_device))
+    assert (moved["upper"], given_bounds(moved)) == (on_cpu["upper"], given_bounds(on_cpu))
+
+
 @pytest.mark.cuda
 def test_cuda_gives_the_cpus_certificate():
     on_cpu, on_cuda = (certified(TABLE, reserve=0.2, device=device) for device in ("cpu", "cuda"))
