@@ -12,15 +12,21 @@ sizes: [32]
 trials: 1000
 sweep: {points: [8, 16, 24, 32, 48, 64, 128, 256, 512]}
 losses: [zero_one]
-bounds: [no_free_lunch, nfl_textbook, nfl_exact, nfl_probability, nfl_exact_tail]
-record: [points_per_example, risk_above_eighth]
+record: [points_per_example]
 pictures: false
+studies:
+  mean:
+    bounds: [no_free_lunch, nfl_textbook, nfl_exact]
+  probability:
+    compare: {}
+    bounds: [nfl_probability, nfl_exact_tail]
+    record: [points_per_example, risk_above_eighth]
 figures:
   - name: risk
     title: "No free lunch: random targets on N points"
     panels:
-      - kind: curve
-        title: Mean risk
+      - title: No learner's mean risk is below the law
+        where: {study: mean}
         options:
           x: points_per_example
           x_label: points per example, N/m
@@ -31,8 +37,8 @@ figures:
           labels:
             nfl_exact: "(1 − 1/N)ᵐ/2, the least possible"
             nfl_textbook: "textbook bound: 1/4 at N = 2m"
-      - kind: curve
-        title: Probability that the risk exceeds 1/8
+      - title: The probability that the risk exceeds 1/8
+        where: {study: probability}
         options:
           x: points_per_example
           x_label: points per example, N/m

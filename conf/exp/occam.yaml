@@ -10,7 +10,8 @@ protocol: learning_curve
 sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096]
 trials: 1000
 studies:
-  size: {}
+  size:
+    pictures: [{learner: MDL, m: 256}, {learner: shortest ERM, m: 256}]
   length:
     compare: {}
     sizes: [256]

@@ -30,7 +30,8 @@ figures:
           y: [simulated, bound/vc_zero_error, bound/finite_class_zero_error, minimax]
           interval: {simulated: [low, high]}
           dashed:
-            [minimax, bound/vc_zero_error, bound/finite_class_zero_error, bound/vc_mcdiarmid, bound/finite_class]
+            [minimax, bound/vc_zero_error, bound/finite_class_zero_error,
+             bound/vc_mcdiarmid, bound/finite_class]
           labels:
             simulated: measured, with its 95% interval
             minimax: "needed: minimax lower bound"

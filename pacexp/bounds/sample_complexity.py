@@ -240,7 +240,9 @@ def agnostic_lower_sizes(d: int, eps: float, delta: float) -> dict[str, int]:
     family = first_size(lambda m: minimax_agnostic(m, d, edge) / edge <= allowed)
     # At one point whose edge is just above ε, a wrong sign is a failure.
     agreement = min(1.0, (1 + eps * (1 + 1e-9)) / 2)
-    one_point = first_size(lambda m: majority_against(np.array(m), agreement, 0.5) <= delta * (1 + 1e-9))
+    one_point = first_size(
+        lambda m: float(majority_against(np.array(m), agreement, 0.5)) <= delta * (1 + 1e-9)
+    )
     return {"minimax": family or 1, "one_point": one_point or 1}
 
 

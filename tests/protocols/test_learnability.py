@@ -15,11 +15,13 @@ def means(result, index):
 
 def test_no_learner_gets_a_free_lunch(run_exp):
     result = run_exp("+exp=no_free_lunch", "trials=200", "sweep.points=[16,64]", "compare.neighbours=null")
-    risks = means(result, ["points", "learner"]).loc[64, "test_risk"]
+    risks = means(result.where(study="mean"), ["points", "learner"]).loc[64, "test_risk"]
     # The standard error is 0.0035, so the false-alarm rate is below 1e-6.
     assert risks["Memorize"] == pytest.approx(bounds.nfl_expected_risk(32, 64), abs=0.02)
     assert risks.idxmin() == "Memorize"
     assert len(risks) > 2
+    tail = means(result.where(study="probability"), "points").loc[64]
+    assert tail["risk_above_eighth"] > 0.95 > tail["bound/nfl_probability"] == pytest.approx(1 / 7)
 
 
 def test_memorize_learns_only_the_countable_domain(run_exp):

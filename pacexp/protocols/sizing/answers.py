@@ -50,8 +50,8 @@ def _by_goal(sizes: Sequence[Size]) -> dict[str, dict[str, int]]:
 
 def _headline(answer: Answer) -> dict[str, Any]:
     row = answer.keys | {"goal": answer.goal} | ({"shattered": answer.shattered} if answer.shattered else {})
-    if minimax := _by_goal(answer.lower).get(answer.goal, {}).get("minimax"):
-        row["minimax"] = minimax
+    if lower := _by_goal(answer.lower).get(answer.goal):
+        row |= {"lower": max(lower.values()), "minimax": lower["minimax"]}
     row |= {name: float("nan") if m is None else m for name, m in answer.simulated.items()}
     if promised := [size for size in answer.guaranteed if size.goal in (answer.goal, "risk")]:
         best = min(promised, key=lambda size: size.m)
@@ -120,7 +120,7 @@ def _tables(answers: Sequence[Answer]) -> dict[str, pd.DataFrame]:
     tables = {"answers": pd.DataFrame(map(_headline, answers))}
     tables |= {kind: sizes(kind) for kind in ("guaranteed", "lower")}
     if len(answers) > _MOST_TOLD:
-        hidden = "bound/|(goal|shattered|against)$" + "|learner$" * (
+        hidden = "bound/|(goal|shattered|lower|against)$" + "|learner$" * (
             tables["answers"]["learner"].nunique() == 1
         )
         tables["examples_needed"] = tables["answers"].filter(regex=f"^(?!{hidden})")
@@ -138,10 +138,10 @@ def _panels(answers: Sequence[Answer]) -> list[Panel]:
         labels = {
             "simulated": "measured, with its 95% interval",
             "guaranteed": "enough for every distribution",
-            "minimax": "needed on the worst distribution",
+            "lower": "needed on the worst distribution",
         }
         lines: dict[str, Any] = {"table": "answers", "x": swept[0], "y": list(labels), "labels": labels}
-        lines |= {"by": [key for key in keys if key != swept[0]], "dashed": ["guaranteed", "minimax"]}
+        lines |= {"by": [key for key in keys if key != swept[0]], "dashed": ["guaranteed", "lower"]}
         lines |= {"interval": {"simulated": ["low", "high"]}, "log_y": True, "y_label": "sample size m"}
         return [Panel("lines", GOALS[answers[0].goal].replace("risk", "Risk", 1), options=lines)]
     lines = {"table": "failures", "x": "m", "y": "share" if keys else ["share", "delta"], "by": keys}

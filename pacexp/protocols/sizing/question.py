@@ -159,7 +159,8 @@ def _in_theory(
     """All that needs no simulation."""
     inputs, refusal = _input_dim(variant.learner, source, dim), ""
     if source is not None and source.dim != inputs:
-        source, refusal = None, f"the distribution's inputs have dimension {source.dim}, and not {inputs}"
+        refusal = f"the distribution's inputs have dimension {source.dim}, and not {inputs}"
+        source = None
     setting = _setting(variant.learner, source, inputs)
     known = setting(PROBE_SIZE, delta)
     own_class, exact_erm = known.get("hypothesis_class"), bool(known.get("exact_erm"))
