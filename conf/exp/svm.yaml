@@ -4,7 +4,6 @@ defaults:
   - override /distribution: noisy_halfspace
   - override /learner: precise_svm
   - _self_
-protocol: learning_curve
 sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192]
 trials: 1000
 figures:

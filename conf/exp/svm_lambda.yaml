@@ -4,7 +4,6 @@ defaults:
   - override /distribution: high_dim_halfspace
   - override /learner: precise_svm
   - _self_
-protocol: learning_curve
 sizes: [256]
 trials: 200
 sweep:

@@ -14,6 +14,8 @@ from pacexp.models.kernels import FeatureMap
 
 __all__ = ["margin_linear", "margin_linear_any_norm"]
 
+_NUMBERS_AT_ONCE = 2**16
+
 
 def margin_linear(
     ramp: Numbers, m: Numbers, B: Numbers, gamma: Numbers, sum_sq_norms: Numbers, delta: Numbers
@@ -66,7 +68,9 @@ def ramp_risk(train_margins: Tensor) -> Tensor:
 @derived(observed=True)
 def feature_sq_norms(feature_map: FeatureMap, x: Tensor) -> Tensor:
     """The squared norms |φ(x_i)|², (trials, m)."""
-    return feature_map.sq_norms(x)
+    # A few trials at a time keep the float64 copies in the cache, which is several times faster.
+    step = max(1, _NUMBERS_AT_ONCE // x.shape[1:].numel()) if x.is_cpu else len(x)
+    return torch.cat([feature_map.sq_norms(x[start : start + step]) for start in range(0, len(x), step)])
 
 
 @derived(observed=True)

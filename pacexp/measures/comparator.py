@@ -98,7 +98,7 @@ def _search(distribution: Distribution, features: FeatureMap, lam: float, dim: i
     return _Rule(fit.model, float(fit.facts["w_norm"]))
 
 
-_remembered_search = functools.lru_cache(maxsize=64)(_search)
+_remembered_search = functools.lru_cache(maxsize=512)(_search)
 
 
 @torch.no_grad()

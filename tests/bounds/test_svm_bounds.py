@@ -9,9 +9,11 @@ from scipy import optimize, special
 
 from experiments.false_bounds import free_bias, unit_norm
 from pacexp import bounds, learning_curve
+from pacexp.bounds import margin, pac_bayes
 from pacexp.distributions import BallHalfspace, Discrete, TwoGaussians
 from pacexp.engine.sampling import Source
 from pacexp.learners import SoftSVM, TunedLam
+from pacexp.models import FeatureMap
 
 PAIR = Discrete(2, target="halves", layout=[[-0.1], [0.1]])
 
@@ -36,8 +38,8 @@ def test_margin_and_pac_bayes_read_the_kernels_geometry(kernel):
     assert found["w_norm"] == pytest.approx(norm, rel=1e-3)
 
     ramp = np.clip(1 - y * scores, 0, 1).mean()
-    margin = bounds.margin_linear_any_norm(ramp, m, norm, np.trace(gram), 0.05)
-    assert found["bound/margin"] == pytest.approx(margin, rel=1e-4)
+    expected = bounds.margin_linear_any_norm(ramp, m, norm, np.trace(gram), 0.05)
+    assert found["bound/margin"] == pytest.approx(expected, rel=1e-4)
     cosines = y * scores / (norm * np.sqrt(np.diag(gram)))
     least = 2 * bounds.pac_bayes_linear(cosines, 1, np.geomspace(0.1, 40, 600), 0.05).min()
     assert least * 0.999 <= found["bound/pac_bayes"] <= least * 1.01
@@ -111,14 +113,14 @@ def test_the_audit_catches_stability_with_a_free_bias():
 
 
 def test_the_bounds_leave_no_tensor_on_the_cpu(lazy_device):
-    from pacexp.bounds import margin, pac_bayes
-    from pacexp.models import FeatureMap
-
     def facts_on(device):
         x, y = (
             part.to(device) for part in TwoGaussians(3).sample(20, (2,), torch.Generator().manual_seed(0))
         )
-        margins, sq_norms = margin.train_margins(x[..., 0], y, True), FeatureMap(None, True).sq_norms(x)
+        margins, sq_norms = (
+            margin.train_margins(x[..., 0], y, True),
+            margin.feature_sq_norms(FeatureMap(None, True), x),
+        )
         cosines = pac_bayes.normalized_margins(x.new_ones(2).double(), margins, sq_norms)
         gibbs = pac_bayes.gibbs_empirical_risk(cosines, pac_bayes.posterior_scale(cosines, 0.05))
         return torch.stack([gibbs, margin.ramp_risk(margins)]).cpu()

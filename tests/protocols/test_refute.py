@@ -13,7 +13,7 @@ from experiments.false_bounds import free_bias, unit_norm
 from experiments.refute_shipped import refute_all
 from pacexp import InputError, learning_curve, refute
 from pacexp.bounds import bound, shipped_bounds
-from pacexp.classes import Thresholds
+from pacexp.classes import AllFunctions, Thresholds
 from pacexp.distributions import Discrete, ThresholdTarget, TwoGaussians
 from pacexp.learners import ERM, KNN, Logistic, SoftSVM
 from pacexp.protocols.refutation.battery import BATTERY
@@ -107,6 +107,22 @@ def test_a_bound_that_never_applies_is_not_tested():
     assert "VC dimension" in result.notes[0]
 
 
+def test_cases_that_the_learner_cannot_read_are_skipped():
+    found = answer(
+        "finite_class",
+        ERM(AllFunctions(16)),
+        sizes=[4],
+        trials=10,
+        families=["threshold", "random_target"],
+        distribution=Discrete(16),
+    )
+    assert (
+        found["verdict"] == "not refuted"
+        and "given" in found["families"]
+        and "threshold" not in found["families"]
+    )
+
+
 def test_no_shipped_bound_is_refuted():
     effort = {"sizes": [16], "trials": 10, "rounds": 0, "families": ["near_tie"]}
     verdicts = {found["bound"]: found["verdict"] for found in refute_all(**effort)}
@@ -148,6 +164,7 @@ def test_the_extension_example_passes_the_audit_and_falls_to_the_search():
         ({"families": ["noise"]}, "each of families must be one of"),
         ({"families": []}, "give a distribution"),
         ({"replay": True}, "replay needs the distribution"),
+        ({"bound": bound(mode="HP")(lambda m: math.nan), "sizes": [4]}, "gave NaN"),
         ({"rounds": -1}, "rounds must be"),
     ],
 )

@@ -2,18 +2,20 @@
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from pacexp.bounds.declaration import Bound, require_premises
 from pacexp.distributions.finite_support import FiniteSupport
 from pacexp.engine.audit import claim_of, judge_claim
 from pacexp.engine.chunks import Chunk, Job, run_jobs
 from pacexp.engine.measurement import Measurement, known_facts
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.monitor import Monitor, RunOptions
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant
 from pacexp.engine.tables import gather
@@ -228,15 +230,39 @@ class Search:
         return case
 
     def _score(self, cases: Mapping[Place, Case], number: int) -> None:
-        runs = [(case, case.affordable(self.trials)) for case in cases.values()]
-        outcomes = list(measure(self.bound, runs, self.options))
-        for (place, case), outcome in zip(cases.items(), outcomes, strict=True):
-            if f"{self.bound.loss}/bound/{self.bound.name}" in outcome.columns:
-                claim = Claim.of(self.bound, outcome.columns, self.delta)
-                self.scored[place] = Scored(case, number, claim, claim.severity())
-            else:
-                # The bound's own reason is the one to show first.
-                self.refusals.insert(0, outcome.reasons[self.bound.name])
+        waiting = deque(cases.items())
+        while waiting:
+            runs = [(case, case.affordable(self.trials)) for _, case in waiting]
+            try:
+                for outcome in measure(self.bound, runs, self.options):
+                    self._record(*waiting.popleft(), number, outcome)
+            except InputError as refusal:
+                # Some learners turn a case down only on seeing its inputs. Any other fault is the user's.
+                if not _learner_refuses(waiting[0][1], self.bound.loss):
+                    raise
+                self.refusals.append(str(refusal))
+                unrun = sum(trials for _, trials in runs[-len(waiting) :])
+                self.options.get("monitor", Monitor()).begin(-unrun)
+                waiting.popleft()
+
+    def _record(self, place: Place, case: Case, number: int, outcome: Outcome) -> None:
+        if f"{self.bound.loss}/bound/{self.bound.name}" in outcome.columns:
+            claim = Claim.of(self.bound, outcome.columns, self.delta)
+            self.scored[place] = Scored(case, number, claim, claim.severity())
+        else:
+            # The bound's own reason is the one to show first.
+            self.refusals.insert(0, outcome.reasons[self.bound.name])
+
+
+def _learner_refuses(case: Case, loss: str) -> bool:
+    """Whether one trial fails even without the bound."""
+    try:
+        with torch.no_grad():
+            sample = case.source.draw(case.m, 0, 1, torch.device("cpu"))
+            Measurement(case.source, [case.known], [loss], [], [], None)(*sample)
+    except InputError:
+        return True
+    return False
 
 
 def make_case(bound: Bound, family: str, source: Source, variant: Variant, m: int, delta: float) -> Case:
