@@ -20,8 +20,8 @@ def test_the_table_shows_the_tightest_bound_or_those_that_the_figure_names():
     ]
     panel = Panel(options={"quantities": ["gap"], "bounds": ["vc_mcdiarmid"]})
     _, heading, _, row, *_ = table_of(replace(result, figures=[Figure("gap", [panel])]))
-    assert heading[-3:] == ["gap", "vc_mcdiarmid", "audit"]
-    assert row[-3:-1] == [f"{means[name]:.4f}" for name in ("gap", "bound/vc_mcdiarmid")]
+    assert heading[-5:] == ["gap", "ε", "of", "vc_mcdiarmid", "audit"]
+    assert row[-3:-1] == [f"{means[name]:.4f}" for name in ("gap", "slack/vc_mcdiarmid")]
 
 
 def test_a_learner_without_the_swept_parameter_gets_one_row():
