@@ -5,7 +5,6 @@ defaults:
   - override /distribution: zipf
   - override /learner: memorize
   - _self_
-protocol: learning_curve
 sizes: [4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048]
 trials: 1000
 pictures: false

@@ -7,7 +7,6 @@ defaults:
   - override /distribution: random_target
   - override /learner: memorize
   - _self_
-protocol: learning_curve
 sizes: [32]
 trials: 1000
 sweep: {points: [8, 16, 24, 32, 48, 64, 128, 256, 512]}

@@ -6,7 +6,6 @@ defaults:
   - override /distribution: polynomial_target
   - override /learner: mdl
   - _self_
-protocol: learning_curve
 sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096]
 trials: 1000
 studies:
