@@ -14,6 +14,11 @@ _BLOCK_NUMBERS = 2**17
 _BLOCK_TRIALS = 256
 
 
+def _joined(blocks: list[torch.Tensor]) -> torch.Tensor:
+    # One block of a large sample is not worth copying.
+    return torch.cat(blocks) if len(blocks) > 1 else blocks[0].contiguous()
+
+
 @dataclass(frozen=True)
 class Source:
     """A checked distribution with its input dimension and task, and the seed of its samples."""
@@ -52,7 +57,7 @@ class Source:
         ]
         wanted = slice(start % size, start % size + stop - start)
         x, y, targets = (
-            None if parts[0] is None else torch.cat([torch.as_tensor(part) for part in parts])[wanted]
+            None if parts[0] is None else _joined([torch.as_tensor(part) for part in parts])[wanted]
             for parts in zip(*blocks, strict=True)
         )
         x, y, _ = as_examples(x, y, self.task)

@@ -76,9 +76,8 @@ class Logistic(Learner):
 
             weights = torch.empty(len(x), x.shape[-1] + 1, dtype=torch.float64)
             converged = torch.empty(len(x), dtype=torch.bool)
-            newton_all(
-                *as_arrays(x, y), self.lam, BIASES.index(bias), self.tol, weights.numpy(), converged.numpy()
-            )
+            kind = BIASES.index(bias)
+            newton_all(*as_arrays(x, y, kind), self.lam, kind, self.tol, weights.numpy(), converged.numpy())
             return weights[:, :-1], weights[:, -1], converged
         return self._minimise_in_torch(x, y, bias)
 

@@ -55,7 +55,7 @@ def laplace(a, b):
 @pytest.mark.parametrize(
     ("solver", "tol", "gap"), [("gd", None, 1e-3), ("dual", None, 1e-4), ("dual", 1e-8, 1e-8)]
 )
-@pytest.mark.parametrize(("m", "dim"), [(12, 40), (24, 5), (400, 5), (100, 1)])
+@pytest.mark.parametrize(("m", "dim"), [(12, 40), (24, 5), (1100, 5), (100, 1)])
 def test_the_objective_is_the_peers_within_the_certified_gap(bias, solver, tol, gap, m, dim):
     x, y = draw(m, dim)
     fit = SoftSVM(LAM, bias, solver, tol).fit(x, y)

@@ -11,10 +11,10 @@ from numpy import ndarray
 from pacexp.learners.convex.compiled_descent import balanced_value, constant_rule, descend, prepare, unload
 from pacexp.learners.convex.compiled_passes import (
     FREE,
+    START,
     Inputs,
     combine,
     dot,
-    padded_rows,
     shortfalls,
     solve_face,
 )
@@ -106,12 +106,12 @@ def _ascend(
             a[i] = slope[i]
     objective, lower = constant_rule(z, dim, free, best), 0.0
     for turn in range(_MOST_ROUNDS):
-        combine(z, a, pull)
+        combine(z, START, a, 1 / m, pull)
         for j in range(width):
             w[j] = pull[j] / (2 * lam)
         if free:
             imbalance, w[dim] = w[dim], held_bias
-        shortfalls(z, w, 1.0, shortfall)
+        shortfalls(z, START, w, 1.0, shortfall)
         hinge = mass = 0.0
         for i in range(m):
             hinge += max(shortfall[i], 0.0)
@@ -151,6 +151,8 @@ def _ascend(
 def ascend_all(
     x: Inputs,
     y: ndarray,
+    z: ndarray,
+    per_example: ndarray,
     lam: float,
     bias: int,
     tol: float,
@@ -159,10 +161,9 @@ def ascend_all(
     dual: ndarray,
 ) -> None:
     """As `descend_all`, and fill the multipliers `dual` (trials, m), which start at 0."""
-    (trials, m), dim = y.shape, x[0].shape[2]
-    rows = padded_rows(dim, bias)
-    z, centre, best, per_example = np.zeros((rows, m)), np.zeros(dim), np.zeros(rows), np.zeros((3, m))
-    for t in range(trials):
+    dim = x[0].shape[2]
+    centre, best = np.zeros(dim), np.zeros(len(z))
+    for t in range(len(y)):
         square = prepare(x, y, t, lam, bias, z, centre)
         values[t, 0], values[t, 1] = _ascend(
             z, lam, dim, bias == FREE, square, tol, best, dual[t], per_example

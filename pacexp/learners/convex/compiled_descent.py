@@ -6,11 +6,12 @@ from numpy import ndarray
 from pacexp.learners.convex.compiled_passes import (
     FREE,
     NONE,
+    START,
+    TILE,
     Inputs,
     combine,
     dot,
     load,
-    padded_rows,
     shortfalls,
 )
 from pacexp.learners.convex.descent import CURVATURE_DECAY, FIRST_WIDTH, NARROWING
@@ -51,7 +52,7 @@ def balanced_value(z: ndarray, a: ndarray, lam: float, dim: int, scratch: ndarra
     for_positive, for_negative = least / positive, least / negative
     for i in range(len(a)):
         scratch[i] = a[i] * (for_positive if z[dim, i] > 0 else for_negative)
-    combine(z, scratch, pull)
+    combine(z, START, scratch, 1 / len(a), pull)
     return 2 * least / len(a) - dot(pull, pull, dim) / (4 * lam)
 
 
@@ -70,16 +71,16 @@ def constant_rule(z: ndarray, dim: int, free: bool, best: ndarray) -> float:
 
 @inner
 def _slopes(shortfall: ndarray, centre: ndarray, width: float, slope: ndarray) -> tuple[float, float, float]:
-    """Fill `slope`; return the means of the hinge, of slope · shortfall and of the smoothed hinge."""
+    """Fill `slope`; return the sums of the hinge, of slope · shortfall and of the smoothed hinge."""
     hinge = tangent = spread = 0.0
-    steepness, m = 1 / width, len(slope)
-    for i in range(m):
+    steepness = 1 / width
+    for i in range(len(slope)):
         u, c = shortfall[i], centre[i]
         a = slope[i] = min(max(c + u * steepness, 0.0), 1.0)
         hinge += max(u, 0.0)
         tangent += a * u
         spread += (a - c) * (a - c)
-    return hinge / m, tangent / m, (tangent - width / 2 * spread) / m
+    return hinge, tangent, tangent - width / 2 * spread
 
 
 @inner
@@ -99,9 +100,13 @@ def descend(
     objective, lower = constant_rule(z, dim, free, best), 0.0
     width, curvature, kept_value, streak = FIRST_WIDTH, square, np.inf, 0.0
     for _ in range(max_steps if objective > 0 else 0):
-        shortfalls(z, point, 1.0, shortfall)
-        hinge, tangent, smoothed = _slopes(shortfall, centre, width, slope)
-        combine(z, slope, pull)
+        hinge = tangent = smoothed = 0.0
+        for first in range(0, m, TILE):
+            part = slope[first : first + TILE]
+            shortfalls(z, np.uint64(first), point, 1.0, shortfall[: len(part)])
+            sums = _slopes(shortfall, centre[first:], width, part)
+            hinge, tangent, smoothed = hinge + sums[0] / m, tangent + sums[1] / m, smoothed + sums[2] / m
+            combine(z, np.uint64(first), part, 1 / m, pull)
         penalty = lam * dot(point, point, penalised)
         if free:
             bound = balanced_value(z, slope, lam, dim, shortfall, other_pull)
@@ -143,6 +148,8 @@ def descend(
 def descend_all(
     x: Inputs,
     y: ndarray,
+    z: ndarray,
+    per_example: ndarray,
     lam: float,
     bias: int,
     tol: float,
@@ -151,10 +158,9 @@ def descend_all(
     values: ndarray,
 ) -> None:
     """Fill weights (trials, dim + 1), the bias last, and values (trials, 2): objective and lower bound."""
-    (trials, m), dim = y.shape, x[0].shape[2]
-    rows = padded_rows(dim, bias)
-    z, centre, best, per_example = np.zeros((rows, m)), np.zeros(dim), np.zeros(rows), np.zeros((3, m))
-    for t in range(trials):
+    dim = x[0].shape[2]
+    centre, best = np.zeros(dim), np.zeros(len(z))
+    for t in range(len(y)):
         square = prepare(x, y, t, lam, bias, z, centre)
         values[t, 0], values[t, 1], _ = descend(
             z, lam, dim, bias == FREE, square, tol, max_steps, best, per_example

@@ -6,20 +6,18 @@ from numpy import ndarray
 from pacexp.learners.convex.compiled_passes import (
     FREE,
     NONE,
+    TILE,
     Inputs,
     combine,
     dot,
     factorise,
     load,
-    padded_rows,
     shortfalls,
     substitute,
 )
 from pacexp.learners.convex.newton import MAX_STEPS, RESOLUTION, SETTLED
 from pacexp.models.compiled import compiled, exp_minus, inner, merged
 
-#: Factors in (1, 2] are multiplied this many at a time, so that one logarithm serves them all.
-_FACTORS_AT_ONCE = 512
 #: A sample with this many examples a dimension starts from a rough fit to its first eighth.
 _WARM_RATIO = 96
 _WARM_TOL = 1e-2
@@ -29,6 +27,7 @@ _WARM_TOL = 1e-2
 def _derivatives(deficit: ndarray, slope: ndarray, bend: ndarray) -> tuple[float, float]:
     """Fill the loss's slopes and curvatures at margins −deficit; return the summed loss and the errors."""
     linear = errors = 0.0
+    # One logarithm serves a tile's factors, which lie in (1, 2] and so cannot overflow.
     product = 1.0
     for i in range(len(deficit)):
         u = deficit[i]
@@ -53,19 +52,23 @@ def _minimise(
 ) -> bool:  # fmt: skip
     """Minimise over the first m examples, from `point` and into it; return whether that converged."""
     rows, n = len(z), len(penalty)
-    deficit, slope, bend = per_example[0, :m], per_example[1, :m], per_example[2, :m]
     hessian, small = np.empty((rows, rows)), np.zeros((3, rows))
     anchor, gradient, move, kept_value = small[0], small[1], small[2], np.inf
     for _ in range(MAX_STEPS):
-        shortfalls(z, point, 0.0, deficit)
         value = errors = 0.0
-        for start in range(0, m, _FACTORS_AT_ONCE):
-            stop = start + _FACTORS_AT_ONCE
-            loss, wrong = _derivatives(deficit[start:stop], slope[start:stop], bend[start:stop])
+        for start in range(0, m, TILE):
+            first, count = np.uint64(start), min(TILE, m - start)
+            deficit, slope, bend = per_example[0][:count], per_example[1][:count], per_example[2][:count]
+            shortfalls(z, first, point, 0.0, deficit)
+            loss, wrong = _derivatives(deficit, slope, bend)
             value, errors = value + loss / m, errors + wrong
+            combine(z, first, slope, 1 / m, gradient)
+            for j in range(n):
+                for i in range(np.uint64(count)):
+                    slope[i] = bend[i] * z[j, first + i]
+                combine(z, first, slope, 1 / m, hessian[j][: j // 3 * 3 + 3])
         if unbounded_if_separated and errors == 0:
             return False
-        combine(z, slope, gradient)
         for j in range(n):
             value += penalty[j] * point[j] ** 2
             move[j] = gradient[j] = 2 * penalty[j] * point[j] - gradient[j]
@@ -74,9 +77,6 @@ def _minimise(
                 point[j] = (point[j] + anchor[j]) / 2
             continue
         for j in range(n):
-            for i in range(m):
-                slope[i] = bend[i] * z[j, i]
-            combine(z, slope, hessian[j, : j // 3 * 3 + 3])
             hessian[j, j] += 2 * penalty[j]
         factorise(hessian, n, 2e-15)
         substitute(hessian, n, move)
@@ -95,12 +95,13 @@ def _minimise(
 
 @compiled
 def newton_all(
-    x: Inputs, y: ndarray, lam: float, bias: int, tol: float, weights: ndarray, converged: ndarray
-) -> None:
+    x: Inputs, y: ndarray, z: ndarray, per_example: ndarray, lam: float, bias: int, tol: float,
+    weights: ndarray, converged: ndarray,
+) -> None:  # fmt: skip
     """Fill weights (trials, dim + 1), the bias last, and `converged` (trials,)."""
     (trials, m), dim = y.shape, x[0].shape[2]
-    rows = padded_rows(dim, bias)
-    z, centre, point, per_example = np.zeros((rows, m)), np.zeros(dim), np.zeros(rows), np.zeros((3, m))
+    rows = len(z)
+    centre, point = np.zeros(dim), np.zeros(rows)
     penalty = np.zeros(dim + (bias != NONE))
     for j in range(dim if bias == FREE else len(penalty)):
         penalty[j] = lam

@@ -1,33 +1,36 @@
 """Vectorised passes over one trial's signed features, and the small dense solves between them.
 
 `z` is (rows, m) in float64: z[j, i] = y_i · feature j of example i. Its rows are padded with zeros
-to a multiple of three, since the passes take three rows at a time.
+to a multiple of three, since the passes take three rows at a time. A step makes all its passes over
+one tile of examples before the next, so that a large sample is read from memory once.
 
 numba's cache does not notice a change in a function called from another file: after editing this one,
 compiled_descent.py or pacexp/models/compiled.py, delete this folder's __pycache__.
 """
 
 import numpy as np
-from numpy import ndarray
+from numpy import ndarray, uint64
 from torch import Tensor
 
 from pacexp.models.compiled import inner, merged
 
 PENALIZED, FREE, NONE = range(3)
+TILE = 512
+#: Positions are unsigned, since the test for a negative index would stop loops from vectorising.
+START = uint64(0)
 
 #: The inputs (trials, m, dim) as float32 and as float64, one with no trials: one compilation serves both.
 Inputs = tuple[ndarray, ndarray]
 
 
-def as_arrays(x: Tensor, y: Tensor) -> tuple[Inputs, ndarray]:
-    given = x.contiguous().numpy()
+def as_arrays(x: Tensor, y: Tensor, bias: int) -> tuple[Inputs, ndarray, ndarray, ndarray]:
+    """The inputs, the labels, and room for one trial: z, and three numbers an example."""
+    given, (m, dim) = x.contiguous().numpy(), x.shape[1:]
     single, double = (given if given.dtype == kind else given[:0].astype(kind) for kind in ("f4", "f8"))
-    return (single, double), y.float().contiguous().numpy()
-
-
-@inner
-def padded_rows(dim: int, bias: int) -> int:
-    return (dim + (bias != NONE) + 2) // 3 * 3
+    # NumPy asks for huge pages, which numba's allocator does not.
+    room = np.empty(((dim + (bias != NONE) + 2) // 3 * 3 + 3, m))
+    room[dim:-3] = 0
+    return (single, double), y.float().contiguous().numpy(), room[:-3], room[-3:]
 
 
 @inner
@@ -41,18 +44,20 @@ def dot(u: ndarray, v: ndarray, count: int) -> float:
 @inner
 def _load(x: ndarray, y: ndarray, bias: int, z: ndarray, centre: ndarray) -> float:
     m, dim = x.shape
-    for i in range(m):
-        z[dim if bias != NONE else 0, i] = y[i]
-    total = float(m) if bias == PENALIZED else 0.0
     for j in range(dim):
         mean = 0.0
-        if bias == FREE:
-            for i in range(m):
-                mean += x[i, j]
-        centre[j] = mean = mean / m
-        for i in range(m):
-            z[j, i] = (x[i, j] - mean) * y[i]
-        total += dot(z[j], z[j], m)
+        for i in range(m if bias == FREE else 0):
+            mean += x[i, j]
+        centre[j] = mean / m
+    for i in range(m if bias != NONE else 0):
+        z[dim, i] = y[i]
+    total = float(m) if bias == PENALIZED else 0.0
+    for first in range(0, m, TILE):
+        for j in range(dim):
+            mean = centre[j]
+            for k in range(uint64(first), uint64(min(first + TILE, m))):
+                value = z[j, k] = (x[k, j] - mean) * y[k]
+                total += value * value
     return total / (m * (dim + (bias == PENALIZED)))
 
 
@@ -63,28 +68,29 @@ def load(x: Inputs, y: ndarray, t: int, bias: int, z: ndarray, centre: ndarray) 
 
 
 @inner
-def shortfalls(z: ndarray, w: ndarray, start: float, out: ndarray) -> None:
-    """out_i = start − w·z_i, for the first len(out) examples."""
-    first, second, third = w[0], w[1], w[2]
-    for i in range(len(out)):
-        out[i] = start - (first * z[0, i] + second * z[1, i] + third * z[2, i])
+def shortfalls(z: ndarray, first: uint64, w: ndarray, goal: float, out: ndarray) -> None:
+    """out_i = goal − w·z_i, for len(out) examples from `first` on."""
+    count, a, b, c = uint64(len(out)), w[0], w[1], w[2]
+    for i in range(count):
+        out[i] = goal - (a * z[0, first + i] + b * z[1, first + i] + c * z[2, first + i])
     for j in range(3, len(z), 3):
-        first, second, third = w[j], w[j + 1], w[j + 2]
-        for i in range(len(out)):
-            out[i] -= first * z[j, i] + second * z[j + 1, i] + third * z[j + 2, i]
+        a, b, c = w[j], w[j + 1], w[j + 2]
+        for i in range(count):
+            out[i] -= a * z[j, first + i] + b * z[j + 1, first + i] + c * z[j + 2, first + i]
 
 
 @inner
-def combine(z: ndarray, amounts: ndarray, out: ndarray) -> None:
-    """out = the mean of amounts_i · z_i, for the first len(out) rows."""
-    share = 1 / len(amounts)
+def combine(z: ndarray, first: uint64, amounts: ndarray, share: float, out: ndarray) -> None:
+    """out = share · Σ amounts_i z_i in its len(out) rows. Tiles after the first add to it."""
     for j in range(0, len(out), 3):
-        first = second = third = 0.0
-        for i in range(len(amounts)):
-            first += amounts[i] * z[j, i]
-            second += amounts[i] * z[j + 1, i]
-            third += amounts[i] * z[j + 2, i]
-        out[j], out[j + 1], out[j + 2] = first * share, second * share, third * share
+        a = b = c = 0.0
+        for i in range(uint64(len(amounts))):
+            a += amounts[i] * z[j, first + i]
+            b += amounts[i] * z[j + 1, first + i]
+            c += amounts[i] * z[j + 2, first + i]
+        out[j] = a * share + (out[j] if first else 0.0)
+        out[j + 1] = b * share + (out[j + 1] if first else 0.0)
+        out[j + 2] = c * share + (out[j + 2] if first else 0.0)
 
 
 @inner

@@ -112,7 +112,8 @@ class SoftMargin:
         trials, m, dim = x.shape
         weights, values = (torch.empty(trials, width, dtype=torch.float64) for width in (dim + 1, 2))
         dual = values.new_zeros(trials, m if self.solver == "dual" else 0)
-        problem = *as_arrays(x, y), self.lam, BIASES.index(self.bias), self.tol
+        bias = BIASES.index(self.bias)
+        problem = *as_arrays(x, y, bias), self.lam, bias, self.tol
         if self.solver == "gd":
             from pacexp.learners.convex.compiled_descent import descend_all
 
