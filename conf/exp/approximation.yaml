@@ -8,4 +8,4 @@ protocol: approximation_estimation
 sizes: [40, 80, 320]
 trials: 10000
 sweep:
-  degree: [0, 1, 2, 3, 4, 5, 6, 7]
+  degree: [1, 2, 3, 4, 5, 6, 7]

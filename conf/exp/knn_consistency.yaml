@@ -15,7 +15,8 @@ figures:
         options:
           quantities: [test_risk, bayes_risk]
           bounds: [knn_limit, cover_hart]
-          y_range: [null, null]
           labels:
+            KNN: k fixed
+            KNN (k grows): k growing with m
             knn_limit: Cover–Hart limit
             cover_hart: its ceiling, 2R*(1 − R*)

@@ -7,7 +7,7 @@ defaults:
 sizes: [15]
 trials: 2000
 sweep:
-  degree: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+  degree: [1, 2, 3, 4, 5, 6, 7, 8, 9]
 pictures:
   - {degree: 1}
   - {degree: 2}
