@@ -19,4 +19,4 @@ figures:
             KNN: k fixed
             KNN (k grows): k growing with m
             knn_limit: Cover–Hart limit
-            cover_hart: its ceiling, 2R*(1 − R*)
+            cover_hart: Cover–Hart ceiling, 2R*(1 − R*)

@@ -60,7 +60,8 @@ def _by_sorting(
     space: np.ndarray = np.empty(rows * m, dtype)
     for first in range(0, trials, step):
         trial = slice(first, first + step)
-        columns, own_tags = stored[trial].mT.astype(np.float64, "C"), tags[trial].astype(dtype, "C")
+        columns = stored[trial].mT.astype(np.float64, "C")
+        own_tags: np.ndarray = tags[trial].astype(dtype, "C")
         for start in range(0, n, rows):
             points = slice(start, start + rows)
             block = queries[trial, points].astype(np.float64, "C")

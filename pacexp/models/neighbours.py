@@ -82,7 +82,7 @@ class Neighbours(Model):
         searches: dict[Any, list[Self]] = {}
         for model in models:
             searches.setdefault((id(model.x), id(model.y), model.metric, model.task), []).append(model)
-        scores = {}
+        scores: dict[int, Tensor] = {}
         for group in searches.values():
             ks = sorted({model.k for model in group})
             found = group[0]._scores(x, ks)
@@ -113,7 +113,7 @@ class Neighbours(Model):
         if x.device.type == "cpu":
             from pacexp.models.neighbour_search import untied_scores
 
-            arrays = (tensor.numpy() for tensor in (queries, stored, targets, scores))
+            arrays = queries.numpy(), stored.numpy(), targets.numpy(), scores.numpy()
             tied = torch.from_numpy(untied_scores(*arrays, ks, classes, exponent, _CASTING_VOTE))
             for trial in tied.any(-1).nonzero()[:, 0].tolist():
                 for points in tied[trial].nonzero()[:, 0].split(rows):

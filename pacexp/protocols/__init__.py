@@ -1,7 +1,6 @@
 """Studies that return a `Result`."""
 
 from pacexp.protocols.approximation import approximation_estimation
-from pacexp.protocols.bias_variance import bias_variance
 from pacexp.protocols.capacity import capacity
 from pacexp.protocols.certification.from_model import certify_model
 from pacexp.protocols.certification.from_table import certify
@@ -11,6 +10,7 @@ from pacexp.protocols.representative import uniform_convergence
 from pacexp.protocols.shattered import shattering
 from pacexp.protocols.sizing.question import sample_size
 from pacexp.protocols.structural import structural_risk
+from pacexp.protocols.variance import bias_variance
 
 __all__ = [
     "approximation_estimation",

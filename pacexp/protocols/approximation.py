@@ -102,13 +102,13 @@ def approximation_estimation(
             numbers = {name: statistics(values) for name, values in terms.items()}
             numbers["estimation_error"]["stderr"] = total["stderr"]
             summary += [keys | {"loss": loss, "quantity": name} | numbers[name] for name in terms]
-            index = tail_index(source.distribution, variant.learner, keys["m"], source.dim)
+            order = tail_index(source.distribution, variant.learner, keys["m"], source.dim)
             rows.append(
                 keys
                 | {"bayes_risk": bayes[point, 0]}
                 | {name: numbers[name]["mean"] for name in terms}
                 | {"total": total["mean"], "total_stderr": total["stderr"], "median_total": total["median"]}
-                | {"tails": tails(index, terms["estimation_error"], loss)}
+                | {"tails": tails(order, terms["estimation_error"], loss)}
                 | {"best_risk_method": "exact" if exact[point] else "estimate"}
             )
     table = pd.DataFrame(rows).sort_values("m", kind="stable", ignore_index=True)

@@ -88,5 +88,5 @@ def _mark_heavy_tails(
     axes.plot(places, means, "o", label="mean, ruled by rare samples", **hollow)
     axes.plot(places, medians, "D", color=style.PURPLE, zorder=5, label="median")
     if (beyond := ~(means <= (y_top or np.inf)).to_numpy()).any():
-        top = {"transform": axes.get_xaxis_transform(), "label": "mean infinite or off the scale"}
-        axes.plot(places[beyond], np.full(beyond.sum(), 0.975), "^", **hollow | top)
+        hollow |= {"transform": axes.get_xaxis_transform(), "label": "mean infinite or off the scale"}
+        axes.plot(places[beyond], np.full(beyond.sum(), 0.975), "^", **hollow)
