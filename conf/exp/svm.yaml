@@ -17,4 +17,4 @@ figures:
     panels:
       - options:
           quantities: [test_risk, bayes_risk]
-          bounds: [vc_classic, hypergeometric_vc, margin, pac_bayes, stability_sharp_zero_one]
+          bounds: [vc_classic, hypergeometric_vc, margin, pac_bayes, stability_zero_one]

@@ -5,19 +5,22 @@ import math
 import shlex
 
 import pytest
+from omegaconf import OmegaConf
 from scipy import special
 
-import pacexp
 from experiments.extensions import my_bound
 from experiments.false_bounds import free_bias, unit_norm
 from experiments.refute_shipped import refute_all
 from pacexp import InputError, learning_curve, refute
 from pacexp.bounds import bound, shipped_bounds
 from pacexp.classes import AllFunctions, Thresholds
+from pacexp.cli import main
+from pacexp.cli.building import build
 from pacexp.distributions import Discrete, ThresholdTarget, TwoGaussians
 from pacexp.learners import ERM, KNN, Logistic, SoftSVM
 from pacexp.protocols.refutation.battery import BATTERY
 from pacexp.protocols.refutation.protocol import plausible_guess
+from pacexp.protocols.refutation.replay import distribution_keys
 
 OWN_FILE = """
 from pacexp.bounds import bound
@@ -134,6 +137,17 @@ def test_every_case_of_the_battery_can_be_built():
         assert all(family.make(m, *values).task for values in itertools.product(*family.axes))
 
 
+@pytest.mark.parametrize("family", BATTERY.values(), ids=BATTERY)
+def test_a_replay_spells_out_the_same_distribution(family, capsys):
+    distribution = family.make(4096, *(axis[1] for axis in family.axes))
+    words = [f"{key}={value}" for key, value in distribution_keys(distribution).items()]
+    assert main([*words, "--cfg", "job"]) == 0
+    assert (
+        build("distribution", OmegaConf.to_object(OmegaConf.create(capsys.readouterr().out).distribution))
+        == distribution
+    )
+
+
 def test_a_users_file_is_refuted_from_its_own_folder_and_replayed(run_exp, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my theory.py").write_text(OWN_FILE)
@@ -153,7 +167,7 @@ def test_a_users_file_is_refuted_from_its_own_folder_and_replayed(run_exp, tmp_p
 def test_the_extension_example_passes_the_audit_and_falls_to_the_search():
     curve, search = my_bound.main(sizes=(512,), trials=20)
     assert curve.audit["verdict"].tolist() == ["consistent", "consistent"]
-    assert isinstance(search, pacexp.Result) and search.documents["refutation"]["verdict"] == "refuted"
+    assert search.documents["refutation"]["verdict"] == "refuted"
 
 
 @pytest.mark.parametrize(

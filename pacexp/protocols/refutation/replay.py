@@ -23,8 +23,8 @@ def _swept(case: Case) -> dict[str, list[Any]]:
     return {key: [value] for key, value in case.variant.keys.items() if key != "learner"}
 
 
-def _distribution_keys(case: Case) -> dict[str, str]:
-    distribution: Any = case.source.distribution
+def distribution_keys(distribution: Any) -> dict[str, str]:
+    """The overrides that select a registered distribution."""
     name = next(name for name, kind in registered().items() if kind is type(distribution))
     # Every field is spelt out, as an option file's defaults need not be those of its class.
     values = dataclasses.asdict(distribution)
@@ -47,7 +47,7 @@ def replay_command(case: Case, bound: Bound, trials: int, own: bool, options: Ru
     keys = {key: value for key, value in command["overrides"].items() if key.partition(".")[0] not in dropped}
     if "bound" in keys:
         keys["bound"] = keys["bound"].strip("'")
-    keys |= {} if own else _distribution_keys(case)
+    keys |= {} if own else distribution_keys(case.source.distribution)
     keys |= {"sweep": _typed(_swept(case))} if _swept(case) else {}
     keys |= {"sizes": f"[{case.m}]", "trials": trials, "seed": seed, "replay": "true"}
     words = [f"{'+' * (key == 'exp')}{key}={value}" for key, value in keys.items()]
