@@ -137,7 +137,8 @@ class Command:
             text = str(Path(text).expanduser()) if name in _PATH_KEYS and text.startswith("~/") else text
             return _quoted(text if key.startswith("hydra.") else text.replace("${", "\\${"))
 
-        if name in _TEXT_KEYS:
+        # A discrete distribution's `target` lists probabilities, where a table's names a column.
+        if name in _TEXT_KEYS and not (key.endswith(".target") and re.fullmatch(r"\[[-\d.,e ]+\]", typed)):
             several = self.multirun and name != "dir" and not Path(typed).expanduser().exists()
             return ",".join(map(literal, typed.split(",") if several else [typed]))
         reading = _reads_as(typed)
