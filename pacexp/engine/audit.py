@@ -32,18 +32,23 @@ def allowance(error: np.ndarray, estimates: int) -> np.ndarray:
     return error * -special.ndtri(_ESTIMATE_MISS / (2 * estimates))
 
 
-def _p_value_of_mean(overshoot: np.ndarray, allowed: float) -> float:
-    """One-sided: is the true mean of `overshoot` above `allowed`?"""
-    trials, shift = len(overshoot), float(overshoot.mean()) - allowed
-    if not shift > _ROUNDING:
+def _p_value_of_mean(above: np.ndarray, below: np.ndarray, allowed: float) -> float:
+    """One-sided: does the true mean of `above` exceed that of `below` by more than `allowed`?
+
+    Stake a fixed share of one's wealth on each difference. If the means are in order, the wealth has
+    mean at most 1, and Markov's inequality makes its inverse a p-value. A t-test would not do: on
+    skewed risks it rejects a true claim up to a hundred times as often as its level says.
+    """
+    overshoot = above - below - allowed
+    if not (shift := float(overshoot.mean())) > _ROUNDING:
         return 1.0
     if math.isinf(shift):
         return 0.0
-    stderr = overshoot.std(ddof=1) / math.sqrt(trials)
-    student = special.stdtr(trials - 1, -shift / stderr) if stderr > 0 else 0.0
-    # Trials that look alike may all have missed a rare outcome that would restore the mean.
-    unseen = (1 - min(1.0, shift / max(1.0, float(np.ptp(overshoot))))) ** trials
-    return max(float(student), unseen)
+    # No trial may lose more than the stake. This is sure where `below` is constant or at most 1.
+    worst_loss = max(max(1.0, float(below.max())) + allowed, -float(overshoot.min()))
+    stakes = 0.5 ** np.arange(max(1, len(overshoot).bit_length() // 2))
+    log_wealth = [special.log1p(stake * overshoot / worst_loss).sum() for stake in stakes]
+    return math.exp(min(0.0, math.log(len(stakes)) - special.logsumexp(log_wealth)))
 
 
 def judge_claim(
@@ -51,8 +56,8 @@ def judge_claim(
 ) -> tuple[int, float]:
     """The trials on the wrong side of the claim, and the p-value of the claim (NaN if untestable)."""
     trials = len(measured)
-    overshoot = claimed - measured if mode == "LOW" else measured - claimed
-    beyond = overshoot > allowance(error, trials) + _ROUNDING * np.maximum(1, np.abs(measured))
+    above, below = (claimed, measured) if mode == "LOW" else (measured, claimed)
+    beyond = above - below > allowance(error, trials) + _ROUNDING * np.maximum(1, np.abs(measured))
     violations = int(beyond.sum())
     if mode == "HP":
         return violations, float(special.bdtrc(violations - 1, trials, delta)) if violations else 1.0
@@ -61,9 +66,9 @@ def judge_claim(
     if mode == "ASY" or trials < _LEAST_TRIALS_FOR_MEANS:
         return violations, math.nan
     allowed = float(allowance(error, 1).mean())
-    p_value = _p_value_of_mean(overshoot, allowed)
+    p_value = _p_value_of_mean(above, below, allowed)
     if mode == "EXACT":
-        p_value = min(1.0, 2 * min(p_value, _p_value_of_mean(-overshoot, allowed)))
+        p_value = min(1.0, 2 * min(p_value, _p_value_of_mean(below, above, allowed)))
     return violations, p_value
 
 

@@ -66,6 +66,23 @@ def test_trials_that_all_missed_a_rare_event_do_not_refute_its_mean():
     assert p_value > 0.3
 
 
+@pytest.mark.parametrize("mode", ["EXP", "LOW", "EXACT"])
+@pytest.mark.parametrize(("trials", "chance"), [(1000, 0.02), (200, 0.9), (100, 0.5)])
+def test_the_p_value_of_a_mean_is_valid_for_a_lopsided_coin(mode, trials, chance):
+    heads, claimed, exact = np.arange(trials + 1), np.full(trials, chance), np.zeros(trials)
+    p_values = np.array([judge_claim(mode, 1.0 * (heads[:-1] < k), claimed, exact, 0.05)[1] for k in heads])
+    for level in (1e-2, 1e-3, 1e-5):
+        assert 0 < stats.binom.pmf(heads, trials, chance)[p_values <= level].sum() <= level
+
+
+def test_the_skewed_risk_of_least_squares_does_not_convict_its_exact_law():
+    # One feature, 14 examples and a noise variance of 100. A t-test rejects about 40 of these 4,000 runs.
+    random, shape = np.random.default_rng(2), (4000, 30)
+    runs = 100 * (1 + random.chisquare(1, shape) / random.chisquare(14, shape))
+    law, exact = np.full(30, 100 * 13 / 12), np.zeros(30)
+    assert sum(judge_claim("EXACT", run, law, exact, 0.05)[1] <= FALSE_ALARM for run in runs) <= 11
+
+
 def test_the_correction_grows_with_the_number_of_tested_rows():
     row = {"mode": "HP", "violations": 80, "trials": 1000, "verdict": "consistent", "reason": ""}
     alone = pd.DataFrame([row | {"p_value": 5e-4}, *[row | {"p_value": math.nan}] * 9])
