@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 from unittest import mock
@@ -52,7 +51,7 @@ def _job(composed: DictConfig) -> None:
         figures = [Figure.of(description) for description in config["figures"] or []]
         if {"learner", "distribution"} & set(typed):
             # The exp file's titles speak of its own learner and distribution.
-            figures = [replace(figure, title="") for figure in figures]
+            figures = [figure.untitled() for figure in figures]
         overrides = {key: value for key, value in typed.items() if key not in EXECUTION_KEYS}
         command = {"overrides": overrides, "config_dirs": [str(path) for path in sources]}
         running.run(

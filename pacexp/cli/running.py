@@ -4,6 +4,7 @@ import shlex
 import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,10 +16,11 @@ from rich.text import Text
 
 from pacexp.cli.arguments import EXECUTION_KEYS
 from pacexp.engine.executors import resolve_device
+from pacexp.engine.monitor import Monitor
 from pacexp.errors import ConvergenceWarning, InputError
 from pacexp.report.figures import drawing_of
 from pacexp.report.folder import load, read_record
-from pacexp.report.layout import Figure
+from pacexp.report.layout import Figure, Panel
 from pacexp.report.recorder import Recorder
 from pacexp.report.result import Result, combine
 from pacexp.report.terminal import renderables
@@ -49,13 +51,28 @@ def _differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
         yield f"{key} was {before!r}, and is now {now!r}"
 
 
+def _has_rows(result: Result, panel: Panel) -> bool:
+    return panel.kind != "curve" or not result.where(**panel.where).summary.empty
+
+
 def _assembled(results: dict[str, Result], figures: list[Figure]) -> Result:
     """The studies as one result. The exp file's figures come first, and replace their namesakes."""
     result = results[""] if "" in results else combine(results)
+    # Another learner can leave an exp file's figure with nothing to show.
+    figures = [figure for figure in figures if any(_has_rows(result, panel) for panel in figure.panels)]
     names = [figure.name for figure in figures]
     return replace(
         result, figures=figures + [figure for figure in result.figures if figure.name not in names]
     )
+
+
+class _Ready(Exception):
+    """A protocol has checked its arguments, and is about to run its first trial."""
+
+
+class _Rehearsal(Monitor):
+    def begin(self, trials: int) -> None:
+        raise _Ready
 
 
 def _run_studies(
@@ -69,6 +86,10 @@ def _run_studies(
     with recorder.progress, warnings.catch_warnings():
         # The result's notes say the same.
         warnings.simplefilter("ignore", ConvergenceWarning)
+        # A later study's refusal should not wait for the earlier ones to run.
+        for call in list(calls.values())[1:]:
+            with suppress(_Ready):
+                call(device=config["device"], workers=1, monitor=_Rehearsal())
         for study, call in calls.items():
             recorder.complete = lambda so_far, study=study: _assembled(results | {study: so_far}, figures)  # type: ignore[misc]
             results[study] = call(**options)

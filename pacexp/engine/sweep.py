@@ -95,7 +95,8 @@ def expand(
         if not sides[name]:
             choices = ", ".join(dict.fromkeys(allowed["learner"] + allowed["distribution"])) or "none"
             raise InputError(
-                f"sweep: neither the learner nor the distribution has {key!r}; they have {choices}"
+                f"sweep: neither the learner nor the distribution has {key!r}; they have {choices}. "
+                "Give another sweep, or sweep=null"
             )
         values = list({repr(value): value for value in as_list(values)}.values())
         if not values or name in axes:

@@ -1,6 +1,6 @@
 """Figures as data: what to draw is stored with a run, so its tables alone can redraw it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pacexp.errors import InputError
@@ -27,6 +27,11 @@ class Figure:
     panels: list[Panel]
     title: str = ""
     columns: int | None = None
+
+    def untitled(self) -> "Figure":
+        """Without its claims: each panel is named only by the rows it keeps."""
+        panels = [replace(panel, title=", ".join(map(str, panel.where.values()))) for panel in self.panels]
+        return replace(self, title="", panels=panels)
 
     @classmethod
     def of(cls, description: dict[str, Any]) -> "Figure":

@@ -1,37 +1,24 @@
 """A result in a few lines of text. Everything is passed to rich as `Text`, so "[red]" stays text."""
 
 import io
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from pacexp.engine.sweep import as_list
 from pacexp.report.result import Result
+from pacexp.report.risk_table import VERDICTS, risk_tables
 from pacexp.report.selection import (
-    LOSS_NAMES,
-    RISK_QUANTITIES,
-    RISKS,
-    UPPER_MODES,
     number_text,
     series_name,
-    split,
-    studies,
-    varying,
 )
 
 _MOST_ROWS = 24
 _MOST_REASONS = 3
-_MOST_FEATURED = 5
-_VERDICTS = {"violated": "bold red", "consistent": "green", "vacuous": "yellow"}
-_HEADINGS = {"empirical_risk": "empirical", "test_risk": "test risk", "bayes_risk": "Bayes"}
-_METHODS = {"exact": "exact", "quadrature": "by quadrature", "sample": "from a test sample"}
 
 
 def _cell(value: Any) -> Text:
@@ -42,6 +29,7 @@ def _cell(value: Any) -> Text:
 
 def _table(title: str, rows: Sequence[dict[str, Any]]) -> Group:
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    headings.sort(key=lambda heading: heading == "audit")
     shown = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).round().astype(int)
     title += f" ({len(shown)} of {len(rows)} rows)" if len(shown) < len(rows) else ""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
@@ -53,122 +41,10 @@ def _table(title: str, rows: Sequence[dict[str, Any]]) -> Group:
     return Group(Text(title, "bold"), table, Text())
 
 
-def _risk(value: float) -> Text:
-    return Text(f"{value:.4f}" if 1e-4 <= abs(value) < 10 or abs(value) < 1e-9 else f"{value:.4g}")
-
-
-def _curve_options(result: Result, study: str, loss: str) -> list[dict[str, Any]]:
-    """The options of the panels that draw this study and loss. The table makes the same point."""
-    return [
-        panel.options
-        for figure in result.figures
-        for panel in figure.panels
-        if (panel.kind == "curve" or "quantities" in panel.options)
-        and study in as_list(panel.where.get("study", study))
-        and loss == (panel.options.get("loss") or result.summary["loss"].iloc[0])
-    ]
-
-
-def _featured(result: Result, panels: list[dict[str, Any]]) -> list[str]:
-    """The further quantities that the panels draw, and the bounds that they name or that speak of those."""
-    quantities = [name for options in panels for name in options.get("quantities", ()) if name not in RISKS]
-    bounds = [name for options in panels for name in as_list(options.get("bounds", []))]
-    tested = result.audit[result.audit["verdict"] != "not_applicable"]
-    bounds += list(tested["bound"][tested["quantity"].isin(quantities) | ~tested["mode"].isin(UPPER_MODES)])
-    # Beside a gap or an excess risk, a bound is shown on that quantity and not on the risk.
-    on_risk = [
-        each for each in panels if "test_risk" in each.get("quantities", RISKS) and not each.get("slack")
-    ]
-    slacks = {name for each in panels if each not in on_risk for name in as_list(each.get("bounds", []))}
-    present = set(result.summary["quantity"])
-    columns = [
-        f"{'slack' if name in slacks and f'slack/{name}' in present else 'bound'}/{name}" for name in bounds
-    ]
-    return [name for name in dict.fromkeys([*quantities, *columns]) if name in present][:_MOST_FEATURED]
-
-
-def _point_row(point: pd.DataFrame, audit: pd.DataFrame, featured: list[str], median: bool) -> dict[str, Any]:
-    means = point["mean"]
-    row: dict[str, Any] = {_HEADINGS[name]: _risk(means[name]) for name in RISKS if name in means}
-    if median and "test_risk" in means:
-        row["median test risk"] = _risk(point.at["test_risk", "median"])
-    headings = {name: name.removeprefix("bound/").replace("slack/", "ε of ") for name in featured}
-    row |= {headings[name]: _risk(means[name]) for name in featured if name in means}
-    tested = audit[audit["verdict"] != "not_applicable"]
-    upper = tested[tested["mode"].isin(UPPER_MODES) & tested["quantity"].isin(RISK_QUANTITIES)]
-    upper = upper.assign(value=[means[f"bound/{name}"] for name in upper["bound"]]).sort_values("value")
-    if any(f"{kind}/{name}" in featured for name in upper["bound"] for kind in ("bound", "slack")):
-        upper = upper[:0]
-    if len(textbook := upper[upper["textbook"].astype(bool)]):
-        row["textbook"] = _risk(textbook["value"].iloc[0])
-    if len(upper):
-        row |= {"tightest": _risk(upper["value"].iloc[0]), "which": upper["bound"].iloc[0]}
-    if len(tested):
-        verdict = next(verdict for verdict in _VERDICTS if (tested["verdict"] == verdict).any())
-        row["audit"] = Text(verdict, _VERDICTS[verdict])
-    return row
-
-
-def _without_repeats(cells: list[tuple[dict[str, Any], dict[str, Any]]]) -> list[dict[str, Any]]:
-    """A learner that lacks the swept parameter has the same values all along the sweep: one row will do."""
-    rows: list[dict[str, Any]] = []
-    for _, group in itertools.groupby(
-        cells, lambda cell: (cell[0].get("learner"), cell[0].get("m"), cell[1])
-    ):
-        (setting, values), *repeats = group
-        varied = {key for other, _ in repeats for key in setting if other.get(key) != setting[key]}
-        # Equal values under one learner alone are a finding, and keep their rows.
-        if "learner" in setting:
-            rows.append(setting | dict.fromkeys(varied, "each") | values)
-        else:
-            rows += [each | values for each in (setting, *(other for other, _ in repeats))]
-    return rows
-
-
-def _risk_tables(result: Result) -> Iterator[Group]:
-    for study, part in studies(result):
-        risks = part.summary[part.summary["quantity"].isin(RISKS)]
-        keys = varying(risks, result.keys) or [key for key in result.keys if key == "m"]
-        for loss in risks["loss"].unique():
-            own = part.where(loss=loss)
-            points = list(split(own.summary, keys))
-            order = list(own.summary["learner"].unique())
-            points.sort(key=lambda point: order.index(point[1]["learner"].iloc[0]))
-            panels = _curve_options(part, study, loss)
-            featured = _featured(own, panels)
-            median = any(
-                each.get("medians")
-                or (each.get("statistic") == "median" and "test_risk" in each.get("quantities", RISKS))
-                for each in panels
-            )
-            cells = [
-                (
-                    setting,
-                    _point_row(point.set_index("quantity"), _matching(own.audit, setting), featured, median),
-                )
-                for setting, point in points
-            ]
-            rows = _without_repeats(cells)
-            methods = part.trials.get(f"{loss}/test_risk_method", pd.Series()).dropna().unique()
-            how = (
-                f"; test risk {' or '.join(_METHODS.get(name, name) for name in methods)}"
-                if len(methods)
-                else ""
-            )
-            title = f"{LOSS_NAMES[loss]}, mean of {own.summary['trials'].max():,} trials{how}"
-            yield _table(f"{study}: {title}" if study else title, rows)
-
-
-def _matching(audit: pd.DataFrame, setting: dict[str, Any]) -> pd.DataFrame:
-    for key, value in setting.items():
-        audit = audit[audit[key] == value] if key in audit else audit
-    return audit
-
-
 def _audit_lines(result: Result) -> Iterator[Text]:
     audit = result.audit
     tested = audit[audit["verdict"] != "not_applicable"]
-    counts = ", ".join(f"{(tested['verdict'] == verdict).sum()} {verdict}" for verdict in _VERDICTS)
+    counts = ", ".join(f"{(tested['verdict'] == verdict).sum()} {verdict}" for verdict in VERDICTS)
     unused = audit[~audit["bound"].isin(tested["bound"])].drop_duplicates("bound")
     if len(tested):
         yield Text(f"Audit of {tested['bound'].nunique()} bounds, point by point: {counts}.")
@@ -180,14 +56,14 @@ def _audit_lines(result: Result) -> Iterator[Text]:
     for _, rows in audit[audit["verdict"] == "violated"].groupby("bound"):
         worst = rows.loc[rows["p_value"].idxmin()]
         where = series_name(worst[keys].dropna().to_dict())
-        yield Text(f"VIOLATED: {worst['bound']}, at {where}: {worst['reason']}.", _VERDICTS["violated"])
+        yield Text(f"VIOLATED: {worst['bound']}, at {where}: {worst['reason']}.", VERDICTS["violated"])
 
 
 def renderables(result: Result) -> Iterator[RenderableType]:
     if not result.finished:
         yield Text("This run did not finish: the tables hold the trials that were done.", "yellow")
     shown = [name for name in result.info.get("show", []) if name in result.tables]
-    yield from _risk_tables(result)
+    yield from (_table(title, rows) for title, rows in risk_tables(result))
     yield from (_table(name.replace("_", " "), result.tables[name].to_dict("records")) for name in shown)
     if len(result.audit):
         yield from _audit_lines(result)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from pacexp import learning_curve
 from pacexp.distributions import TwoGaussians
-from pacexp.learners import LeastSquares, Logistic
+from pacexp.learners import KNN, LeastSquares, Logistic
 from pacexp.report.layout import Figure, Panel
 
 
@@ -20,12 +20,12 @@ def test_the_table_shows_the_tightest_bound_or_those_that_the_figure_names():
     ]
     panel = Panel(options={"quantities": ["gap"], "bounds": ["vc_mcdiarmid"]})
     _, heading, _, row, *_ = table_of(replace(result, figures=[Figure("gap", [panel])]))
-    assert heading[-5:] == ["gap", "ε", "of", "vc_mcdiarmid", "audit"]
+    assert heading[-6:] == ["gap", "ε", "of", "vc", "mcdiarmid", "audit"]
     assert row[-3:-1] == [f"{means[name]:.4f}" for name in ("gap", "slack/vc_mcdiarmid")]
 
 
 def test_a_learner_without_the_swept_parameter_gets_one_row():
-    learners, sweep = [Logistic(lam=0.1), LeastSquares()], {"bias": ["free", "penalized"]}
+    learners, sweep = [Logistic(lam=0.1), KNN(k=1)], {"bias": ["free", "none"]}
     result = learning_curve(TwoGaussians(), learners, [32], 5, sweep=sweep, bounds=[], losses=["zero_one"])
     rows = [row[:2] for row in table_of(result)[3:6]]
-    assert rows == [["Logistic", "free"], ["Logistic", "penalized"], ["LeastSquares", "each"]]
+    assert rows == [["Logistic", "free"], ["Logistic", "none"], ["KNN", "each"]]
