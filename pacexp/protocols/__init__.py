@@ -1,10 +1,10 @@
 """Studies that return a `Result`."""
 
 from pacexp.protocols.approximation import approximation_estimation
-from pacexp.protocols.capacity import capacity
 from pacexp.protocols.certification.from_model import certify_model
 from pacexp.protocols.certification.from_table import certify
 from pacexp.protocols.curve import learning_curve
+from pacexp.protocols.random_labels import capacity
 from pacexp.protocols.refutation.protocol import refute
 from pacexp.protocols.representative import uniform_convergence
 from pacexp.protocols.shattered import shattering
