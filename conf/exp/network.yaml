@@ -13,7 +13,7 @@ studies:
     sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192]
   steps:
     sizes: [64, 1024]
-    sweep: {steps: [1, 3, 10, 30, 100, 300, 1000, 3000]}
+    sweep: {steps: [1, 10, 30, 100, 300, 1000]}
     pictures: false
 figures:
   - name: risk
@@ -21,7 +21,7 @@ figures:
     panels:
       - title: Sigmoid units, bounded by counting bits
         where: {study: size, learner: SigmoidNetwork}
-        options: {bounds: [finite_class, occam_binomial]}
+        options: {bounds: [occam_binomial]}
       - title: Sign units, bounded by their growth function
         where: {study: size, learner: SignNetwork}
         options: {bounds: [edge_count, hypergeometric_vc]}
