@@ -118,7 +118,7 @@ class Network(Learner):
         trajectories: dict[Self, list[Self]] = {}
         for learner in learners:
             trajectories.setdefault(replace(learner, steps=0, bits=None), []).append(learner)
-        fits = {}
+        fits: dict[Self, Fit] = {}
         for shared, group in trajectories.items():
             start, stops = shared._start(samples), sorted({learner.steps for learner in group})
             if samples.x.device.type == "cpu":

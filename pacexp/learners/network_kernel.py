@@ -127,7 +127,7 @@ def _loss(units: Array, deltas: Array, first: np.uint64, y: Array, classes: int,
         for e in range(n):
             best, label, mass = first, first + index(y[e]), ZERO
             for j in range(first, last):
-                best = j if units[j, e] > units[best, e] else best
+                best = index(j) if units[j, e] > units[best, e] else best
             for j in range(first, last):
                 deltas[j, e] = math.exp(units[j, e] - units[best, e])
                 mass += deltas[j, e]
@@ -135,7 +135,7 @@ def _loss(units: Array, deltas: Array, first: np.uint64, y: Array, classes: int,
                 deltas[j, e] /= mass
             deltas[label, e] -= ONE
             total += ONE if best != label else ZERO
-    return total
+    return float(total)
 
 
 @kernel

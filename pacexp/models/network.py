@@ -103,7 +103,7 @@ class LayeredNetwork(Model):
 
     def layers(self) -> list[tuple[Tensor, Tensor]]:
         """Each layer's weights (*batch, units, inputs) and biases (*batch, units), zero where masked."""
-        dense = self.weight
+        dense: Tensor = self.weight
         if self.num_edges < len(self.mask):
             padded = torch.cat([dense.new_zeros(*self.batch_shape, 1), dense], -1)
             dense = padded.index_select(-1, self.mask.cumsum(0) * self.mask)
