@@ -9,10 +9,15 @@ import torch
 from torch import Tensor
 
 from pacexp.errors import InputError, require_choice
+from pacexp.inheritance import author_of, is_stale
 from pacexp.models.base import Model
 from pacexp.tasks import Task
 
 __all__ = ["Distribution", "Nodes", "make", "register", "registered"]
+
+#: The methods that make a distribution's examples, and those that say what is true of them.
+SAMPLING = ("sample", "draw")
+KNOWLEDGE = ("facts", "posterior", "bayes_rule", "bayes_risk", "risk", "best_risk", "nodes")
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class Distribution(ABC):
 
     The other methods return None where the answer is not known. Make a subclass a frozen dataclass,
     and its fields can be swept. `task` is inferred from a sample unless it is set.
+    A subclass that replaces another distribution's `sample` inherits none of those answers; a line
+    such as `posterior = Parent.posterior` keeps one that still holds.
 
     >>> class Coin(Distribution):
     ...     def sample(self, m, batch=(), generator=None):
@@ -49,6 +56,22 @@ class Distribution(ABC):
     >>> Coin().sample(4, batch=(3,))[0].shape
     torch.Size([3, 4, 1])
     """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.given is not Distribution.given and is_stale(cls, "given", SAMPLING):
+            parent = author_of(cls, "given").__name__
+            raise InputError(
+                f"{cls.__name__} changes how {parent} samples, which its exact risks would not follow; "
+                f"subclass Distribution, and call {parent}'s `sample` from your own"
+            )
+        cls._forget(KNOWLEDGE, SAMPLING)
+
+    @classmethod
+    def _forget(cls, methods: Sequence[str], sources: Sequence[str]) -> None:
+        """Those of `methods` that were written for other `sources` go back to knowing nothing."""
+        for name in [name for name in methods if is_stale(cls, name, sources)]:
+            setattr(cls, name, getattr(Distribution, name))
 
     @abstractmethod
     def sample(

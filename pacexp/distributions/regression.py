@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pacexp.classes.functions import PolynomialFunctions
-from pacexp.distributions.base import Distribution, Nodes, register
+from pacexp.distributions.base import KNOWLEDGE, Distribution, Nodes, register
 from pacexp.distributions.quadrature import cached, cube_nodes
 from pacexp.errors import InputError, require_int, require_number, settle
 from pacexp.facts import declare
@@ -41,6 +41,13 @@ class NoisyFunction(Distribution):
 
     noise: float
     noise_variation: float
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # The nodes and the Bayes rule follow any target; the closed forms do not.
+        cls._forget(("facts", "risk", "best_risk"), ["target"])
+        cls._forget(("facts", "risk", "best_risk", "bayes_risk"), ["noise_variance"])
+        cls._forget(KNOWLEDGE, ["sample_targets"])
 
     @abstractmethod
     def target(self, x: Tensor) -> Tensor:

@@ -11,11 +11,12 @@ from torch.nn.functional import pad
 
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.boxes import Boxes
-from pacexp.distributions.base import Nodes, register
+from pacexp.distributions.base import SAMPLING, Nodes, register
 from pacexp.distributions.linear_rules import coefficients
 from pacexp.distributions.noisy_target import NoisyTarget, box_sides
 from pacexp.distributions.quadrature import cached, cube_nodes
 from pacexp.errors import InputError, require_int, require_number, settle
+from pacexp.inheritance import is_stale
 from pacexp.models.base import Model
 from pacexp.models.regions import Box, SignChanges
 
@@ -98,7 +99,7 @@ class UniformTarget(NoisyTarget):
         The target is constant on each piece, so an extreme rule of a class on the line cuts only
         between pieces. None for any other class, whose rules may cut anywhere.
         """
-        if self.dim > 1:
+        if self.dim > 1 or is_stale(type(self), "pieces", SAMPLING):
             return None
         knots = torch.cat([t.double(), self._own_changes(t.device)[0].expand(len(t), -1)], -1)
         if (borders := hypothesis_class.borders_near(knots)) is None:

@@ -11,7 +11,8 @@ from pacexp.bounds.declaration import Bound, to_numpy
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.engine.sampling import Source
 from pacexp.errors import InputError, NotApplicable
-from pacexp.facts import VOCABULARY, Facts
+from pacexp.facts import VOCABULARY, Facts, Unavailable
+from pacexp.inheritance import is_stale
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.measures.risk import by_type, scores_of, true_risks
 
@@ -46,7 +47,9 @@ def fit_all(learners: Sequence[Learner], samples: Samples) -> list[Fit]:
     fits: dict[int, Fit] = {}
     for indices in by_type(learners).values():
         group = [learners[index] for index in indices]
-        fits.update(zip(indices, group[0].train_many(group, samples), strict=True))
+        # An inherited `train_many` would pass over a subclass's own `train`.
+        trainer = Learner if is_stale(type(group[0]), "train_many", ["train"]) else group[0]
+        fits.update(zip(indices, trainer.train_many(group, samples), strict=True))
     return [fits[index] for index in range(len(learners))]
 
 
@@ -58,7 +61,9 @@ def observed_facts(known: Facts, fit: Fit, samples: Samples, train_scores: Tenso
         "model": fit.model,
         "converged": fit.converged,
     }
-    return known.observe(fit.facts | given | {"train_scores": train_scores} | more)
+    reason = known.get("retrained")
+    withheld = {name: Unavailable(reason) for name in fit.facts if reason and name in VOCABULARY}
+    return known.observe(fit.facts | withheld | given | {"train_scores": train_scores} | more)
 
 
 @dataclass(frozen=True)

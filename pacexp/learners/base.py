@@ -10,11 +10,15 @@ import torch
 from torch import Tensor
 
 from pacexp.errors import ConvergenceWarning, InputError, require_int
+from pacexp.facts import Unavailable, declare
+from pacexp.inheritance import author_of, is_stale
 from pacexp.models.base import Model
 from pacexp.seeding import seeds
 from pacexp.tasks import Task, as_examples
 
 __all__ = ["Fit", "Learner", "Samples"]
+
+declare(observed=False, retrained="why the facts that a learner inherits are withheld")
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,8 @@ class Learner(ABC):
     """An algorithm. A subclass is a frozen dataclass that implements `train`.
 
     Trials must not influence each other: each has its own step size, stopping rule and seed.
+    A subclass that replaces another learner's `train` gets none of that learner's bounds, unless it
+    defines `facts` again; `facts = Parent.facts` says that they all still hold.
 
     >>> from pacexp.models import Linear
     >>> class MeanDifference(Learner):
@@ -67,6 +73,18 @@ class Learner(ABC):
     tasks: ClassVar[tuple[str, ...]] = ("binary",)
     #: What it means that a trial did not converge, completing "3 of 10 trials ...".
     unconverged: ClassVar[str] = "did not reach the solver's tolerance"
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not is_stale(cls, "facts", ("train", "train_many")):
+            return
+        inherited, parent = cls.facts, author_of(cls, "facts").__name__
+        reason = f"{cls.__name__} changes how {parent} trains, so it must define `facts` for bounds to apply"
+
+        def facts(self: Any, m: int, dim: int, task: Task) -> dict[str, Any]:
+            return dict.fromkeys(inherited(self, m, dim, task), Unavailable(reason)) | {"retrained": reason}
+
+        cls.facts = facts  # type: ignore[method-assign]
 
     @abstractmethod
     def train(self, samples: Samples) -> Fit:

@@ -10,6 +10,7 @@ from pacexp.distributions.base import Distribution, Nodes
 from pacexp.distributions.quadrature import standard_error
 from pacexp.errors import NotApplicable
 from pacexp.facts import derived
+from pacexp.inheritance import is_stale
 from pacexp.losses import pointwise_loss
 from pacexp.models.base import Model
 from pacexp.tasks import Task
@@ -38,7 +39,8 @@ def scores_of(models: Sequence[Model], x: Tensor) -> list[Tensor]:
     scores: dict[int, Tensor] = {}
     for indices in by_type(models).values():
         group = [models[index] for index in indices]
-        scores.update(zip(indices, group[0].forward_many(group, x), strict=True))
+        scorer = Model if is_stale(type(group[0]), "forward_many", ["forward"]) else group[0]
+        scores.update(zip(indices, scorer.forward_many(group, x), strict=True))
     return [scores[index] for index in range(len(models))]
 
 

@@ -114,6 +114,8 @@ def test_a_failed_premise_gives_that_trial_the_trivial_bound():
 
 def test_a_trial_that_misses_the_least_training_error_gets_no_excess_bound():
     class MissesOnce(ERM):
+        facts = ERM.facts
+
         def train(self, samples):
             return replace(super().train(samples), converged=torch.arange(len(samples.x)) > 0)
 

@@ -106,7 +106,8 @@ def _nonuniform(learner: Learner, setting: Setting, eps: float, delta: float) ->
     for position in range(len(setting(PROBE_SIZE, delta).get("srm_classes") or ())):
         if m := first_size(functools.partial(competes, position)):
             yield Size("nonuniform", f"srm_class_{position + 1}", f"a rule of class {position + 1}", m)
-    if isinstance(learner, MDL) and learner.penalty == "mdl" and learner.delta <= delta:
+    retrained = setting(PROBE_SIZE, delta).get("retrained")
+    if isinstance(learner, MDL) and not retrained and learner.penalty == "mdl" and learner.delta <= delta:
         shortest, longest = learner.code.length_range
         lengths = np.geomspace(max(shortest, 1), max(min(longest, learner.max_bits or longest), 1), 5)
         for bits in dict.fromkeys(map(round, lengths.tolist())):

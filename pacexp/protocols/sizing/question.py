@@ -129,7 +129,7 @@ def _setting(learner: Learner, source: Source | None, inputs: int) -> Setting:
 
     def own_facts(m: int) -> dict[str, Any]:
         # The theory of exact ERM holds beyond the sizes at which it can be run.
-        if isinstance(learner, ERM):
+        if isinstance(learner, ERM) and type(learner).facts is ERM.facts:
             return {"hypothesis_class": learner.hypothesis_class, "exact_erm": True}
         return learner.facts(m, inputs, task)
 
