@@ -138,7 +138,7 @@ class SoftSVM(Learner):
             dtype = x.dtype if tol >= _FLOAT32_TOL else torch.float64
             model = Linear.of(found.weights.to(dtype), None if self.bias == "none" else found.bias.to(dtype))
             norm = norm_of(model, self.bias)
-            rounding = _cost_of_rounding(found, model, x, lam * norm)
+            rounding = 0.0 if dtype == torch.float64 else _cost_of_rounding(found, model, x, lam * norm)
         else:
             found, norm = solve.kernel(x, y, kernel)
             model, rounding = KernelModel.of_support(kernel, x, found.weights, found.bias), 0.0

@@ -152,6 +152,12 @@ def test_a_free_bias_follows_a_shift(solver, kernel):
     torch.testing.assert_close(far.facts["objective"], near.facts["objective"], rtol=1e-3, atol=0)
 
 
+@every_bias
+@pytest.mark.parametrize(("m", "dim"), [(3, 30), (4, 5), (32, 100)])
+def test_gradient_descent_converges_on_separable_samples_at_a_small_lam(bias, m, dim):
+    assert SoftSVM(1e-4, bias, "gd").fit(*draw(m, dim, trials=50)).converged.all()
+
+
 def test_the_gap_covers_rounding_to_float32():
     x, y = draw(64, 2)
     x = x + 1e5

@@ -120,11 +120,14 @@ def descend(
         if objective - lower <= tol * lower:
             break
 
+        for j in range(rows):
+            gradient[j] = (2 * lam * point[j] if j < penalised else 0.0) - pull[j]
         narrow = penalty + hinge - bound <= 2 * (hinge - tangent)
+        if free:
+            narrow &= dot(gradient, gradient, rows) <= 4 * lam * (hinge - tangent)
         if narrow or penalty + smoothed <= kept_value:
             bend = turn = 0.0
             for j in range(rows):
-                gradient[j] = (2 * lam * point[j] if j < penalised else 0.0) - pull[j]
                 bend += (gradient[j] - kept[j]) * (point[j] - anchor[j])
                 turn += (gradient[j] - kept[j]) ** 2
                 anchor[j], kept[j] = point[j], gradient[j]

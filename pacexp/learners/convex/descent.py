@@ -38,6 +38,9 @@ def _step(problem: Problem, tol: float, state: State) -> State:
     gradient = torch.cat([2 * problem.lam * weights - problem.combine(signed), bias_gradient[:, None]], -1)
 
     narrow = found.objective - found.lower <= 2 * smoothing
+    if problem.free_bias:
+        # Slopes on one class alone balance to 0, which hides the gradient from the gap.
+        narrow &= inner(gradient, gradient) <= 4 * problem.lam * smoothing
     accept = narrow | (value <= state["value"])
     moved, turned = point - state["anchor"], gradient - state["gradient"]
     bend = inner(turned, moved)
