@@ -11,9 +11,9 @@ losses: [zero_one]
 sweep:
   kernel: [linear, poly, rbf]
 pictures:
-  - {kernel: linear, m: 512}
-  - {kernel: poly, m: 512}
-  - {kernel: rbf, m: 512}
+  - {kernel: linear}
+  - {kernel: poly}
+  - {kernel: rbf}
 figures:
   - name: risk
     title: Kernels come close to the Bayes risk where no halfspace can
