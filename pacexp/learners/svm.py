@@ -10,6 +10,7 @@ from torch import Tensor
 from pacexp.errors import require_choice, require_int, require_number, settle
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.convex.design import BIASES, FREE_BIAS, halfspace_facts, norm_of
+from pacexp.learners.convex.kernel_checks import probe_kernel
 from pacexp.learners.convex.problem import Solution
 from pacexp.learners.convex.soft_margin import SoftMargin, gram_bytes
 from pacexp.models.base import Model
@@ -129,6 +130,7 @@ class SoftSVM(Learner):
 
     def train(self, samples: Samples) -> Fit:
         x, y, kernel = samples.x, samples.y, self._kernel
+        probe_kernel(kernel, x)
         solver = self.solver if self.solver != "auto" else "gd" if kernel is None else "dual"
         lam, tol = self.lam_at(x.shape[-2]), self.tol or _DEFAULT_TOL[solver]
         solve = SoftMargin(lam, self.bias, solver, tol, self.max_steps, compiled=x.is_cpu)

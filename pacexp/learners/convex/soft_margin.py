@@ -10,8 +10,9 @@ from pacexp.errors import InputError
 from pacexp.learners.convex.descent import gradient_descent
 from pacexp.learners.convex.design import BIASES, with_constant
 from pacexp.learners.convex.interior import interior_point
+from pacexp.learners.convex.kernel_checks import is_users, require_semidefinite
 from pacexp.learners.convex.problem import Features, Gram, Problem, Solution, dot, matvec
-from pacexp.models.kernels import RBF, FeatureMap, Kernel, Polynomial
+from pacexp.models.kernels import FeatureMap, Kernel
 
 #: The Gram matrix and, at the interior-point method's peak, three more of its size, in float64.
 _BYTES_PER_GRAM_ENTRY = 32
@@ -29,21 +30,6 @@ def _free_memory(device: torch.device) -> int:
         return psutil.virtual_memory().available
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
-
-
-def _require_semidefinite(gram: Tensor) -> None:
-    """Duality gaps and bounds mean nothing for a function that is not a kernel."""
-    diagonal = gram.diagonal(dim1=-2, dim2=-1)
-    # A user's function may well compute in float32.
-    noise = 1e-6 * gram.shape[-1] ** 0.5 * diagonal.abs().amax(-1, keepdim=True) + 1e-150
-    symmetric = ((gram - gram.mT).abs().amax(-1) <= noise).all()
-    if (
-        not symmetric
-        or torch.linalg.cholesky_ex(gram + torch.diag_embed(noise.expand_as(diagonal))).info.any()
-    ):
-        raise InputError(
-            "kernel must be finite, symmetric and positive semidefinite; on this sample it is not"
-        )
 
 
 @dataclass(frozen=True)
@@ -126,8 +112,8 @@ class SoftMargin:
 
     def _gram_piece(self, x: Tensor, y: Tensor, kernel: Kernel | None) -> tuple[Tensor, ...]:
         gram = FeatureMap(kernel, self.bias == "penalized").gram(x)
-        if kernel is not None and type(kernel) not in (RBF, Polynomial):
-            _require_semidefinite(gram)
+        if is_users(kernel):
+            require_semidefinite(gram)
         elif not gram.diagonal(dim1=-2, dim2=-1).isfinite().all():
             raise InputError(
                 "the kernel overflows on these inputs; standardise them, or lower gamma or degree"
