@@ -26,7 +26,10 @@ def _risk_bound(member: Bound, facts: dict[str, Any]) -> np.ndarray | None:
     arguments = arguments_of(member.formula)
     if any(facts.get(name, False) is False for name in member.needs):
         return None
-    if any(required and name not in facts for name, required in arguments.items()):
+    required = [name for name in arguments if arguments[name]] + ["empirical_risk"] * (
+        member.quantity != "risk"
+    )
+    if any(name not in facts for name in required):
         return None
     try:
         value = np.asarray(to_numpy(member(**{name: facts[name] for name in arguments if name in facts})))

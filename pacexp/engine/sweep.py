@@ -8,11 +8,14 @@ from numbers import Real
 from typing import Any
 
 from pacexp.distributions.base import Distribution
+from pacexp.engine import audit
+from pacexp.engine.tables import STATISTICS
 from pacexp.errors import InputError
 from pacexp.learners.base import Learner
 
 Learners = Learner | Sequence[Learner] | Mapping[str, Learner]
 Sweep = Mapping[str, Sequence[Any]]
+_COLUMNS = ("learner", "m", "trial", *STATISTICS, *audit.COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -76,11 +79,12 @@ def _all_numbers(values: Sequence[Any]) -> bool:
 
 
 def expand(
-    distribution: Distribution, learners: Learners, sweep: Sweep | None
+    distribution: Distribution, learners: Learners, sweep: Sweep | None, taken: Sequence[str] = ()
 ) -> list[tuple[Distribution, list[Variant]]]:
     """Every combination of the swept values, grouped so that a group's learners share their samples.
 
     A bare name is set wherever it occurs; "learner.name" and "distribution.name" choose one side.
+    A swept name becomes a column, so it cannot be one that the tables have, or that is `taken`.
     """
     named = labelled(learners)
     allowed = {
@@ -97,6 +101,11 @@ def expand(
             raise InputError(
                 f"sweep: neither the learner nor the distribution has {key!r}; they have {choices}. "
                 "Give another sweep, or sweep=null"
+            )
+        if name in (*_COLUMNS, *taken):
+            raise InputError(
+                f"sweep: the results have a column {name!r} of their own; make a run for each value, "
+                "or give a list of learners"
             )
         values = list({repr(value): value for value in as_list(values)}.values())
         if not values or name in axes:

@@ -113,7 +113,7 @@ def uniform_convergence(
     uniform = [each for each in on_supremum if each.mode == "HP"]
     settings = [
         (source, variant)
-        for each, variants in expand(distribution, learner, sweep)
+        for each, variants in expand(distribution, learner, sweep, ["low", "high"])
         for source in [Source.of(each, 0)]
         for variant in variants
     ]

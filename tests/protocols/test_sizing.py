@@ -7,7 +7,7 @@ import pytest
 import pacexp
 from pacexp import InputError, bounds, sample_size
 from pacexp.classes import AllFunctions, Halfspaces, Intervals, RuleTable, Thresholds
-from pacexp.distributions import Discrete, NoisySine, RandomTarget, ThresholdTarget
+from pacexp.distributions import Discrete, IntervalTarget, NoisySine, RandomTarget, ThresholdTarget
 from pacexp.learners import ERM, MDL, SRM, LeastSquares, Logistic, Memorize
 
 
@@ -166,3 +166,26 @@ def test_the_measured_sample_complexity_grows_between_its_bounds(run_exp):
         assert (rows["low"] < rows["guaranteed"]).all()
         assert rows["simulated"].is_monotonic_increasing
     assert set(result.audit.query("mode == 'LOW'")["verdict"]) == {"consistent", "not_applicable"}
+
+
+def test_a_size_for_one_distribution_is_not_shown_as_enough_for_all():
+    skewed = Discrete(masses="geometric")
+    sweep = {"ratio": [0.2, 0.3, 0.4, 0.5]}
+    result = sample_size(Memorize(), distribution=skewed, sweep=sweep, trials=5, sizes=[8])
+    assert "guaranteed" not in result.tables["answers"]
+    # No learner of 64 points can do with so few on every distribution.
+    assert result.tables["answers"]["guaranteed_here"].max() < bounds.minimax_m(64, 0.05, 0.05, True)
+
+
+def test_the_least_of_several_bounds_is_inverted_at_its_share_of_delta():
+    least = bounds.least_of(["vc_classic", "vapnik_relative"])
+    alone = answer(Thresholds(), 0.2, 0.025, bounds=["vapnik_relative"])["guaranteed"]["realizable"]
+    assert answer(Thresholds(), 0.2, 0.05, bounds=[least])["guaranteed"]["realizable"] == {
+        "least": alone["vapnik_relative"]
+    }
+
+
+@pytest.mark.parametrize("name", ["high", "delta"])
+def test_a_swept_name_cannot_overwrite_a_column(name):
+    with pytest.raises(InputError, match=f"column '{name}'"):
+        sample_size(SRM([Intervals()]), distribution=IntervalTarget(), sweep={name: [0.5, 0.9]})

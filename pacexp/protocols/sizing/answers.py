@@ -53,10 +53,12 @@ def _headline(answer: Answer) -> dict[str, Any]:
     if lower := _by_goal(answer.lower).get(answer.goal):
         row |= {"lower": max(lower.values()), "minimax": lower["minimax"]}
     row |= {name: float("nan") if m is None else m for name, m in answer.simulated.items()}
-    if promised := [size for size in answer.guaranteed if size.goal in (answer.goal, "risk")]:
+    if promised := [size for size in answer.guaranteed if size.goal == answer.goal]:
         best = min(promised, key=lambda size: size.m)
         row |= {"guaranteed": float(best.m), "by": best.bound}
         row |= {f"bound/{size.bound}": float(size.m) for size in promised}
+    if here := _by_goal(answer.guaranteed).get("risk"):
+        row["guaranteed_here"] = float(min(here.values()))
     return row | ({"against": answer.against} if answer.simulation else {})
 
 
@@ -97,6 +99,8 @@ def _notes(answers: Sequence[Answer], held_out: Mapping[str, int], info: Mapping
     if len(answers) > _MOST_TOLD:
         against = " or ".join(dict.fromkeys(each.against for each in answers if each.simulation))
         yield f"At {setting}, the worst distribution needs between `minimax` and `guaranteed` examples."
+        if any("risk" in _by_goal(each.guaranteed) for each in answers):
+            yield "`guaranteed_here` is enough for a risk of at most ε on this distribution alone."
         if against:
             yield f"Here, `simulated` brings the risk within ε of {against} (95% interval `low` to `high`)."
         yield from dict.fromkeys(f"Not simulated: {each.refusal}." for each in answers if each.refusal)
@@ -138,10 +142,11 @@ def _panels(answers: Sequence[Answer]) -> list[Panel]:
         labels = {
             "simulated": "measured, with its 95% interval",
             "guaranteed": "enough for every distribution",
+            "guaranteed_here": "enough on this distribution",
             "lower": "needed on the worst distribution",
         }
         lines: dict[str, Any] = {"table": "answers", "x": swept[0], "y": list(labels), "labels": labels}
-        lines |= {"by": [key for key in keys if key != swept[0]], "dashed": ["guaranteed", "lower"]}
+        lines |= {"by": [key for key in keys if key != swept[0]], "dashed": list(labels)[1:]}
         lines |= {"interval": {"simulated": ["low", "high"]}, "log_y": True, "y_label": "sample size m"}
         return [Panel("lines", GOALS[answers[0].goal].replace("risk", "Risk", 1), options=lines)]
     lines = {"table": "failures", "x": "m", "y": "share" if keys else ["share", "delta"], "by": keys}

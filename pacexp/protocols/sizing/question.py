@@ -90,7 +90,7 @@ def sample_size(
 
     answers = []
     learners = ERM(learner) if isinstance(learner, HypothesisClass) else learner
-    for varied, variants in expand(distribution, learners, sweep):  # type: ignore[arg-type]
+    for varied, variants in expand(distribution, learners, sweep, ["low", "high"]):  # type: ignore[arg-type]
         source = None if varied is None else Source.of(varied, seed)
         for variant in variants:
             answer = _in_theory(variant, source, dim, selected, eps, delta, every_goal=not sweep)
