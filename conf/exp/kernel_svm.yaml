@@ -6,7 +6,7 @@ defaults:
   - _self_
 protocol: learning_curve
 sizes: [16, 32, 64, 128, 256, 512, 1024]
-trials: 200
+trials: 100
 losses: [zero_one]
 sweep:
   kernel: [linear, poly, rbf]

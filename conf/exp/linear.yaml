@@ -7,7 +7,7 @@ defaults:
   - _self_
 protocol: learning_curve
 sizes: [32, 128, 512, 2048]
-trials: 1000
+trials: 500
 record: [excess_risk]
 pictures:
   - {learner: Logistic, m: 32}

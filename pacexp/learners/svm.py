@@ -135,15 +135,17 @@ class SoftSVM(Learner):
         lam, tol = self.lam_at(x.shape[-2]), self.tol or _DEFAULT_TOL[solver]
         solve = SoftMargin(lam, self.bias, solver, tol, self.max_steps, compiled=x.is_cpu)
         model: Model
+        rounding: Tensor | float = 0.0
         if kernel is None:
             found = solve.linear(x, y)
             dtype = x.dtype if tol >= _FLOAT32_TOL else torch.float64
             model = Linear.of(found.weights.to(dtype), None if self.bias == "none" else found.bias.to(dtype))
             norm = norm_of(model, self.bias)
-            rounding = 0.0 if dtype == torch.float64 else _cost_of_rounding(found, model, x, lam * norm)
+            if dtype != torch.float64:
+                rounding = _cost_of_rounding(found, model, x, lam * norm)
         else:
             found, norm = solve.kernel(x, y, kernel)
-            model, rounding = KernelModel.of_support(kernel, x, found.weights, found.bias), 0.0
+            model = KernelModel.of_support(kernel, x, found.weights, found.bias)
         gap = (found.objective - found.lower).clamp_min(0) + rounding
         facts = {"w_norm": norm, "objective": found.objective, "objective_gap": gap}
         if solver == "dual":
