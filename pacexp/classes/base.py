@@ -1,6 +1,5 @@
 """What a hypothesis class knows: its capacity, the labelings it gives to points, and exact ERM."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,8 +69,7 @@ class HypothesisClass:
     @property
     def log_size(self) -> float | None:
         """ln |H| for a finite class."""
-        size = getattr(self, "size", None)
-        return None if size is None else math.log(size)
+        return None
 
     @property
     def builds_rules(self) -> bool:

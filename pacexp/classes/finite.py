@@ -52,6 +52,10 @@ class FiniteClass(HypothesisClass, ABC):
         """The rules with these numbers, as one model with the shape and the device of `indices`."""
 
     @property
+    def log_size(self) -> float:
+        return math.log(self.size)
+
+    @property
     def vc_dim(self) -> int:
         return self.size.bit_length() - 1
 

@@ -97,6 +97,10 @@ class Grid(HypothesisClass):
         return self._changes.count(self.cells)
 
     @property
+    def log_size(self) -> float:
+        return math.log(self.size)
+
+    @property
     def vc_dim(self) -> int:
         return min(self.cells, self._changes.most + self._changes.signed)
 

@@ -78,3 +78,10 @@ def test_no_bound_uses_the_lower_bound():
 def test_a_class_with_no_dimension_must_be_given_its_points():
     with pytest.raises(InputError, match="must be given its points"):
         search_shattered(HypothesisClass())
+
+
+def test_a_field_named_size_does_not_make_a_class_finite():
+    class Windows(HypothesisClass):
+        size = 2.0
+
+    assert Windows().log_size is None
