@@ -22,6 +22,7 @@ __all__ = ["GaussianMixture"]
 
 _BOX_DEVIATIONS = 5.5
 _WIDEST_BOX = 40
+_MOST_FLOAT32_DEVIATIONS = 2**13
 _SOBOL_POINTS = 2**18
 _NUMBERS_AT_ONCE = 2**18
 
@@ -53,6 +54,12 @@ class Components:
         if self.roots.ndim == 1:
             return self.roots.square()[:, None].expand_as(self.means)
         return self.roots.square().sum(-1)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """float32, unless it would round a component far from the origin to a few values."""
+        coarse = (self.means.square() > _MOST_FLOAT32_DEVIATIONS**2 * self.variances()).any()
+        return torch.float64 if coarse else torch.float32
 
     def place(self, chosen: Tensor, noise: Tensor) -> Tensor:
         """Carry standard normals (..., d), in place, to the components `chosen` (...)."""
@@ -117,7 +124,8 @@ class Mixture(Distribution):
     ) -> tuple[Tensor, Tensor]:
         parts = self._parts
         chosen = parts.choose(torch.rand(*batch, m, dtype=torch.float64, generator=generator))
-        x = parts.place(chosen, standard_normal((*batch, m, parts.means.shape[-1]), fast_bits(generator)))
+        noise = standard_normal((*batch, m, parts.means.shape[-1]), fast_bits(generator))
+        x = parts.place(chosen, noise.to(parts.dtype))
         y = parts.classes[chosen]
         return x, 2 * y.float() - 1 if self.task.classes == 2 else y
 
@@ -196,9 +204,11 @@ class Mixture(Distribution):
         narrowest = (parts.roots if parts.roots.ndim == 1 else torch.linalg.svdvals(parts.roots)).min()
         # One rule for the whole density is the more accurate, unless its grid could miss a component.
         if dim == 1 or narrowest < (high - low).max() / _WIDEST_BOX:
-            return cube_nodes(parts.from_cube, dim, posterior=self.posterior)
+            return cube_nodes(parts.from_cube, dim, posterior=self.posterior, dtype=parts.dtype)
         box = list(zip(low.tolist(), high.tolist(), strict=True))
-        return density_nodes(lambda x: parts.log_densities(x).exp().sum(-1), box, posterior=self.posterior)
+        return density_nodes(
+            lambda x: parts.log_densities(x).exp().sum(-1), box, posterior=self.posterior, dtype=parts.dtype
+        )
 
 
 def _numbers(name: str, values: Any) -> Tensor:

@@ -176,3 +176,12 @@ def test_arrays_and_lists_give_one_hashable_mixture():
 def test_bad_input_names_its_key(build, key):
     with pytest.raises(InputError, match=key):
         build()
+
+
+def test_components_far_from_the_origin_keep_their_shape():
+    mixture = GaussianMixture(means=[[1e8, 0], [1e8 + 2, 0]], labels=[-1, 1])
+    x, y = mixture.sample(20_000, generator=torch.Generator().manual_seed(0))
+    # Five standard errors. In float32 both classes round to 1e8, and half the labels are wrong.
+    wrong = ((x[:, 0].double() > 1e8 + 1) != (y > 0)).double().mean().item()
+    assert wrong == pytest.approx(0.158655, abs=0.013)
+    assert mixture.nodes().weights.amin(0).sum().item() == pytest.approx(0.158655, abs=1e-3)
