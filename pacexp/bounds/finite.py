@@ -32,7 +32,7 @@ def finite_class_gap(m: Numbers, size: float, delta: Numbers) -> Numbers:
     (0.0644, 0.0264)
     """
     sizes = np.asarray(size, dtype=object)
-    if not all(isinstance(each, Real | int) and float(min(each, 2)) >= 1 for each in sizes.flat):  # type: ignore[call-overload]
+    if not all(isinstance(each, Real | int) and float(min(each, 2)) >= 1 for each in sizes.flat):
         raise InputError(f"size must be a number of rules, at least 1, not {size!r}")
     return union_gap(m, np.reshape([math.log(each) for each in sizes.flat], sizes.shape), delta)
 
