@@ -47,9 +47,30 @@ def require_number(
     raise InputError(f"{name} must be a number in {left}, {right}, not {value!r}")
 
 
+def require_delta(delta: Any) -> float:
+    return require_number("delta", delta, 0, 1, "()")
+
+
+def require_instance(name: str, value: Any, kind: type) -> None:
+    if not isinstance(value, kind):
+        public = f"{kind.__module__.rpartition('.')[0]}.{kind.__name__}"
+        raise InputError(f"{name} must be an instance of {public}, not {value!r}")
+
+
 def require_choice(name: str, value: Any, allowed: Collection[Any]) -> None:
     if value not in list(allowed):
         raise InputError(f"{name} must be one of {', '.join(map(str, allowed))}, not {value!r}")
+
+
+def unwrapped(value: Any) -> Any:
+    """An array or a tensor as nested lists; anything else as it is."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def as_list(values: Any) -> list[Any]:
+    """A list from a sequence, range, array or single value."""
+    values = unwrapped(values)
+    return list(values) if isinstance(values, list | tuple | range) else [values]
 
 
 def settle(frozen: object, **values: Any) -> None:

@@ -23,6 +23,8 @@ MODES = {
     "ASY": "a limit as m grows, not a bound at finite m",
 }
 
+UPPER_MODES = ("HP", "EXP", "SURE")
+
 _SHIPPED: dict[str, "Bound"] = {}
 
 
@@ -142,7 +144,10 @@ def shipped_bounds() -> dict[str, Bound]:
     return dict(sorted(_SHIPPED.items()))
 
 
-def select_bounds(bounds: str | Bound | Sequence[str | Bound]) -> list[Bound]:
+Bounds = str | Bound | Sequence[str | Bound]
+
+
+def select_bounds(bounds: Bounds) -> list[Bound]:
     """Resolve "all", shipped bounds' names and `Bound` objects to a list with distinct names."""
     selected: dict[str, Bound] = {}
     for entry in bounds if isinstance(bounds, list | tuple) else [bounds]:

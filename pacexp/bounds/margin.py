@@ -11,6 +11,7 @@ from pacexp.bounds.declaration import bound
 from pacexp.errors import NotApplicable
 from pacexp.facts import derived
 from pacexp.models.kernels import FeatureMap
+from pacexp.resources import slices
 
 __all__ = ["margin_linear", "margin_linear_any_norm"]
 
@@ -69,8 +70,8 @@ def ramp_risk(train_margins: Tensor) -> Tensor:
 def feature_sq_norms(feature_map: FeatureMap, x: Tensor) -> Tensor:
     """The squared norms |φ(x_i)|², (trials, m)."""
     # A few trials at a time keep the float64 copies in the cache, which is several times faster.
-    step = max(1, _NUMBERS_AT_ONCE // x.shape[1:].numel()) if x.is_cpu else len(x)
-    return torch.cat([feature_map.sq_norms(x[start : start + step]) for start in range(0, len(x), step)])
+    step = _NUMBERS_AT_ONCE // x.shape[1:].numel() if x.is_cpu else len(x)
+    return torch.cat([feature_map.sq_norms(x[part]) for part in slices(len(x), step)])
 
 
 @derived(observed=True)

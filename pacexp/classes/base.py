@@ -10,6 +10,7 @@ from pacexp.bounds.growth import Growth
 from pacexp.classes.changes import Changes
 from pacexp.errors import InputError
 from pacexp.models.base import Model
+from pacexp.resources import slices
 from pacexp.tasks import BINARY, as_examples, as_inputs
 
 __all__ = ["HypothesisClass"]
@@ -17,12 +18,6 @@ __all__ = ["HypothesisClass"]
 MOST_SHATTERED = 20
 MOST_LABELS_LISTED = 2**25
 _BYTES_AT_ONCE = 2**26
-
-
-def slices(count: int, at_once: int) -> list[slice]:
-    """Consecutive parts of an axis. `Tensor.split` would do, but the lazy device of the tests lacks it."""
-    step = max(1, at_once)
-    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from pacexp.classes.base import HypothesisClass, Minimizer, slices
+from pacexp.classes.base import HypothesisClass, Minimizer
 from pacexp.classes.changes import Changes, fewest_positives
 from pacexp.errors import InputError, require_int, settle
 from pacexp.models.regions import Box
+from pacexp.resources import slices
 
 __all__ = ["Boxes", "Intervals"]
 

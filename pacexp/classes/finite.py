@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from pacexp.bounds.growth import Growth
-from pacexp.classes.base import HypothesisClass, Minimizer, slices
+from pacexp.classes.base import HypothesisClass, Minimizer
 from pacexp.errors import InputError, require_choice, require_int, settle
 from pacexp.models.base import Model
 from pacexp.models.regions import LookupTable, domain_index
+from pacexp.resources import slices
 from pacexp.tasks import as_tensor
 
 __all__ = ["AllFunctions", "FiniteClass", "RuleTable"]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from pacexp.classes.base import MOST_SHATTERED, HypothesisClass
-from pacexp.errors import InputError, require_int
+from pacexp.errors import InputError, require_instance, require_int
 from pacexp.seeding import generator_for
 from pacexp.tasks import as_inputs
 
@@ -51,10 +51,7 @@ def search_shattered(
     >>> search_shattered(Boxes(dim=2)).vc_dim_at_least
     4
     """
-    if not isinstance(hypothesis_class, HypothesisClass):
-        raise InputError(
-            f"hypothesis_class must be a pacexp.classes.HypothesisClass, not {hypothesis_class!r}"
-        )
+    require_instance("hypothesis_class", hypothesis_class, HypothesisClass)
     steps, most = require_int("steps", steps), require_int("most", most)
     if most > MOST_SHATTERED:
         raise InputError(f"most: too many points to shatter; the limit is {MOST_SHATTERED}, not {most}")

@@ -15,7 +15,7 @@ from pacexp.classes.linear import Halfspaces, PolynomialSigns
 from pacexp.distributions.base import Nodes, register
 from pacexp.distributions.noisy_target import NoisyTarget, box_sides
 from pacexp.distributions.quadrature import cached
-from pacexp.errors import InputError, require_int, require_number, settle
+from pacexp.errors import InputError, require_int, require_number, settle, unwrapped
 from pacexp.models.base import Model
 from pacexp.models.regions import Box
 
@@ -43,7 +43,7 @@ class BooleanCube(NoisyTarget):
 
     def __post_init__(self) -> None:
         settle(self, dim=require_int("dim", self.dim), noise=require_number("noise", self.noise, 0, 0.5))
-        listed = self.literals.tolist() if hasattr(self.literals, "tolist") else self.literals
+        listed = unwrapped(self.literals)
         if isinstance(listed, list | tuple):
             literals = tuple(require_int("each of literals", each, -self.dim) for each in listed)
             if len({abs(each) for each in literals if 1 <= abs(each) <= self.dim}) == len(literals):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pacexp.distributions.base import register
 from pacexp.distributions.finite_support import FiniteSupport, Layout
-from pacexp.errors import InputError, require_choice, require_number, settle
+from pacexp.errors import InputError, require_choice, require_number, settle, unwrapped
 
 __all__ = ["Discrete"]
 
@@ -53,7 +53,7 @@ class Discrete(FiniteSupport):
             raise InputError(f"masses must sum to 1, not {math.fsum(self.masses):g}")
 
     def _named_or_listed(self, key: str, value: Any, names: list[str]) -> str | tuple[float, ...]:
-        value = value.tolist() if hasattr(value, "tolist") else value
+        value = unwrapped(value)
         if not isinstance(value, list | tuple):
             require_choice(f"{key}, unless it is a list,", value, names)
             return value

@@ -16,6 +16,7 @@ from pacexp.distributions.quadrature import cached, cube_nodes, density_nodes
 from pacexp.errors import InputError, require_choice, settle
 from pacexp.losses import losses_of
 from pacexp.models.base import Model, model_inputs
+from pacexp.resources import slices
 from pacexp.tasks import BINARY, Task, as_inputs, as_tensor, require_finite
 
 __all__ = ["GaussianMixture"]
@@ -83,8 +84,8 @@ class Components:
     def log_densities(self, x: Tensor) -> Tensor:
         """ln P(class, x) for x (..., n, d) in float64, up to one constant: (..., n, classes)."""
         members = [(self.classes == index).nonzero()[:, 0] for index in range(self.task.classes)]
-        rows, step = x.reshape(-1, x.shape[-1]), max(1, _NUMBERS_AT_ONCE // len(self.means))
-        blocks = (rows[start : start + step] for start in range(0, len(rows), step))
+        rows = x.reshape(-1, x.shape[-1])
+        blocks = (rows[part] for part in slices(len(rows), _NUMBERS_AT_ONCE // len(self.means)))
         totals = [
             torch.stack([joint[:, member.to(x.device)].logsumexp(-1) for member in members], -1)
             for joint in map(self._log_joint, blocks)

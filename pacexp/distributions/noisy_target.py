@@ -16,6 +16,7 @@ from pacexp.errors import InputError, require_choice, require_int
 from pacexp.losses import LOSSES
 from pacexp.models.base import Model
 from pacexp.models.regions import Box, SignChanges
+from pacexp.resources import CPU
 from pacexp.tasks import BINARY, Task, as_inputs
 
 #: The loss of a score ±1 that is right, and of one that is wrong.
@@ -111,6 +112,6 @@ class NoisyTarget(Distribution):
         if (least := self._least_disagreement(hypothesis_class)) is not None:
             return self.noise + (1 - 2 * self.noise) * least
         if isinstance(hypothesis_class, FiniteClass) and hypothesis_class.listable:
-            risks = listed_risks(self, hypothesis_class, torch.device("cpu"))
+            risks = listed_risks(self, hypothesis_class, CPU)
             return None if risks is None else float(risks.min())
         return None

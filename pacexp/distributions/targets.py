@@ -15,7 +15,7 @@ from pacexp.distributions.base import SAMPLING, Nodes, register
 from pacexp.distributions.linear_rules import coefficients
 from pacexp.distributions.noisy_target import NoisyTarget, box_sides
 from pacexp.distributions.quadrature import cached, cube_nodes
-from pacexp.errors import InputError, require_int, require_number, settle
+from pacexp.errors import InputError, require_int, require_number, settle, unwrapped
 from pacexp.inheritance import is_stale
 from pacexp.models.base import Model
 from pacexp.models.regions import Box, SignChanges
@@ -185,7 +185,7 @@ class PolynomialTarget(UniformTarget):
     dim = 1
 
     def __post_init__(self) -> None:
-        roots = self.roots.tolist() if hasattr(self.roots, "tolist") else self.roots
+        roots = unwrapped(self.roots)
         if not isinstance(roots, list | tuple):
             raise InputError(f"roots must be a list of numbers in [0, 1], not {roots!r}")
         roots = tuple(sorted(require_number("each of roots", root, 0, 1) for root in roots))
@@ -219,7 +219,7 @@ class BoxTarget(UniformTarget):
             raise InputError(f"high must be at least low on every axis, not {self.high} against {self.low}")
 
     def _side(self, key: str, value: Any) -> float | tuple[float, ...]:
-        value = value.tolist() if hasattr(value, "tolist") else value
+        value = unwrapped(value)
         if not isinstance(value, list | tuple):
             return require_number(key, value, 0, 1)
         if len(value) != self.dim:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pacexp.bounds.declaration import MODES, Bound
+from pacexp.bounds.declaration import MODES, UPPER_MODES, Bound
 from pacexp.engine.measurement import audited_facts, baseline_fact
 
 #: The chance that a run whose bounds are all true reports any of them violated.
@@ -97,7 +97,7 @@ def audit_row(bound: Bound, columns: Mapping[str, np.ndarray], reason: str, delt
     row |= {"audited": audited, "trials": len(values), "violations": violations, "p_value": p_value}
     row |= {"violation_rate": violations / len(values), "delta": delta if bound.mode == "HP" else math.nan}
 
-    upper = bound.mode in ("HP", "EXP", "SURE")
+    upper = bound.mode in UPPER_MODES
     slack, observed = claimed, measured
     if upper and bound.quantity == "risk":
         empirical = columns[f"{bound.loss}/empirical_risk"]

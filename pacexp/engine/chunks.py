@@ -7,15 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-import psutil
 import torch
 
 from pacexp.distributions.base import Distribution
-from pacexp.engine.executors import executor_for, resolve_device
-from pacexp.engine.monitor import Arrays, Monitor, RunOptions, checked
+from pacexp.engine.executors import executor_for
+from pacexp.engine.monitor import Arrays, RunOptions, device_of, monitor_of
 from pacexp.engine.sampling import Source
-from pacexp.errors import InputError
 from pacexp.learners.base import Samples
+from pacexp.resources import CPU, free_memory, require_memory
 
 _CPU_CHUNK_BYTES = 2**25
 _CHUNK_TRIALS = 2**14
@@ -48,19 +47,10 @@ class Chunk:
     arrays: Arrays
 
 
-def free_memory(device: torch.device) -> int:
-    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
-
-
-def require_memory(what: str, needed: int, device: torch.device) -> None:
-    if needed > (free := free_memory(device)):
-        raise InputError(f"{what} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free")
-
-
 def _chunk_size(job: Job, device: torch.device, parallel: int) -> int:
     if device.type == "cuda":
         # Samples are drawn on the host, so a chunk must fit there too.
-        size = min(free_memory(device), free_memory(torch.device("cpu"))) // (4 * parallel * job.trial_bytes)
+        size = min(free_memory(device), free_memory(CPU)) // (4 * parallel * job.trial_bytes)
     else:
         size = min(_CPU_CHUNK_BYTES // job.trial_bytes, _CHUNK_TRIALS)
     if parallel > 1:
@@ -86,8 +76,8 @@ def _run_chunk(job: Job, start: int, stop: int, device: torch.device) -> Arrays:
 
 def run_jobs(jobs: Sequence[Job], options: RunOptions) -> Iterator[Chunk]:
     """Yield every chunk of every job, in order."""
-    device = resolve_device(checked(options).get("device", "auto"))
-    monitor = options.get("monitor") or Monitor()
+    device = device_of(options)
+    monitor = monitor_of(options)
     for job in jobs:
         require_memory(f"sizes: one trial at m = {job.m:,}", job.trial_bytes, device)
     keys = [job.key for job in jobs]
@@ -115,3 +105,13 @@ def run_jobs(jobs: Sequence[Job], options: RunOptions) -> Iterator[Chunk]:
                     yield finish_oldest()
         while pending:
             yield finish_oldest()
+
+
+def finished_jobs(jobs: Sequence[Job], options: RunOptions) -> Iterator[list[Chunk]]:
+    """Yield each job's chunks together, in order."""
+    chunks: list[Chunk] = []
+    for chunk in run_jobs(jobs, options) if jobs else ():
+        chunks.append(chunk)
+        if chunk.stop == jobs[chunk.job].trials:
+            yield chunks
+            chunks = []

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pacexp.bounds.declaration import Bound, to_numpy
 from pacexp.distributions.base import Distribution, Nodes
+from pacexp.engine.chunks import Job
 from pacexp.engine.sampling import Source
 from pacexp.errors import InputError, NotApplicable
 from pacexp.facts import VOCABULARY, Facts, Unavailable
@@ -36,7 +37,7 @@ def baseline_fact(bound: Bound) -> str | None:
     return QUANTITIES.get(bound.quantity, ((), None))[1]
 
 
-def known_facts(source: Source, learner: Learner, m: int, delta: float) -> Facts:
+def known_facts(source: Source, learner: Learner, m: int, delta: float = 0.05) -> Facts:
     learner.require_task(source.task)
     setting = {"m": m, "delta": delta, "dim": source.dim, "task": source.task}
     objects = {"distribution": source.distribution, "learner": learner}
@@ -92,6 +93,13 @@ class Measurement:
             for bound in self.bounds:
                 if bound.loss in self.losses:
                     known.under(bound.loss).prepare([*bound.reads, audited_facts(bound)[-1]])
+
+    def job(self, trials: int) -> Job:
+        m, delta = self.known[0]["m"], self.known[0]["delta"]
+        learners, names = [known["learner"] for known in self.known], [each.name for each in self.bounds]
+        trial_bytes = max(each.trial_bytes(m, self.source.dim) for each in learners)
+        identity = repr((learners, self.losses, names, self.record, self.test_size, delta))
+        return Job(self.source, m, trials, self, trial_bytes, identity)
 
     def __call__(self, samples: Samples, truth: Distribution) -> dict[str, np.ndarray]:
         fits = fit_all([known["learner"] for known in self.known], samples)

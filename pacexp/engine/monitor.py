@@ -3,7 +3,9 @@
 from typing import Any, TypedDict
 
 import numpy as np
+import torch
 
+from pacexp.engine.executors import resolve_device
 from pacexp.errors import require_choice
 
 Arrays = dict[str, np.ndarray]
@@ -53,3 +55,11 @@ def checked(options: RunOptions) -> RunOptions:
     for name in options:
         require_choice("a run option", name, RunOptions.__annotations__)
     return options
+
+
+def device_of(options: RunOptions) -> torch.device:
+    return resolve_device(checked(options).get("device", "auto"))
+
+
+def monitor_of(options: RunOptions) -> Monitor:
+    return checked(options).get("monitor") or Monitor()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from pacexp.distributions.base import Distribution, Nodes
-from pacexp.errors import InputError
+from pacexp.errors import InputError, require_instance
 from pacexp.learners.base import Samples
 from pacexp.seeding import generator_for, seeds
 from pacexp.tasks import Task, as_examples
@@ -30,10 +30,7 @@ class Source:
 
     @classmethod
     def of(cls, distribution: Distribution, seed: int) -> "Source":
-        if not isinstance(distribution, Distribution):
-            raise InputError(
-                f"distribution must be an instance of pacexp.distributions.Distribution, not {distribution!r}"
-            )
+        require_instance("distribution", distribution, Distribution)
         probes = [distribution.draw(64, (4,), generator_for("probe"))[:2] for _ in range(2)]
         (x, y, task), (x_again, y_again, _) = (as_examples(*probe, distribution.task) for probe in probes)
         name = type(distribution).__name__

@@ -15,6 +15,7 @@ from pacexp.engine.sampling import Source
 from pacexp.errors import InputError
 from pacexp.learners.base import Learner, Samples
 from pacexp.measures.risk import scores_of
+from pacexp.resources import slices
 from pacexp.seeding import generator_for
 from pacexp.tasks import Task
 
@@ -115,8 +116,7 @@ class Spread:
         step = max(64, _SCORES_AT_ONCE.get(device.type, 2**17) // (trials * mean.shape[-1]))
         sums: list[list[tuple[Tensor, Tensor]]] = [[] for _ in models]
         excess = [mass.new_zeros(trials) for _ in models]
-        for start in range(0, len(x), step):
-            part = slice(start, start + step)
+        for part in slices(len(x), step):
             for index, scores in enumerate(scores_of(models, x[part])):
                 deviations = coordinates(task.decide(scores), task) - mean[part]
                 first = _by_group(deviations)

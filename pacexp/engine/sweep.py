@@ -10,7 +10,7 @@ from typing import Any
 from pacexp.distributions.base import Distribution
 from pacexp.engine import audit
 from pacexp.engine.tables import STATISTICS
-from pacexp.errors import InputError
+from pacexp.errors import InputError, as_list
 from pacexp.learners.base import Learner
 
 Learners = Learner | Sequence[Learner] | Mapping[str, Learner]
@@ -25,11 +25,14 @@ class Variant:
     learner: Learner
     keys: dict[str, Any]
 
+    def keys_at(self, m: int) -> dict[str, Any]:
+        """The columns that name its point at that sample size, in the tables' order."""
+        return {"learner": self.keys["learner"], "m": m} | self.keys
 
-def as_list(values: Any) -> list[Any]:
-    """A list from a sequence, range, array or single value."""
-    values = values.tolist() if hasattr(values, "tolist") else values
-    return list(values) if isinstance(values, list | tuple | range) else [values]
+
+def distinct_learners(variants: Sequence[Variant]) -> list[Learner]:
+    """A learner that lacks the swept parameter recurs along the sweep, and is fitted once."""
+    return list({id(variant.learner): variant.learner for variant in variants}.values())
 
 
 def _parameters(owner: Any) -> dict[str, Any]:

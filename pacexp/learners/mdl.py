@@ -8,7 +8,13 @@ from typing import Any, Self
 import torch
 
 from pacexp.classes.codes import Candidates, DyadicTrees, PrefixCode
-from pacexp.errors import InputError, require_choice, require_int, require_number, settle
+from pacexp.errors import (
+    InputError,
+    require_choice,
+    require_delta,
+    require_int,
+    settle,
+)
 from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.tasks import Task
@@ -46,7 +52,7 @@ class MDL(Learner):
         if (total := self.code.kraft_sum) > 1 + 1e-12:
             raise InputError(f"code: Kraft's sum is {total:g}, and no prefix-free code has one above 1")
         require_choice("penalty", self.penalty, [*_NATS_PER_BIT, "none"])
-        settle(self, delta=require_number("delta", self.delta, 0, 1, "()"))
+        settle(self, delta=require_delta(self.delta))
         if self.max_bits is not None:
             settle(self, max_bits=require_int("max_bits", self.max_bits, self.code.length_range[0]))
 

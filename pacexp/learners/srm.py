@@ -10,7 +10,15 @@ import torch
 from pacexp.bounds.structural import class_gap
 from pacexp.classes import PolynomialSigns
 from pacexp.classes.base import HypothesisClass
-from pacexp.errors import InputError, require_choice, require_int, require_number, settle
+from pacexp.errors import (
+    InputError,
+    require_choice,
+    require_delta,
+    require_int,
+    require_number,
+    settle,
+    unwrapped,
+)
 from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.erm import ERM
@@ -57,7 +65,7 @@ class SRM(Learner):
             self,
             classes=classes,
             weights=_checked_weights(self.weights, len(classes)),
-            delta=require_number("delta", self.delta, 0, 1, "()"),
+            delta=require_delta(self.delta),
             scale=require_number("scale", self.scale, 0),
         )
 
@@ -111,7 +119,7 @@ class SRM(Learner):
 
 
 def _checked_weights(weights: Any, count: int) -> str | tuple[float, ...]:
-    weights = weights.tolist() if hasattr(weights, "tolist") else weights
+    weights = unwrapped(weights)
     if not isinstance(weights, list | tuple):
         require_choice("weights, unless it is a list,", weights, ["inverse_square", "uniform"])
         return weights

@@ -22,13 +22,13 @@ from pacexp.measures.risk import Risk, true_risks
 from pacexp.models.base import Model
 from pacexp.models.kernels import FeatureMap
 from pacexp.models.linear import Linear
+from pacexp.resources import CPU
 from pacexp.seeding import generator_for
 from pacexp.tasks import BINARY, as_examples
 
 #: An estimated risk is raised by this many standard errors.
 _DEVIATIONS = 5
 _MOST_NUMBERS = 2**22
-_CPU = torch.device("cpu")
 
 
 class _Rule(NamedTuple):
@@ -51,7 +51,7 @@ def _hinge_risk(distribution: Distribution, model: Model, dim: int) -> Risk:
         x, y = _sample(distribution, size, "test")
         return Nodes(x, y[None], torch.full((1, size), 1 / size, dtype=torch.float64), "sample")
 
-    return true_risks([model], ["hinge"], BINARY, distribution, nodes, _CPU)[0]["hinge"]
+    return true_risks([model], ["hinge"], BINARY, distribution, nodes, CPU)[0]["hinge"]
 
 
 def _linear(u: Tensor, bias: bool) -> Linear:

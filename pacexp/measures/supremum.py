@@ -5,13 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pacexp.classes.base import HypothesisClass, slices
+from pacexp.classes.base import HypothesisClass
 from pacexp.classes.finite import FiniteClass
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.noisy_target import listed_risks
 from pacexp.distributions.targets import UniformTarget
-from pacexp.errors import InputError, NotApplicable
+from pacexp.errors import InputError, NotApplicable, require_instance
 from pacexp.facts import derived
+from pacexp.resources import slices
 from pacexp.tasks import BINARY, as_examples
 
 __all__ = ["supremum_gap"]
@@ -87,12 +88,8 @@ def supremum_gap(hypothesis_class: HypothesisClass, distribution: Distribution, 
     >>> supremum_gap(Thresholds(), ThresholdTarget(0.5), [[0.25], [0.875]], [-1, 1]).item()
     0.375
     """
-    if not isinstance(hypothesis_class, HypothesisClass):
-        raise InputError(
-            f"hypothesis_class must be a pacexp.classes.HypothesisClass, not {hypothesis_class!r}"
-        )
-    if not isinstance(distribution, Distribution):
-        raise InputError(f"distribution must be a pacexp.distributions.Distribution, not {distribution!r}")
+    require_instance("hypothesis_class", hypothesis_class, HypothesisClass)
+    require_instance("distribution", distribution, Distribution)
     x, y, _ = as_examples(x, y, BINARY)
     dim = distribution.draw(1, (), torch.Generator())[0].shape[-1]
     if {x.shape[-1], hypothesis_class.input_dim or dim} != {dim}:

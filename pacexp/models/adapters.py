@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from pacexp.errors import InputError
 from pacexp.models.base import Model, model_inputs
+from pacexp.resources import slices
 from pacexp.seeding import global_seed
 from pacexp.tasks import BINARY, Task
 
@@ -90,7 +91,7 @@ class _Members(Model):
         batch = torch.broadcast_shapes(self.batch_shape, x.shape[:-2])
         owners = torch.arange(len(self.members)).reshape(self.batch_shape).expand(batch).flatten().tolist()
         inputs = x.expand(*batch, -1, -1).reshape(-1, *x.shape[-2:])
-        parts = [slice(start, start + _POINTS_AT_ONCE) for start in range(0, x.shape[-2], _POINTS_AT_ONCE)]
+        parts = slices(x.shape[-2], _POINTS_AT_ONCE)
         # Even a model that draws at random must not disturb a fit in another thread.
         with nullcontext() if self.training else isolated(0):
             scores = [

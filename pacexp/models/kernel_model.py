@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from pacexp.errors import InputError, require_int
 from pacexp.models.base import Model, model_inputs
 from pacexp.models.kernels import MOST_FUSED_DIMS, RBF, Kernel, KernelFunction, Polynomial, make_kernel
+from pacexp.resources import slices
 from pacexp.tasks import as_tensor
 
 __all__ = ["KernelModel"]
@@ -130,13 +131,12 @@ class KernelModel(Model):
         budget = _CPU_KERNELS_AT_ONCE if x.is_cpu else _DEVICE_KERNELS_AT_ONCE
         size = points.shape[-2]
         inputs = max(1, min(x.shape[-2], budget // size))
-        trials = max(1, budget // (size * inputs))
         rows = []
-        for first in range(0, len(points), trials):
-            stored, weights, queries = (each[first : first + trials] for each in (points, coefficients, x))
+        for trials in slices(len(points), budget // (size * inputs)):
+            stored, weights, queries = points[trials], coefficients[trials], x[trials]
             parts = [
-                weights.unsqueeze(-2) @ self.kernel(stored, queries[:, at : at + inputs]).to(weights.dtype)
-                for at in range(0, max(1, x.shape[-2]), inputs)
+                weights.unsqueeze(-2) @ self.kernel(stored, queries[:, part]).to(weights.dtype)
+                for part in slices(x.shape[-2], inputs)
             ]
             rows.append(torch.cat(parts, -1).squeeze(-2))
         return torch.cat(rows)

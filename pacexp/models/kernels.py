@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pacexp.errors import InputError, require_int, require_number, settle
+from pacexp.resources import slices
 
 __all__ = ["FeatureMap", "Kernel"]
 
@@ -66,7 +67,7 @@ class Kernel(ABC):
 
     def diagonal(self, x: Tensor) -> Tensor:
         """K(x_i, x_i) of shape (..., n)."""
-        blocks = [x[..., i : i + _DIAGONAL_BLOCK, :] for i in range(0, x.shape[-2], _DIAGONAL_BLOCK)]
+        blocks = [x[..., part, :] for part in slices(x.shape[-2], _DIAGONAL_BLOCK)]
         return torch.cat([self(block, block).diagonal(dim1=-2, dim2=-1) for block in blocks], -1)
 
     def sup_diagonal(self, radius: float | None) -> float | None:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pacexp.errors import require_choice, require_int
 from pacexp.models.base import Model, model_inputs
+from pacexp.resources import slices
 from pacexp.tasks import Task
 
 __all__ = ["Neighbours"]
@@ -119,9 +120,8 @@ class Neighbours(Model):
                 for points in tied[trial].nonzero()[:, 0].split(rows):
                     settle_ties(slice(trial, trial + 1), points)
         else:
-            step = max(1, rows // max(1, n))
-            for trial, start in itertools.product(range(0, trials, step), range(0, n, rows)):
-                settle_ties(slice(trial, trial + step), slice(start, start + rows))
+            for parts in itertools.product(slices(trials, rows // max(1, n)), slices(n, rows)):
+                settle_ties(*parts)
         return scores.reshape(len(ks), *batch, n, *outputs)
 
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from pacexp.errors import require_int
 from pacexp.models.base import Model, model_inputs
+from pacexp.resources import slices
 from pacexp.tasks import Task, as_tensor
 
 __all__ = ["Polynomial"]
@@ -92,10 +93,10 @@ class Polynomial(Model):
             return evaluate(self.weight, self.centre, self.radius, x).to(dtype)
         weight = self.weight if several else self.weight.unsqueeze(-2)
         per_point = torch.broadcast_shapes(self.batch_shape, x.shape[:-2]).numel() * weight.shape[-1]
-        step = max(1, _NUMBERS_AT_ONCE.get(x.device.type, 2**19) // max(1, per_point))
+        step = _NUMBERS_AT_ONCE.get(x.device.type, 2**19) // max(1, per_point)
         parts = [
-            weight @ legendre_features(x[..., start : start + step, :], self.centre, self.radius, self.degree)
-            for start in range(0, max(1, x.shape[-2]), step)
+            weight @ legendre_features(x[..., part, :], self.centre, self.radius, self.degree)
+            for part in slices(x.shape[-2], step)
         ]
         scores = torch.cat(parts, -1).mT.to(dtype)
         return scores if several else scores.squeeze(-1)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from pacexp.errors import require_choice, require_int
 from pacexp.models.base import Model, model_inputs
+from pacexp.resources import slices
 
 __all__ = ["Box", "LookupTable", "SignChanges"]
 
@@ -97,8 +98,8 @@ class Box(Model):
         inside = x.new_ones((), dtype=torch.bool)
         scores = torch.broadcast_shapes((*self.batch_shape, 1), x.shape[:-1]).numel()
         # A reduction is slow over a few axes, and a loop over many.
-        step = 1 if x.shape[-1] <= 8 else max(1, _COMPARISONS_AT_ONCE // max(1, scores))
-        for axes in (slice(start, start + step) for start in range(0, x.shape[-1], step)):
+        step = 1 if x.shape[-1] <= 8 else _COMPARISONS_AT_ONCE // max(1, scores)
+        for axes in slices(x.shape[-1], step):
             t, low, high = x[..., axes], self.low[..., None, axes], self.high[..., None, axes]
             inside = inside & ((t >= low) & (t <= high)).all(-1)
         return 2 * inside.to(x.dtype) - 1

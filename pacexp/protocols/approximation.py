@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from pacexp.distributions.base import Distribution
-from pacexp.engine.chunks import Job, run_jobs
+from pacexp.engine.chunks import finished_jobs
 from pacexp.engine.measurement import Measurement, known_facts
 from pacexp.engine.monitor import RunOptions
 from pacexp.engine.sampling import Source
-from pacexp.engine.sweep import Learners, Sweep, Variant, expand
-from pacexp.engine.tables import statistics
+from pacexp.engine.sweep import Learners, Sweep, Variant
+from pacexp.engine.tables import gather, statistics
 from pacexp.errors import InputError, require_int
 from pacexp.measures.tails import tail_index, tails
-from pacexp.protocols.curve import checked_sizes, learning_curve
+from pacexp.protocols.curve import learning_curve
 from pacexp.protocols.decomposition import decomposition_panels, tail_notes
+from pacexp.protocols.steps import checked_run, settings_of
 from pacexp.report.layout import Figure
 from pacexp.report.result import Result
 
@@ -27,8 +28,6 @@ __all__ = ["approximation_estimation"]
 _TITLE = "Risk = Bayes risk + approximation error + estimation error"
 _REFERENCE_TRIALS = 4
 _LEAST_REFERENCE_SIZE = 1024
-#: No bound is computed, so this only completes the facts.
-_DELTA = 0.05
 
 
 def approximation_estimation(
@@ -59,13 +58,8 @@ def approximation_estimation(
     >>> result.tables["decomposition"]["approximation_error"].round(4).tolist()  # 1/2 − 3/π²
     [0.196]
     """
-    sizes, trials, seed = checked_sizes(sizes), require_int("trials", trials), require_int("seed", seed, 0)
-    settings = [
-        (source, variant)
-        for each, variants in expand(distribution, learner, sweep)
-        for source in [Source.of(each, seed)]
-        for variant in variants
-    ]
+    sizes, trials, seed = checked_run(sizes, trials, seed)
+    settings = settings_of(distribution, learner, sweep, seed)
     loss, reference_size = settings[0][0].task.loss, _reference_size(reference_size, settings, sizes[-1])
     if any(source.distribution.bayes_risk(loss) is None for source, _ in settings):
         raise InputError(
@@ -135,7 +129,7 @@ def _reference_size(given: int | None, settings: Sequence[tuple[Source, Variant]
     size = max(4 * largest, _LEAST_REFERENCE_SIZE) if given is None else require_int("reference_size", given)
     try:
         for source, variant in settings:
-            known_facts(source, variant.learner, size, _DELTA)
+            known_facts(source, variant.learner, size)
     except InputError:
         if given is not None:
             raise
@@ -149,14 +143,9 @@ def _least_risks(
     """The least risk that each learner reaches on a few samples of size m."""
     jobs = []
     for source, variant in settings:
-        known = known_facts(source, variant.learner, m, _DELTA)
-        measure = Measurement(source, [known], [source.task.loss], [], [], test_size)
-        identity = repr(("reference", variant.learner, test_size))
-        jobs.append(
-            Job(source, m, _REFERENCE_TRIALS, measure, variant.learner.trial_bytes(m, source.dim), identity)
-        )
-    least = [math.inf] * len(jobs)
-    for chunk in run_jobs(jobs, options) if jobs else ():
-        risks = chunk.arrays[f"0|{jobs[chunk.job].source.task.loss}/test_risk"]
-        least[chunk.job] = min(least[chunk.job], float(risks.min()))
-    return least
+        known = [known_facts(source, variant.learner, m)]
+        jobs.append(Measurement(source, known, [source.task.loss], [], [], test_size).job(_REFERENCE_TRIALS))
+    return [
+        float(gather(chunks, 0)[0][f"{job.source.task.loss}/test_risk"].min())
+        for job, chunks in zip(jobs, finished_jobs(jobs, options), strict=True)
+    ]

@@ -1,27 +1,25 @@
 """The learning curve: risks and audited bounds over m, and over any swept parameter."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-import torch
-
-from pacexp.bounds.declaration import Bound, select_bounds
+from pacexp.bounds.declaration import Bounds, select_bounds
 from pacexp.distributions.base import Distribution
-from pacexp.engine.chunks import Chunk, Job, require_memory, run_jobs
-from pacexp.engine.executors import resolve_device
+from pacexp.engine.chunks import Chunk, run_jobs
 from pacexp.engine.measurement import Measurement, known_facts
-from pacexp.engine.monitor import Monitor, RunOptions
+from pacexp.engine.monitor import RunOptions, device_of, monitor_of
 from pacexp.engine.sampling import Source
-from pacexp.engine.sweep import Learners, Sweep, Variant, as_list, expand, labelled
+from pacexp.engine.sweep import Learners, Sweep, Variant, distinct_learners, expand, labelled
 from pacexp.engine.tables import Point, frames, gather, make_point
-from pacexp.errors import ConvergenceWarning, InputError, require_choice, require_int, require_number
+from pacexp.errors import as_list, require_choice, require_delta, require_int
 from pacexp.learners.base import Learner
 from pacexp.losses import losses_of
 from pacexp.protocols.pictures import with_pictures
+from pacexp.protocols.steps import checked_run, provenance, warn_of_unconverged
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
+from pacexp.resources import CPU, require_memory
 from pacexp.tasks import Task
 
 __all__ = ["learning_curve"]
@@ -38,7 +36,7 @@ def learning_curve(
     seed: int = 0,
     *,
     delta: float = 0.05,
-    bounds: str | Bound | Sequence[str | Bound] = "all",
+    bounds: Bounds = "all",
     sweep: Sweep | None = None,
     losses: Sequence[str] | None = None,
     record: Sequence[str] = (),
@@ -63,52 +61,39 @@ def learning_curve(
     >>> "violated" in set(result.audit["verdict"])
     False
     """
-    sizes, trials, seed = checked_sizes(sizes), require_int("trials", trials), require_int("seed", seed, 0)
-    delta = require_number("delta", delta, 0, 1, "()")
+    sizes, trials, seed = checked_run(sizes, trials, seed)
+    delta = require_delta(delta)
     test_size = None if test_size is None else require_int("test_size", test_size)
     selected, named = select_bounds(bounds), labelled(learner)
     groups = [(Source.of(each, seed), variants) for each, variants in expand(distribution, named, sweep)]
     measured = _losses(losses, groups[0][0].task, list(named.values()))
-    rows, host = trials * len(sizes) * sum(len(variants) for _, variants in groups), torch.device("cpu")
-    require_memory(f"trials: a table of {rows:,} rows", rows * _TABLE_BYTES_PER_TRIAL, host)
-    require_memory("test_size", 32 * (test_size or 0) * (groups[0][0].dim + 1), host)
+    rows = trials * len(sizes) * sum(len(variants) for _, variants in groups)
+    require_memory(f"trials: a table of {rows:,} rows", rows * _TABLE_BYTES_PER_TRIAL, CPU)
+    require_memory("test_size", 32 * (test_size or 0) * (groups[0][0].dim + 1), CPU)
 
     plan = [(source, variants, m) for source, variants in groups for m in sizes]
     jobs = []
     for source, variants, m in plan:
-        distinct = _distinct(variants)
+        distinct = distinct_learners(variants)
         trial_bytes = max(each.trial_bytes(m, source.dim) for each in distinct)
-        require_memory(
-            f"sizes: one trial at m = {m:,}", trial_bytes, resolve_device(options.get("device", "auto"))
-        )
+        require_memory(f"sizes: one trial at m = {m:,}", trial_bytes, device_of(options))
         known = [known_facts(source, each, m, delta) for each in distinct]
-        measurement = Measurement(source, known, measured, selected, as_list(record), test_size)
-        identity = repr((distinct, measured, [each.name for each in selected], record, test_size, delta))
-        jobs.append(Job(source, m, trials, measurement, trial_bytes, identity))
+        jobs.append(Measurement(source, known, measured, selected, as_list(record), test_size).job(trials))
 
     def points_of(chunks: list[Chunk]) -> list[Point]:
         _, variants, m = plan[chunks[0].job]
-        positions = {id(each): position for position, each in enumerate(_distinct(variants))}
+        positions = {id(each): position for position, each in enumerate(distinct_learners(variants))}
         points = []
         for variant in variants:
             columns, reasons = gather(chunks, positions[id(variant.learner)])
-            keys = {"learner": variant.keys["learner"], "m": m} | variant.keys
-            points.append(make_point(keys, columns, measured[0], selected, reasons, delta))
+            points.append(make_point(variant.keys_at(m), columns, measured[0], selected, reasons, delta))
         return points
 
-    info = {
-        "distribution": repr(distribution),
-        "learners": {label: repr(each) for label, each in named.items()},
-        "sweep": [key.rpartition(".")[2] for key in sweep or {}],
-        "trials": trials,
-        "seed": seed,
-        "delta": delta,
-        "device": str(resolve_device(options.get("device", "auto"))),
-    }
+    info = provenance(distribution, named, sweep, options, trials=trials, seed=seed, delta=delta)
     figures = _figures(
         list(named), sizes, [variant for _, variants in groups for variant in variants], measured
     )
-    monitor = options.get("monitor") or Monitor()
+    monitor = monitor_of(options)
     points: list[Point] = []
     chunks: list[Chunk] = []
     for chunk in run_jobs(jobs, options):
@@ -120,22 +105,9 @@ def learning_curve(
             so_far = points + (points_of(chunks) if chunks else [])
             monitor.update(Result(*frames(so_far), figures=figures, info=info, finished=False))
 
-    notes = _convergence_notes(points, named)
-    for note in notes:
-        warnings.warn(note, ConvergenceWarning, stacklevel=2)
+    notes = warn_of_unconverged(points, named)
     result = Result(*frames(points), figures=figures, notes=distribution.notes + notes, info=info)
     return with_pictures(result, groups, sizes, pictures) if pictures else result
-
-
-def checked_sizes(sizes: Any) -> list[int]:
-    if not as_list(sizes):
-        raise InputError("sizes must hold at least one sample size, such as [16, 256]")
-    return sorted({require_int("each of sizes", m) for m in as_list(sizes)})
-
-
-def _distinct(variants: Sequence[Variant]) -> list[Learner]:
-    """A learner that lacks the swept parameter recurs along the sweep, and is fitted once."""
-    return list({id(variant.learner): variant.learner for variant in variants}.values())
 
 
 def _losses(losses: Sequence[str] | None, task: Task, learners: Sequence[Learner]) -> list[str]:
@@ -144,16 +116,6 @@ def _losses(losses: Sequence[str] | None, task: Task, learners: Sequence[Learner
     for loss in as_list(losses) or [None]:
         require_choice(f"losses, on a {task.kind} task,", loss, losses_of(task))
     return list(dict.fromkeys(as_list(losses)))
-
-
-def _convergence_notes(points: Sequence[Point], learners: Mapping[str, Learner]) -> list[str]:
-    notes = []
-    for label, learner in learners.items():
-        own = [point for point in points if point.keys["learner"] == label]
-        if failed := sum(int((~point.columns["converged"]).sum()) for point in own):
-            total = sum(point.trials for point in own)
-            notes.append(f"{label}: {failed:,} of {total:,} trials {learner.unconverged}; see `converged`.")
-    return notes
 
 
 def _figures(labels: list[str], sizes: list[int], variants: list[Variant], losses: list[str]) -> list[Figure]:

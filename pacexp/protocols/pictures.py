@@ -12,6 +12,7 @@ from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
+from pacexp.resources import CPU
 
 _MOST_PICTURES = 6
 _MOST_POINTS = 600
@@ -66,7 +67,7 @@ def with_pictures(
         ]
         title = ", ".join([keys["learner"], *shown])
         with torch.no_grad():
-            drawn, truth = source.draw(keys["m"], 0, 1, torch.device("cpu"))
+            drawn, truth = source.draw(keys["m"], 0, 1, CPU)
             grid = _grid(drawn.x[0])
             scores = learner.train(drawn).model(grid)
         values = {"learned": source.task.decide(scores), "bayes": truth.bayes_rule(grid)}

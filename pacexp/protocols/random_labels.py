@@ -10,15 +10,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pacexp.bounds.declaration import Bound, to_numpy
+from pacexp.bounds.declaration import Bounds, to_numpy
 from pacexp.bounds.growth import vc_from_growth
 from pacexp.distributions.base import Distribution
-from pacexp.engine.chunks import Job, run_jobs
+from pacexp.engine.chunks import Job, finished_jobs
 from pacexp.engine.measurement import fit_all, known_facts
 from pacexp.engine.monitor import RunOptions
 from pacexp.engine.sampling import Source
-from pacexp.engine.sweep import Learners, Sweep, Variant, as_list, expand
-from pacexp.errors import InputError, require_int
+from pacexp.engine.sweep import Learners, Sweep, Variant, expand
+from pacexp.errors import InputError, as_list, require_int
 from pacexp.learners.base import Learner, Samples
 from pacexp.protocols.curve import learning_curve
 from pacexp.report.layout import Figure, Panel
@@ -68,7 +68,7 @@ def capacity(
     seed: int = 0,
     *,
     delta: float = 0.05,
-    bounds: str | Bound | Sequence[str | Bound] = "all",
+    bounds: Bounds = "all",
     sweep: Sweep | None = None,
     random_sizes: Sequence[int] = RANDOM_SIZES,
     test_size: int | None = None,
@@ -113,9 +113,7 @@ def capacity(
         (Source.of(RandomLabels(each), seed), group) for each, group in expand(distribution, learner, sweep)
     ]
     jobs = [_job(source, group, m, trials) for source, group in groups for m in tried]
-    chunks: list[list[dict[str, np.ndarray]]] = [[] for _ in jobs]
-    for chunk in run_jobs(jobs, options):
-        chunks[chunk.job].append(chunk.arrays)
+    chunks = [[chunk.arrays for chunk in job] for job in finished_jobs(jobs, options)]
 
     shares, capacities, by_job = [], [], iter(chunks)
     for source, group in groups:

@@ -7,22 +7,23 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 import pandas as pd
-import torch
 
-from pacexp.bounds.declaration import Bound, select_bounds
+from pacexp.bounds.declaration import Bound, Bounds, select_bounds
 from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper
 from pacexp.bounds.sample_complexity import first_size
 from pacexp.distributions.base import Distribution
 from pacexp.engine.measurement import known_facts
 from pacexp.engine.monitor import RunOptions
 from pacexp.engine.sampling import Source
-from pacexp.engine.sweep import Learners, Sweep, Variant, expand
+from pacexp.engine.sweep import Learners, Sweep, Variant
 from pacexp.errors import InputError, NotApplicable, require_number
 from pacexp.learners.base import Learner
-from pacexp.protocols.curve import checked_sizes, learning_curve
+from pacexp.protocols.curve import learning_curve
+from pacexp.protocols.steps import checked_sizes, settings_of
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
 from pacexp.report.selection import series_name
+from pacexp.resources import CPU
 
 __all__ = ["uniform_convergence"]
 
@@ -31,8 +32,8 @@ _LOG_DELTA_STEP, _LOG_DELTA_STEPS = 1e-4, 300_000
 
 
 def _require_sup_gap(source: Source, learner: Learner, m: int) -> None:
-    samples, truth = source.draw(1, 0, 1, torch.device("cpu"))
-    facts = known_facts(source, learner, m, 0.05).observe({"x": samples.x, "y": samples.y, "truth": truth})
+    samples, truth = source.draw(1, 0, 1, CPU)
+    facts = known_facts(source, learner, m).observe({"x": samples.x, "y": samples.y, "truth": truth})
     try:
         facts.under("zero_one")["sup_gap"]
     except NotApplicable as refusal:
@@ -89,7 +90,7 @@ def uniform_convergence(
     *,
     eps: float = 0.15,
     delta: float = 0.05,
-    bounds: str | Bound | Sequence[str | Bound] = "all",
+    bounds: Bounds = "all",
     sweep: Sweep | None = None,
     **options: Unpack[RunOptions],
 ) -> Result:
@@ -111,12 +112,7 @@ def uniform_convergence(
     eps, sizes = require_number("eps", eps, 0, 1, "()"), checked_sizes(sizes)
     on_supremum = [each for each in select_bounds(bounds) if each.quantity == "supremum"]
     uniform = [each for each in on_supremum if each.mode == "HP"]
-    settings = [
-        (source, variant)
-        for each, variants in expand(distribution, learner, sweep, ["low", "high"])
-        for source in [Source.of(each, 0)]
-        for variant in variants
-    ]
+    settings = settings_of(distribution, learner, sweep, seed=0, taken=["low", "high"])
     for source, variant in settings:
         _require_sup_gap(source, variant.learner, sizes[0])
     recorded: dict[str, Any] = {"record": ["sup_gap", "gap"], "losses": ["zero_one"], "sweep": sweep}

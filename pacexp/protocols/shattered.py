@@ -13,11 +13,10 @@ from pacexp.bounds.growth import log_growth, sauer
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.boxes import Boxes, Intervals
 from pacexp.classes.search import search_shattered
-from pacexp.engine.monitor import Monitor, RunOptions, checked
-from pacexp.engine.sweep import as_list
-from pacexp.errors import InputError, require_int
+from pacexp.engine.monitor import RunOptions, monitor_of
+from pacexp.errors import InputError, as_list
 from pacexp.models.regions import Box
-from pacexp.protocols.curve import checked_sizes
+from pacexp.protocols.steps import checked_run
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
 from pacexp.seeding import generator_for
@@ -147,12 +146,12 @@ def shattering(
     >>> shattering(Halfspaces(dim=2), sizes=[3, 4, 5]).tables["labelings"]["counted"].tolist()
     [8.0, 14.0, 22.0]
     """
-    sizes, trials, seed = checked_sizes(sizes), require_int("trials", trials), require_int("seed", seed, 0)
+    sizes, trials, seed = checked_run(sizes, trials, seed)
     if sizes[-1] > _MOST_POINTS:
         raise InputError(
             f"sizes: labelings are counted for at most {_MOST_POINTS:,} points, not {sizes[-1]:,}"
         )
-    named, monitor = _named(classes), checked(options).get("monitor") or Monitor()
+    named, monitor = _named(classes), monitor_of(options)
     monitor.begin(len(named) * len(sizes) * trials)
     counts, dimensions, notes, curves, pictures = [], [], [], [], []
     drawn: dict[str, list[pd.DataFrame]] = {"shattered_points": [], "shattered_rules": []}

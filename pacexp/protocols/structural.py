@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from pacexp.bounds.declaration import Bound
+from pacexp.bounds.declaration import Bounds
 from pacexp.distributions.base import Distribution
 from pacexp.engine.monitor import Monitor, RunOptions
 from pacexp.engine.sweep import Learners, labelled
@@ -28,7 +28,7 @@ def structural_risk(
     seed: int = 0,
     *,
     delta: float = 0.05,
-    bounds: str | Bound | Sequence[str | Bound] = "all",
+    bounds: Bounds = "all",
     test_size: int | None = None,
     **options: Unpack[RunOptions],
 ) -> Result:

@@ -1,7 +1,6 @@
 """Noise, squared bias and variance, from fresh training sets."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
@@ -12,22 +11,23 @@ import torch
 from torch import Tensor
 
 from pacexp.distributions.base import Distribution
-from pacexp.engine.chunks import Chunk, Job, require_memory, run_jobs
-from pacexp.engine.executors import resolve_device
-from pacexp.engine.monitor import Monitor, RunOptions
+from pacexp.engine.chunks import Chunk, Job, run_jobs
+from pacexp.engine.measurement import known_facts
+from pacexp.engine.monitor import RunOptions, monitor_of
 from pacexp.engine.sampling import Source
 from pacexp.engine.spread import GROUPS, Moments, Probe, Spread, jackknife
-from pacexp.engine.sweep import Learners, Sweep, Variant, expand, labelled
+from pacexp.engine.sweep import Learners, Sweep, Variant, distinct_learners, expand, labelled
 from pacexp.engine.tables import STATISTICS, Point, frames, gather, make_point
-from pacexp.errors import ConvergenceWarning, InputError, require_choice, require_int
+from pacexp.errors import InputError, require_choice, require_int
 from pacexp.learners.knn import KNN
 from pacexp.measures.tails import tail_index, tails
 from pacexp.models.neighbours import Neighbours
-from pacexp.protocols.curve import _convergence_notes, _distinct, checked_sizes
 from pacexp.protocols.decomposition import decomposition_panels, tail_notes
+from pacexp.protocols.steps import checked_run, provenance, warn_of_unconverged
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
 from pacexp.report.selection import series_name
+from pacexp.resources import CPU, require_memory
 from pacexp.seeding import generator_for
 from pacexp.tasks import REGRESSION
 
@@ -94,44 +94,38 @@ def bias_variance(
     >>> result.tables["decomposition"]["bias_squared"].round(2).item()
     0.5
     """
-    sizes, trials, seed = checked_sizes(sizes), require_int("trials", trials, 3), require_int("seed", seed, 0)
+    sizes, trials, seed = checked_run(sizes, trials, seed, least_trials=3)
     require_choice("fixed_inputs", fixed_inputs, [True, False])
     test_size = None if test_size is None else require_int("test_size", test_size, 2)
-    named, host = labelled(learner), torch.device("cpu")
+    named = labelled(learner)
     plan: list[tuple[Source, Probe, list[Variant], int]] = []
     jobs = []
     for each, variants in expand(distribution, named, sweep):
-        source, distinct = Source.of(each, seed), _distinct(variants)
+        source, distinct = Source.of(each, seed), distinct_learners(variants)
         sums = 64 * GROUPS * len(distinct) * max(1, source.task.classes)
-        require_memory("test_size", (test_size or 0) * (sums + 32 * source.dim), host)
+        require_memory("test_size", (test_size or 0) * (sums + 32 * source.dim), CPU)
         probe = Probe.of(source, test_size)
         drawn = replace(source, distribution=_FixedInputs(each, seed)) if fixed_inputs else source
         for m in sizes:
             for one in distinct:
-                one.require_task(source.task)
-                one.facts(m, source.dim, source.task)
+                known_facts(source, one, m)
             trial_bytes = max(_LEAST_TRIAL_BYTES, *(one.trial_bytes(m, source.dim) for one in distinct))
             identity = repr(("bias_variance", distinct, test_size))
             jobs.append(Job(drawn, m, trials, Spread(distinct, probe), trial_bytes, identity))
             plan.append((drawn, probe, variants, m))
     rows = trials * sum(len(variants) for _, _, variants, _ in plan)
-    require_memory(f"trials: a table of {rows:,} rows", rows * _TABLE_BYTES_PER_TRIAL, host)
+    require_memory(f"trials: a table of {rows:,} rows", rows * _TABLE_BYTES_PER_TRIAL, CPU)
 
-    info = {
-        "distribution": repr(distribution),
-        "learners": {label: repr(each) for label, each in named.items()},
-        "trials": trials,
-        "seed": seed,
-        "fixed_inputs": bool(fixed_inputs),
-        "device": str(resolve_device(options.get("device", "auto"))),
-    }
-    monitor = options.get("monitor") or Monitor()
+    info = provenance(
+        distribution, named, sweep, options, trials=trials, seed=seed, fixed_inputs=bool(fixed_inputs)
+    )
+    monitor = monitor_of(options)
     parts: list[tuple[Point, dict[str, Any], pd.DataFrame]] = []
     for chunk in run_jobs(jobs, options):
         source, probe, variants, m = plan[chunk.job]
         if chunk.start == 0:
             chunks: list[Chunk] = []
-            moments = {id(one): Moments(probe, i) for i, one in enumerate(_distinct(variants))}
+            moments = {id(one): Moments(probe, i) for i, one in enumerate(distinct_learners(variants))}
         for running in moments.values():
             running.add(chunk.arrays)
         chunks.append(
@@ -142,9 +136,7 @@ def bias_variance(
             if monitor.wants_update(point_finished=True):
                 monitor.update(replace(_result(parts, info), finished=False))
 
-    result, unconverged = _result(parts, info), _convergence_notes([part[0] for part in parts], named)
-    for note in unconverged:
-        warnings.warn(note, ConvergenceWarning, stacklevel=2)
+    result, unconverged = _result(parts, info), warn_of_unconverged([part[0] for part in parts], named)
     return replace(result, notes=distribution.notes + result.notes + unconverged)
 
 
@@ -152,7 +144,7 @@ def _split(
     source: Source, probe: Probe, variant: Variant, m: int, chunks: list[Chunk], moments: Moments
 ) -> tuple[Point, dict[str, Any], pd.DataFrame]:
     """One learner at one setting: its trials and summary, its integrated terms, and its pointwise terms."""
-    keys, loss = {"learner": variant.keys["learner"], "m": m} | variant.keys, source.task.loss
+    keys, loss = variant.keys_at(m), source.task.loss
     columns, _ = gather(chunks, moments.position)
     risks = columns[f"{loss}/test_risk"]
     if np.isnan(risks).any():

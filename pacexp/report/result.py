@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from pacexp.engine import audit as auditing
-from pacexp.engine.sweep import as_list
 from pacexp.engine.tables import STATISTICS
+from pacexp.errors import as_list
 from pacexp.report.layout import Figure
 
 if TYPE_CHECKING:

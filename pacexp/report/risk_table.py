@@ -7,17 +7,10 @@ from typing import Any
 import pandas as pd
 from rich.text import Text
 
-from pacexp.engine.sweep import as_list
+from pacexp.bounds.declaration import UPPER_MODES
+from pacexp.errors import as_list
 from pacexp.report.result import Result
-from pacexp.report.selection import (
-    LOSS_NAMES,
-    RISK_QUANTITIES,
-    RISKS,
-    UPPER_MODES,
-    split,
-    studies,
-    varying,
-)
+from pacexp.report.selection import LOSS_NAMES, RISK_QUANTITIES, RISKS, split, studies, varying
 
 _MOST_FEATURED = 5
 VERDICTS = {"violated": "bold red", "consistent": "green", "vacuous": "yellow"}

@@ -8,7 +8,6 @@ import pandas as pd
 from pacexp.report.result import Result
 
 RISKS = ("empirical_risk", "test_risk", "bayes_risk")
-UPPER_MODES = ("HP", "EXP", "SURE")
 RISK_QUANTITIES = ("risk", "gap", "supremum", "excess")
 LOSS_NAMES = {
     "zero_one": "0-1 loss",

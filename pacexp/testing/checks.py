@@ -12,8 +12,8 @@ from pacexp.engine.sampling import Source
 from pacexp.learners.base import Samples
 from pacexp.losses import losses_of, pointwise_loss
 from pacexp.models.base import Model
+from pacexp.resources import CPU
 
-CPU = torch.device("cpu")
 #: A normal mean strays this many standard errors with probability 2e-9.
 _STANDARD_ERRORS = 6
 #: An event that is expected this many times goes unseen with probability 2e-9.

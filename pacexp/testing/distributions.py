@@ -13,9 +13,10 @@ from pacexp.measures.risk import risks_on_nodes
 from pacexp.models.base import Model
 from pacexp.models.linear import Linear
 from pacexp.models.network import LayeredNetwork
+from pacexp.resources import CPU
 from pacexp.seeding import generator_for
 from pacexp.tasks import as_examples
-from pacexp.testing.checks import CPU, checking, expect, expect_exact_risks, expect_mean, large_sample
+from pacexp.testing.checks import checking, expect, expect_exact_risks, expect_mean, large_sample
 
 _ROUNDING = 1e-5
 _MARGIN_POINTS = 2000

@@ -14,11 +14,12 @@ from pacexp.engine.sampling import Source
 from pacexp.errors import InputError
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.base import Model
+from pacexp.resources import CPU
 from pacexp.seeding import global_seed
 from pacexp.tasks import Task
-from pacexp.testing.checks import CPU, Failure, checking, expect, expect_exact_risks, large_sample
+from pacexp.testing.checks import Failure, checking, expect, expect_exact_risks, large_sample
 
-_TRIALS, _DELTA = 3, 0.05
+_TRIALS = 3
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def check_learner(
         points = torch.cat([samples.x, samples.x.roll(1, 0)], 1)
         with checking(name, "fitting"):
             fit = _checked_fit(learner, samples)
-            known_facts(source, learner, m, _DELTA).observe(fit.facts)
+            known_facts(source, learner, m).observe(fit.facts)
         with checking(name, "independent trials"):
             _check_independence(learner, samples, fit.model, points, tolerance)
         with checking(name, "model"):
@@ -95,7 +96,7 @@ def _refusal(learner: Learner, distribution: Distribution, m: int) -> str | None
     """The message of the `InputError` with which the learner declines this setting, if it does."""
     source = Source.of(distribution, seed=0)
     try:
-        known_facts(source, learner, m, _DELTA)
+        known_facts(source, learner, m)
         learner.train(source.draw(m, 0, 1, CPU)[0])
     except InputError as error:
         return str(error)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import psutil
 import torch
 from torch import Tensor
 
@@ -13,6 +12,7 @@ from pacexp.learners.convex.interior import interior_point
 from pacexp.learners.convex.kernel_checks import is_users, require_semidefinite
 from pacexp.learners.convex.problem import Features, Gram, Problem, Solution, dot, matvec
 from pacexp.models.kernels import FeatureMap, Kernel
+from pacexp.resources import free_memory, slices
 
 #: The Gram matrix and, at the interior-point method's peak, three more of its size, in float64.
 _BYTES_PER_GRAM_ENTRY = 32
@@ -23,13 +23,6 @@ _DEVICE_GRAM_ENTRIES = 2**25
 def gram_bytes(m: int) -> int:
     """The memory that a trial's Gram matrix adds. Small ones take turns in a fixed space, so count as 0."""
     return _BYTES_PER_GRAM_ENTRY * m * m if m * m > _CPU_GRAM_ENTRIES else 0
-
-
-def _free_memory(device: torch.device) -> int:
-    if device.type != "cuda":
-        return psutil.virtual_memory().available
-    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return torch.cuda.mem_get_info(device)[0] + cached
 
 
 @dataclass(frozen=True)
@@ -61,14 +54,13 @@ class SoftMargin:
         """The solution, with coefficients (trials, m) as its weights, and its norm in feature space."""
         m = x.shape[-2]
         entries = _CPU_GRAM_ENTRIES if x.is_cpu else _DEVICE_GRAM_ENTRIES
-        if (needed := gram_bytes(m)) and needed > (free := _free_memory(x.device)):
+        if (needed := gram_bytes(m)) and needed > (free := free_memory(x.device)):
             raise InputError(
                 f"the Gram matrix of m = {m:,} examples takes {8 * m * m / 1e9:,.1f} GB and solving needs "
                 f"{needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB of memory is free; "
                 "use fewer examples, or no kernel"
             )
-        step = max(1, entries // (m * m))
-        pieces = [self._gram_piece(x[i : i + step], y[i : i + step], kernel) for i in range(0, len(x), step)]
+        pieces = [self._gram_piece(x[part], y[part], kernel) for part in slices(len(x), entries // (m * m))]
         *fields, norm = (torch.cat(parts) for parts in zip(*pieces, strict=True))
         return Solution(*fields), norm
 

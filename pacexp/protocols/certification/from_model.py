@@ -15,7 +15,7 @@ from pacexp.data.examples import Labels, id_like, label_key, plain, read_example
 from pacexp.data.options import ReadOptions, counted, find_column, listed
 from pacexp.data.predictor import Predictor, classes_of, read_features, with_meaning
 from pacexp.data.reader import checked_options, is_path, is_text
-from pacexp.errors import InputError, require_number
+from pacexp.errors import InputError, require_delta, require_number
 from pacexp.models.base import Model
 from pacexp.protocols.certification.certificate import IID, as_result, held_out, id_note, labelled_only
 from pacexp.report.result import Result
@@ -67,7 +67,7 @@ def certify_model(
     >>> round(result.documents["certificate"]["upper"], 3)
     0.139
     """
-    delta, options = require_number("delta", delta, 0, 1, "()"), checked_options(reading)
+    delta, options = require_delta(delta), checked_options(reading)
     threshold = None if threshold is None else require_number("threshold", threshold)
     is_module = isinstance(model, nn.Module)
     if not is_module and not hasattr(model, "predict"):

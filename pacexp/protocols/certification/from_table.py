@@ -9,22 +9,27 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pacexp.bounds.declaration import Bound, select_bounds
+from pacexp.bounds.declaration import Bounds, select_bounds
 from pacexp.data import predictor as saving
 from pacexp.data.examples import Examples, Labels, id_like, read_examples, repeated
 from pacexp.data.options import ReadOptions, as_tuple, counted, find_columns, listed, quoted
 from pacexp.data.predictor import Predictor, classes_of
 from pacexp.data.preprocessing import OneHot, Preprocessing
-from pacexp.engine.chunks import require_memory
-from pacexp.engine.executors import resolve_device
-from pacexp.engine.monitor import RunOptions, checked
+from pacexp.engine.monitor import RunOptions, device_of
 from pacexp.engine.sweep import Learners, labelled
-from pacexp.errors import ConvergenceWarning, InputError, require_int, require_number
+from pacexp.errors import (
+    ConvergenceWarning,
+    InputError,
+    require_delta,
+    require_int,
+    require_number,
+)
 from pacexp.learners.base import Learner, Samples
 from pacexp.learners.logistic import Logistic
 from pacexp.protocols.certification.certificate import IID, as_result, held_out, id_note, labelled_only
 from pacexp.protocols.certification.training_bounds import SAME_ROWS, training_bounds
 from pacexp.report.result import Result
+from pacexp.resources import require_memory
 from pacexp.seeding import generator_for, seeds
 from pacexp.tasks import Task, as_examples
 
@@ -48,7 +53,7 @@ def certify(
     holdout: float = 0.3,
     reserve: float = 0.0,
     scale: bool = True,
-    bounds: str | Bound | Sequence[str | Bound] = "all",
+    bounds: Bounds = "all",
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -81,10 +86,10 @@ def certify(
     >>> certificate["n"], certificate["errors"] / certificate["n"] < certificate["upper"] < 0.25
     (600, True)
     """
-    seed, delta = require_int("seed", seed, 0), require_number("delta", delta, 0, 1, "()")
+    seed, delta = require_int("seed", seed, 0), require_delta(delta)
     holdout = require_number("holdout", holdout, 0, ends="()")
     reserve = require_number("reserve", reserve, 0, 1, "[)")
-    device, selected = resolve_device(checked(options).get("device", "auto")), select_bounds(bounds)
+    device, selected = device_of(options), select_bounds(bounds)
     label, learner = _only_learner(data, learner)
     reading = ReadOptions(
         separator, decimal, encoding, header, sheet, skip, missing, text, ignore, match_case

@@ -16,15 +16,21 @@ from pacexp.distributions.gaussians import TwoGaussians
 from pacexp.engine.audit import FALSE_ALARM, judge_claim
 from pacexp.engine.monitor import RunOptions, checked
 from pacexp.engine.sampling import Source
-from pacexp.engine.sweep import Learners, Sweep, Variant, as_list, expand
+from pacexp.engine.sweep import Learners, Sweep, Variant, expand
 from pacexp.engine.tables import frames, make_point
-from pacexp.errors import InputError, require_choice, require_int, require_number
+from pacexp.errors import (
+    InputError,
+    as_list,
+    require_choice,
+    require_delta,
+    require_int,
+)
 from pacexp.learners.logistic import Logistic
-from pacexp.protocols.curve import checked_sizes
 from pacexp.protocols.refutation.battery import BATTERY, Family
 from pacexp.protocols.refutation.replay import replay_command
 from pacexp.protocols.refutation.search import Case, Claim, Search, make_case, measure, one_a_family
 from pacexp.protocols.refutation.wording import findings
+from pacexp.protocols.steps import checked_run
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
 
@@ -34,7 +40,7 @@ _OWN = "given"
 _FINALISTS = 5
 _CONFIRMATION_FACTOR = 20
 _INTERVAL_MISS = 0.05
-_LEAST_TRIALS_FOR_MEANS = 50
+_LEAST_SEARCH_TRIALS = 50
 
 
 @declaration.bound(mode="HP", title="L_S + 0.3 √((d + 1 + ln(1/δ))/m)")
@@ -77,8 +83,8 @@ def refute(
     'refuted'
     """
     claimed = _one_bound(bound)
-    sizes, trials, seed = checked_sizes(sizes), require_int("trials", trials), require_int("seed", seed, 0)
-    delta, rounds = require_number("delta", delta, 0, 1, "()"), require_int("rounds", rounds, 0)
+    sizes, trials, seed = checked_run(sizes, trials, seed)
+    delta, rounds = require_delta(delta), require_int("rounds", rounds, 0)
     require_choice("replay", replay, [False, True])
     chosen = _families(families, claimed, distribution)
     learner_sweep = {
@@ -98,7 +104,7 @@ def refute(
         ]
     else:
         # With fewer trials the audit tests no mean, and the search would be blind.
-        search.trials = trials if claimed.mode in ("HP", "SURE") else max(trials, _LEAST_TRIALS_FOR_MEANS)
+        search.trials = trials if claimed.mode in ("HP", "SURE") else max(trials, _LEAST_SEARCH_TRIALS)
         search.run(rounds)
         finalists = [search.scored[place] for place in one_a_family(search.ranked(), _FINALISTS)]
         runs = [
@@ -137,9 +143,7 @@ def _families(
 
 
 def _keys(case: Case) -> dict[str, Any]:
-    return (
-        {"learner": case.variant.keys["learner"], "m": case.m} | case.variant.keys | {"family": case.family}
-    )
+    return case.variant.keys_at(case.m) | {"family": case.family}
 
 
 def _row(case: Case, claim: Claim, multiplier: float) -> dict[str, Any]:

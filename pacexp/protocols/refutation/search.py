@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from pacexp.bounds.declaration import Bound, require_premises
+from pacexp.bounds.declaration import UPPER_MODES, Bound, require_premises
 from pacexp.distributions.finite_support import FiniteSupport
 from pacexp.engine.audit import claim_of, judge_claim
-from pacexp.engine.chunks import Chunk, Job, run_jobs
+from pacexp.engine.chunks import finished_jobs
 from pacexp.engine.measurement import Measurement, known_facts
-from pacexp.engine.monitor import Monitor, RunOptions
+from pacexp.engine.monitor import RunOptions, monitor_of
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant
 from pacexp.engine.tables import gather
@@ -23,7 +23,7 @@ from pacexp.errors import InputError, NotApplicable
 from pacexp.facts import Facts
 from pacexp.losses import losses_of
 from pacexp.protocols.refutation.battery import Family
-from pacexp.report.selection import UPPER_MODES
+from pacexp.resources import CPU
 from pacexp.seeding import seeds
 
 #: Cases are ranked by what they show at this level, so that a lucky trial or two does not lead the climb.
@@ -125,17 +125,12 @@ class Outcome(NamedTuple):
 
 def measure(bound: Bound, runs: Sequence[tuple[Case, int]], options: RunOptions) -> Iterator[Outcome]:
     """Run each case for its number of trials."""
-    jobs = []
-    for case, trials in runs:
-        measurement = Measurement(case.source, [case.known], [bound.loss], [bound], [], None)
-        identity = repr((case.variant.learner, bound.name, case.known["delta"]))
-        jobs.append(Job(case.source, case.m, trials, measurement, case.trial_bytes, identity))
-    chunks: list[Chunk] = []
-    for chunk in run_jobs(jobs, options) if jobs else ():
-        chunks.append(chunk)
-        if chunk.stop == jobs[chunk.job].trials:
-            yield Outcome(*gather(chunks, 0))
-            chunks = []
+    jobs = [
+        Measurement(case.source, [case.known], [bound.loss], [bound], [], None).job(trials)
+        for case, trials in runs
+    ]
+    for chunks in finished_jobs(jobs, options):
+        yield Outcome(*gather(chunks, 0))
 
 
 class Scored(NamedTuple):
@@ -242,7 +237,7 @@ class Search:
                     raise
                 self.refusals.append(str(refusal))
                 unrun = sum(trials for _, trials in runs[-len(waiting) :])
-                self.options.get("monitor", Monitor()).begin(-unrun)
+                monitor_of(self.options).begin(-unrun)
                 waiting.popleft()
 
     def _record(self, place: Place, case: Case, number: int, outcome: Outcome) -> None:
@@ -258,7 +253,7 @@ def _learner_refuses(case: Case, loss: str) -> bool:
     """Whether one trial fails even without the bound."""
     try:
         with torch.no_grad():
-            sample = case.source.draw(case.m, 0, 1, torch.device("cpu"))
+            sample = case.source.draw(case.m, 0, 1, CPU)
             Measurement(case.source, [case.known], [loss], [], [], None)(*sample)
     except InputError:
         return True

@@ -5,19 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from pacexp.bounds.declaration import Bound, select_bounds
+from pacexp.bounds.declaration import Bound, Bounds, select_bounds
 from pacexp.bounds.sample_complexity import LEAST_EPS, held_out_m
 from pacexp.classes.base import HypothesisClass
 from pacexp.distributions.base import Distribution
-from pacexp.engine.executors import resolve_device
 from pacexp.engine.monitor import RunOptions, checked
 from pacexp.engine.sampling import Source
-from pacexp.engine.sweep import Learners, Sweep, Variant, expand, labelled
-from pacexp.errors import InputError, NotApplicable, require_int, require_number
+from pacexp.engine.sweep import Learners, Sweep, Variant, expand
+from pacexp.errors import InputError, NotApplicable, require_delta, require_int, require_number
 from pacexp.facts import Facts
 from pacexp.learners.base import Learner
 from pacexp.learners.erm import ERM
-from pacexp.protocols.curve import checked_sizes
 from pacexp.protocols.sizing.answers import Answer, as_result
 from pacexp.protocols.sizing.guarantees import (
     GOALS,
@@ -28,6 +26,7 @@ from pacexp.protocols.sizing.guarantees import (
     points_shattered,
 )
 from pacexp.protocols.sizing.simulation import simulate
+from pacexp.protocols.steps import checked_sizes, provenance
 from pacexp.report.result import Result
 from pacexp.tasks import BINARY
 
@@ -49,7 +48,7 @@ def sample_size(
     seed: int = 0,
     sizes: Sequence[int] | None = None,
     max_size: int = 2**14,
-    bounds: str | Bound | Sequence[str | Bound] = "all",
+    bounds: Bounds = "all",
     sweep: Sweep | None = None,
     **options: Unpack[RunOptions],
 ) -> Result:
@@ -77,7 +76,7 @@ def sample_size(
     >>> answer["answers"][0]["guaranteed"]["gap"], answer["held_out"]["0"]
     ({'vc_classic': 11544}, 29)
     """
-    eps, delta = require_number("eps", eps, LEAST_EPS, 1, "[)"), require_number("delta", delta, 0, 1, "()")
+    eps, delta = require_number("eps", eps, LEAST_EPS, 1, "[)"), require_delta(delta)
     trials, seed = require_int("trials", trials), require_int("seed", seed, 0)
     max_size, selected = require_int("max_size", max_size), select_bounds(bounds)
     dim = None if dim is None else require_int("dim", dim)
@@ -99,14 +98,9 @@ def sample_size(
                 found = simulate(source, variant, allowed, selected, options, **search)
                 answer = replace(answer, simulation=found)
             answers.append(answer)
-    info: dict[str, Any] = {"eps": eps, "delta": delta, "width": width, "trials": trials, "seed": seed}
-    info |= {"learners": {label: repr(each) for label, each in labelled(learners).items()}}
-    info |= {"sweep": [key.rpartition(".")[2] for key in sweep or {}]}
-    if distribution is not None:
-        info |= {
-            "distribution": repr(distribution),
-            "device": str(resolve_device(options.get("device", "auto"))),
-        }
+    info = provenance(
+        distribution, learners, sweep, options, eps=eps, delta=delta, width=width, trials=trials, seed=seed
+    )
     return as_result(answers, held_out, info)
 
 

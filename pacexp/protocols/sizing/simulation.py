@@ -10,7 +10,7 @@ import pandas as pd
 from pacexp.bounds.declaration import Bound
 from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper
 from pacexp.engine.audit import allowance
-from pacexp.engine.chunks import Job, run_jobs
+from pacexp.engine.chunks import run_jobs
 from pacexp.engine.measurement import Measurement, known_facts
 from pacexp.engine.monitor import RunOptions
 from pacexp.engine.sampling import Source
@@ -102,9 +102,7 @@ def simulate(
 
     def run(m: int, count: int, audited: list[Bound]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
         known = [known_facts(source, learner, m, delta)]
-        measurement = Measurement(source, known, ["zero_one"], audited, [], None)
-        identity = repr((learner, [each.name for each in audited], delta))
-        job = Job(source, m, count, measurement, learner.trial_bytes(m, source.dim), identity)
+        job = Measurement(source, known, ["zero_one"], audited, [], None).job(count)
         return gather(list(run_jobs([job], options)), 0)
 
     def failures(m: int, count: int, level: float) -> dict[str, float]:
@@ -137,7 +135,6 @@ def simulate(
     )
     at = estimate or max(rows)
     columns, reasons = run(at, int(rows[at]["trials"]), bounds)
-    keys = {"learner": variant.keys["learner"], "m": at} | variant.keys
-    point = make_point(keys, columns, "zero_one", bounds, reasons, delta)
+    point = make_point(variant.keys_at(at), columns, "zero_one", bounds, reasons, delta)
     table = pd.DataFrame([rows[m] for m in sorted(rows)])
     return Simulation(estimate, too_few + 1, enough, table, limit, point)

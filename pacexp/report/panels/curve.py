@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from pacexp.bounds.declaration import UPPER_MODES
 from pacexp.engine.audit import TRIVIAL_RISK
-from pacexp.engine.sweep import as_list
+from pacexp.errors import as_list
 from pacexp.report import style
 from pacexp.report.result import Result
 from pacexp.report.selection import (
     LOSS_NAMES,
     RISK_QUANTITIES,
     RISKS,
-    UPPER_MODES,
     declarations,
     series_name,
     split,

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
 
-from pacexp.engine.sweep import as_list
+from pacexp.errors import as_list
 from pacexp.report import style
 from pacexp.report.result import Result
 from pacexp.report.selection import series_name, split

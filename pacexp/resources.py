@@ -1,0 +1,27 @@
+"""How much memory is free, and the parts in which to work so as to stay within it."""
+
+import psutil
+import torch
+
+from pacexp.errors import InputError
+
+CPU = torch.device("cpu")
+
+
+def free_memory(device: torch.device) -> int:
+    """In bytes. On a GPU, what torch keeps cached is free for it too."""
+    if device.type != "cuda":
+        return psutil.virtual_memory().available
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def require_memory(what: str, needed: int, device: torch.device) -> None:
+    if needed > (free := free_memory(device)):
+        raise InputError(f"{what} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free")
+
+
+def slices(count: int, at_once: int) -> list[slice]:
+    """Consecutive parts of an axis, at least one. The lazy device of the tests lacks `Tensor.split`."""
+    step = max(1, at_once)
+    return [slice(start, start + step) for start in range(0, max(1, count), step)]
