@@ -52,13 +52,15 @@ def _differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
 
 
 def _has_rows(result: Result, panel: Panel) -> bool:
-    return panel.kind != "curve" or not result.where(**panel.where).summary.empty
+    summary, x = result.where(**panel.where).summary, panel.options.get("x", "m")
+    along = summary[x].notna() if x in summary else summary["quantity"] == x
+    return panel.kind != "curve" or bool(along.any())
 
 
 def _assembled(results: dict[str, Result], figures: list[Figure]) -> Result:
     """The studies as one result. The exp file's figures come first, and replace their namesakes."""
     result = results[""] if "" in results else combine(results)
-    # Another learner can leave an exp file's figure with nothing to show.
+    # Another learner or sweep can leave an exp file's figure with nothing to show.
     figures = [figure for figure in figures if any(_has_rows(result, panel) for panel in figure.panels)]
     names = [figure.name for figure in figures]
     return replace(

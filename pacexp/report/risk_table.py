@@ -81,16 +81,13 @@ def _point_row(point: pd.DataFrame, audit: pd.DataFrame, featured: list[str], me
 def _without_repeats(cells: list[tuple[dict[str, Any], dict[str, Any]]]) -> list[dict[str, Any]]:
     """A learner that lacks the swept parameter has the same values all along the sweep: one row will do."""
     rows: list[dict[str, Any]] = []
-    for _, group in itertools.groupby(
-        cells, lambda cell: (cell[0].get("learner"), cell[0].get("m"), cell[1])
-    ):
-        (setting, values), *repeats = group
-        varied = {key for other, _ in repeats for key in setting if other.get(key) != setting[key]}
-        # Equal values under one learner alone are a finding, and keep their rows.
-        if "learner" in setting:
-            rows.append(setting | dict.fromkeys(varied, "each") | values)
-        else:
-            rows += [each | values for each in (setting, *(other for other, _ in repeats))]
+    for _, group in itertools.groupby(cells, lambda cell: (cell[0].get("learner"), cell[0].get("m"))):
+        own = list(group)
+        setting, values = own[0]
+        if "learner" in setting and all(others == values for _, others in own):
+            varied = [key for key in setting if any(other.get(key) != setting[key] for other, _ in own)]
+            own = [(setting | dict.fromkeys(varied, "each"), values)]
+        rows += [keys | numbers for keys, numbers in own]
     return rows
 
 

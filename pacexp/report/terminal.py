@@ -47,7 +47,8 @@ def _audit_lines(result: Result) -> Iterator[Text]:
     counts = ", ".join(f"{(tested['verdict'] == verdict).sum()} {verdict}" for verdict in VERDICTS)
     unused = audit[~audit["bound"].isin(tested["bound"])].drop_duplicates("bound")
     if len(tested):
-        yield Text(f"Audit of {tested['bound'].nunique()} bounds, point by point: {counts}.")
+        number = tested["bound"].nunique()
+        yield Text(f"Audit of {number} bound{'s' * (number > 1)}, point by point: {counts}.")
     if len(unused) > _MOST_REASONS:
         yield Text(f"{len(unused)} bounds do not apply here; audit.csv says why.")
     else:

@@ -142,6 +142,19 @@ def test_a_typed_sweep_replaces_the_exp_files(run_exp):
     assert result.keys == ["learner", "m", "dim", "bias"]
 
 
+@pytest.mark.draws
+def test_a_swapped_learner_still_gets_a_figure_without_the_exp_files_claims(run_exp):
+    result = run_exp("+exp=knn", "learner=logistic", "sweep=null", "trials=2", "pictures=false")
+    assert [(figure.name, figure.title) for figure in result.figures] == [("risk", "")]
+    assert Path("run0/figures/risk.png").exists()
+
+
+def test_a_later_study_is_refused_before_the_first_runs(capsys):
+    assert main(["+exp=bayes", "learner=logistic"]) == 2
+    assert "solves binary tasks" in capsys.readouterr().err
+    assert not list(Path().rglob("run.json"))
+
+
 def write_own_files(exp):
     for name, text in {
         "own_classes.py": OWN_CLASSES,
