@@ -116,3 +116,16 @@ def test_a_noisy_test_sample_does_not_convict_a_true_bound():
     ]
     assert max((run.trials["zero_one/test_risk"] > level).mean() for run in runs) > 0.15
     assert {run.audit["verdict"].item() for run in runs} == {"consistent"}
+
+
+def test_a_lower_bound_that_refuses_some_chunks_is_not_convicted(monkeypatch):
+    @bound(mode="LOW")
+    def never_negative(errors):
+        if errors.any():
+            raise NotApplicable("needs no training error")
+        return 0.0
+
+    monkeypatch.setattr("pacexp.engine.chunks._CHUNK_TRIALS", 1)
+    assert verdicts(never_negative, sizes=[12], trials=30)["verdict"].item() == "not_applicable"
+    result = refute(never_negative, LeastSquares(), TwoGaussians(), sizes=[12], trials=30, replay=True)
+    assert result.documents["refutation"]["verdict"] == "not tested"
