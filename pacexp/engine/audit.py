@@ -101,7 +101,6 @@ def audit_row(bound: Bound, columns: Mapping[str, np.ndarray], reason: str, delt
     row |= {"audited": audited, "trials": len(values), "violations": violations, "p_value": p_value}
     row |= {"violation_rate": violations / len(values), "delta": delta if bound.mode == "HP" else math.nan}
 
-    upper = bound.mode in UPPER_MODES
     slack, observed = claimed, measured
     if upper and bound.quantity == "risk":
         empirical = columns[f"{bound.loss}/empirical_risk"]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from pacexp import learning_curve
+from pacexp import NotApplicable, learning_curve, refute
 from pacexp.bounds import bound
 from pacexp.distributions import TwoGaussians
 from pacexp.engine.audit import FALSE_ALARM, judge, judge_claim

@@ -175,8 +175,9 @@ def _untested(bound: Bound, variants: Sequence[Variant], reason: str) -> Result:
 
 def _confirm(search: Search, runs: Sequence[tuple[Case, int]]) -> Result:
     bound, points, tested = search.bound, [], []
-    for (case, _), (columns, reasons) in zip(runs, list(measure(bound, runs, search.options)), strict=True):
-        if f"{bound.loss}/bound/{bound.name}" in columns:
+    for (case, _), outcome in zip(runs, list(measure(bound, runs, search.options)), strict=True):
+        columns, reasons = outcome
+        if outcome.tests(bound):
             points.append(make_point(_keys(case), columns, bound.loss, [bound], reasons, search.delta))
             tested.append((case, Claim.of(bound, columns, search.delta)))
         else:

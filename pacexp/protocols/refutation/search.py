@@ -122,6 +122,11 @@ class Outcome(NamedTuple):
     columns: dict[str, np.ndarray]
     reasons: dict[str, str]
 
+    def tests(self, bound: Bound) -> bool:
+        """Whether the bound has a value in every trial. Only an upper one has a trivial value to fill in."""
+        partial = bound.name in self.reasons and bound.mode not in UPPER_MODES
+        return f"{bound.loss}/bound/{bound.name}" in self.columns and not partial
+
 
 def measure(bound: Bound, runs: Sequence[tuple[Case, int]], options: RunOptions) -> Iterator[Outcome]:
     """Run each case for its number of trials."""
@@ -241,7 +246,7 @@ class Search:
                 waiting.popleft()
 
     def _record(self, place: Place, case: Case, number: int, outcome: Outcome) -> None:
-        if f"{self.bound.loss}/bound/{self.bound.name}" in outcome.columns:
+        if outcome.tests(self.bound):
             claim = Claim.of(self.bound, outcome.columns, self.delta)
             self.scored[place] = Scored(case, number, claim, claim.severity())
         else:
