@@ -89,7 +89,7 @@ def audit_row(bound: Bound, columns: Mapping[str, np.ndarray], reason: str, delt
     }
     row |= {"bound": bound.name, "audited": "", "trials": 0, "violations": 0}
     values = columns.get(f"{bound.loss}/bound/{bound.name}")
-    upper = bound.mode in ("HP", "EXP", "SURE")
+    upper = bound.mode in UPPER_MODES
     if reason and not upper:
         # Chunks that it refused hold ∞, which is trivial only from above.
         values = None
