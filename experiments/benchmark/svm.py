@@ -106,13 +106,15 @@ def fit_alone(m: int, dim: int) -> Workload:
 
 
 WORKLOADS = [
-    curve("soft-SVM curve, gd", "`LinearSVC` loop", 20, SoftSVM(LAM, "none", "gd"), liblinear),
-    curve("soft-SVM curve, dual", "`LinearSVC` loop", 30, SoftSVM(LAM, "none", "dual"), liblinear),
+    curve("soft-SVM curve, gd", "`LinearSVC` loop", 20, SoftSVM(LAM, bias="none", solver="gd"), liblinear),
+    curve(
+        "soft-SVM curve, dual", "`LinearSVC` loop", 30, SoftSVM(LAM, bias="none", solver="dual"), liblinear
+    ),
     curve(
         "logistic curve",
         "`LogisticRegression` loop",
         50,
-        Logistic(LAM, "none"),
+        Logistic(LAM, bias="none"),
         lambda m: LogisticRegression(C=cost(m), fit_intercept=False),
     ),
     *(fit_alone(m, dim) for dim in (5, 20) for m in SIZES),
@@ -120,7 +122,7 @@ WORKLOADS = [
         "RBF SVM curve",
         "`SVC` loop",
         10,
-        SoftSVM(LAM, "free", kernel="rbf"),
+        SoftSVM(LAM, bias="free", kernel="rbf"),
         lambda m: SVC(C=cost(m), gamma=1.0),
         dim=2,
         sizes=KERNEL_SIZES,

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,7 @@ class Bound:
 
     name: str
     formula: Callable[..., Any]
+    _: KW_ONLY
     quantity: str = "risk"
     mode: str = "HP"
     loss: str = "zero_one"
@@ -127,7 +128,16 @@ def bound(
 
     def declare(formula: Callable[..., Any]) -> Bound:
         key = name or formula.__name__.lstrip("_")
-        declared = Bound(key, formula, quantity, mode, loss, tuple(needs), title or key, textbook)
+        declared = Bound(
+            key,
+            formula,
+            quantity=quantity,
+            mode=mode,
+            loss=loss,
+            needs=tuple(needs),
+            title=title or key,
+            textbook=textbook,
+        )
         if formula.__module__.startswith(f"{__package__}."):
             _SHIPPED.setdefault(key, declared)
         return declared

@@ -37,6 +37,7 @@ class ShatteredSet:
 def search_shattered(
     hypothesis_class: HypothesisClass,
     candidates: Any = None,
+    *,
     steps: int = 2000,
     most: int = 12,
     seed: int = 0,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,7 @@ class BallHalfspace(Distribution):
     dim: int = 5
     margin: float = 0.1
     noise: float = 0.0
+    _: KW_ONLY
     profile: str = "ball"
 
     def __post_init__(self) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import torch
@@ -33,6 +33,7 @@ class Discrete(FiniteSupport):
 
     points: int = 64
     masses: str | Sequence[float] = "uniform"
+    _: KW_ONLY
     target: str | Sequence[float] = "alternating"
     noise: float = 0.0
     ratio: float = 0.9

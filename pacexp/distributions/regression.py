@@ -4,7 +4,7 @@ import functools
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -196,6 +196,7 @@ class NoisyPolynomial(_OnInterval):
 
     coefficients: tuple[float, ...] = (-0.5, 0.5, 2.0)
     noise: float = 0.3
+    _: KW_ONLY
     noise_variation: float = 0.0
     low: float = -1.0
     high: float = 1.0
@@ -231,6 +232,7 @@ class NoisySine(_OnInterval):
 
     frequency: float = 1.0
     noise: float = 0.3
+    _: KW_ONLY
     noise_variation: float = 0.0
     low: float = -1.0
     high: float = 1.0
@@ -265,6 +267,7 @@ class LinearGaussian(NoisyFunction):
     """
 
     dim: int = 10
+    _: KW_ONLY
     signal: float = 1.0
     offset: float = 0.0
     noise: float = 0.5

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,7 @@ class Table(Distribution):
 
     data: Any = None
     target: Any = None
+    _: KW_ONLY
     positive: Any = None
     regression: bool | None = None
     scale: bool = True

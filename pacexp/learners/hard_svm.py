@@ -1,6 +1,6 @@
 """The hard-margin support vector machine, linear or with a kernel."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -40,6 +40,7 @@ class HardSVM(Learner):
     (1.0, [False, True, True, False])
     """
 
+    _: KW_ONLY
     bias: str = "penalized"
     kernel: str | KernelFunction | None = None
     gamma: float = 1.0

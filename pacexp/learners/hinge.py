@@ -1,6 +1,6 @@
 """Hinge-loss minimisation with no penalty."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from pacexp.errors import require_choice, require_number, settle
@@ -27,6 +27,7 @@ class HingeMinimizer(Learner):
     [1.0]
     """
 
+    _: KW_ONLY
     bias: str = "penalized"
     tol: float = 1e-6
 

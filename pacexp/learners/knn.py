@@ -1,7 +1,7 @@
 """k nearest neighbours."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import torch
@@ -37,6 +37,7 @@ class KNN(Learner):
     """
 
     k: int = 5
+    _: KW_ONLY
     metric: str = "euclidean"
     power: float = 0.0
 

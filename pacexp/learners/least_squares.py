@@ -1,6 +1,6 @@
 """Linear, polynomial and ridge regression, and the least-squares classifier."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -42,6 +42,7 @@ class LeastSquares(Learner):
     """
 
     degree: int = 1
+    _: KW_ONLY
     lam: float = 0.0
     bias: str = "free"
 

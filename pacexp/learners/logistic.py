@@ -1,6 +1,6 @@
 """Logistic regression."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -35,6 +35,7 @@ class Logistic(Learner):
     """
 
     lam: float = 1e-3
+    _: KW_ONLY
     bias: str = "penalized"
     tol: float = 1e-8
 

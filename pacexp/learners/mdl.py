@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
 import torch
@@ -40,6 +40,7 @@ class MDL(Learner):
     """
 
     code: PrefixCode = field(default_factory=DyadicTrees)
+    _: KW_ONLY
     penalty: str = "mdl"
     delta: float = 0.05
     max_bits: int | None = None

@@ -6,7 +6,7 @@ import inspect
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar
 
 import torch
@@ -44,6 +44,7 @@ class ModuleLearner(Learner):
     """
 
     factory: Callable[..., nn.Module]
+    _: KW_ONLY
     steps: int = 300
     lr: float = 0.03
     lam: float = 0.0

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import torch
@@ -54,6 +54,7 @@ class Network(Learner):
 
     hidden: Sequence[int] = (16,)
     activation: str = "sigmoid"
+    _: KW_ONLY
     steps: int = 300
     lr: float = 0.05
     lam: float = 0.0

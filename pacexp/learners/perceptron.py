@@ -1,6 +1,6 @@
 """Rosenblatt's perceptron."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -36,6 +36,7 @@ class Perceptron(Learner):
     ([1.0, -1.0], 2)
     """
 
+    _: KW_ONLY
     bias: str = "penalized"
     max_updates: int = 10_000
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import torch
@@ -45,6 +45,7 @@ class SRM(Learner):
 
     classes: Sequence[HypothesisClass]
     weights: str | Sequence[float] = "inverse_square"
+    _: KW_ONLY
     delta: float = 0.05
     scale: float = 1.0
 
@@ -73,6 +74,7 @@ class SRM(Learner):
     def polynomial_signs(
         cls,
         max_degree: int = 10,
+        *,
         weights: str | Sequence[float] = "inverse_square",
         delta: float = 0.05,
         scale: float = 1.0,

@@ -1,7 +1,7 @@
 """The soft-margin support vector machine, linear or with a kernel."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -73,6 +73,7 @@ class SoftSVM(Learner):
     """
 
     lam: float | TunedLam = 0.01
+    _: KW_ONLY
     bias: str = "penalized"
     solver: str = "auto"
     tol: float | None = None

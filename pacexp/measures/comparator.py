@@ -93,7 +93,7 @@ def _search(distribution: Distribution, features: FeatureMap, lam: float, dim: i
             return _descend(
                 distribution, direction / features.sq_norms(x).mean().clamp_min(lam), bias, lam, dim
             )
-    learner = SoftSVM(lam, "penalized" if bias else "none", kernel=features.kernel, max_steps=1000)
+    learner = SoftSVM(lam, bias="penalized" if bias else "none", kernel=features.kernel, max_steps=1000)
     fit = learner.train(Samples(x[None].double(), y[None].double(), BINARY, [0]))
     return _Rule(fit.model, float(fit.facts["w_norm"]))
 

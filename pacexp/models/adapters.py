@@ -113,7 +113,12 @@ class ModuleModel(_Members):
     """
 
     def __init__(
-        self, modules: Sequence[nn.Module], dim: int, task: Task = BINARY, batch: Sequence[int] | None = None
+        self,
+        modules: Sequence[nn.Module],
+        dim: int,
+        task: Task = BINARY,
+        *,
+        batch: Sequence[int] | None = None,
     ) -> None:
         super().__init__(len(modules), dim, task, batch)
         self.members = nn.ModuleList(modules)
@@ -145,7 +150,7 @@ class EstimatorModel(_Members):
     """
 
     def __init__(
-        self, estimators: Sequence[Any], dim: int, task: Task = BINARY, batch: Sequence[int] | None = None
+        self, estimators: Sequence[Any], dim: int, task: Task = BINARY, *, batch: Sequence[int] | None = None
     ) -> None:
         super().__init__(len(estimators), dim, task, batch)
         self.members = list(estimators)

@@ -40,6 +40,7 @@ class KernelModel(Model):
         dim: int,
         size: int,
         kernel: str | KernelFunction = "rbf",
+        *,
         gamma: float = 1.0,
         degree: int = 3,
         batch: Sequence[int] = (),

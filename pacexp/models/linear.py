@@ -23,7 +23,7 @@ class Linear(Model):
 
     bias: Tensor
 
-    def __init__(self, dim: int, bias: bool = True, batch: Sequence[int] = ()) -> None:
+    def __init__(self, dim: int, bias: bool = True, *, batch: Sequence[int] = ()) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(*batch, require_int("dim", dim)))
         offset = torch.zeros(tuple(batch))

@@ -48,6 +48,7 @@ class Neighbours(Model):
         dim: int,
         m: int,
         k: int,
+        *,
         classes: int = 2,
         metric: str = "euclidean",
         batch: Sequence[int] = (),

@@ -59,7 +59,7 @@ class Polynomial(Model):
     centre: Tensor
     radius: Tensor
 
-    def __init__(self, dim: int, degree: int, classes: int = 0, batch: Sequence[int] = ()) -> None:
+    def __init__(self, dim: int, degree: int, *, classes: int = 0, batch: Sequence[int] = ()) -> None:
         super().__init__()
         self.degree, self.task = require_int("degree", degree, 0), Task(classes)
         terms = math.comb(require_int("dim", dim) + self.degree, self.degree)

@@ -34,7 +34,7 @@ class SignChanges(Model):
     cuts: Tensor
     first: Tensor
 
-    def __init__(self, changes: int = 1, batch: Sequence[int] = ()) -> None:
+    def __init__(self, changes: int = 1, *, batch: Sequence[int] = ()) -> None:
         super().__init__()
         shape = (*batch, require_int("changes", changes, 0))
         self.cuts = nn.Buffer(torch.full(shape, math.inf, dtype=torch.float64))
@@ -74,7 +74,7 @@ class Box(Model):
     low: Tensor
     high: Tensor
 
-    def __init__(self, dim: int, batch: Sequence[int] = ()) -> None:
+    def __init__(self, dim: int, *, batch: Sequence[int] = ()) -> None:
         super().__init__()
         self.low = nn.Buffer(torch.full((*batch, require_int("dim", dim)), math.inf, dtype=torch.float64))
         self.high = nn.Buffer(-self.low)
@@ -122,7 +122,7 @@ class LookupTable(Model):
 
     labels: Tensor
 
-    def __init__(self, points: int, default: int = -1, batch: Sequence[int] = ()) -> None:
+    def __init__(self, points: int, default: int = -1, *, batch: Sequence[int] = ()) -> None:
         super().__init__()
         require_choice("default", default, [-1, 1])
         self.default = int(default)

@@ -35,8 +35,8 @@ def approximation_estimation(
     learner: Learners,
     sizes: Sequence[int] = (32, 128, 512),
     trials: int = 1000,
-    seed: int = 0,
     *,
+    seed: int = 0,
     sweep: Sweep | None = None,
     test_size: int | None = None,
     reference_size: int | None = None,
@@ -67,7 +67,7 @@ def approximation_estimation(
         )
 
     run: dict[str, Any] = {"sweep": sweep, "losses": [loss], "record": ["best_risk"], "test_size": test_size}
-    curve = learning_curve(distribution, learner, sizes, trials, seed, bounds=[], **run, **options)
+    curve = learning_curve(distribution, learner, sizes, trials, seed=seed, bounds=[], **run, **options)
     totals = curve.summary[curve.summary["quantity"] == "test_risk"].to_dict("records")
     risks, bayes, best = (
         np.array(curve.trials.get(f"{loss}/{name}", np.full(len(curve.trials), math.nan))).reshape(-1, trials)

@@ -86,8 +86,8 @@ def uniform_convergence(
     learner: Learners,
     sizes: Sequence[int] = (16, 64, 256, 1024),
     trials: int = 1000,
-    seed: int = 0,
     *,
+    seed: int = 0,
     eps: float = 0.15,
     delta: float = 0.05,
     bounds: Bounds = "all",
@@ -117,7 +117,7 @@ def uniform_convergence(
         _require_sup_gap(source, variant.learner, sizes[0])
     recorded: dict[str, Any] = {"record": ["sup_gap", "gap"], "losses": ["zero_one"], "sweep": sweep}
     result = learning_curve(
-        distribution, learner, sizes, trials, seed, delta=delta, bounds=bounds, **recorded, **options
+        distribution, learner, sizes, trials, seed=seed, delta=delta, bounds=bounds, **recorded, **options
     )
 
     rows, notes = [], []

@@ -131,6 +131,7 @@ def shattering(
     classes: Classes,
     sizes: Sequence[int] = tuple(range(1, 13)),
     trials: int = 10,
+    *,
     seed: int = 0,
     **options: Unpack[RunOptions],
 ) -> Result:

@@ -25,8 +25,8 @@ def structural_risk(
     learner: Learners,
     sizes: Sequence[int] = (16, 64, 256, 1024),
     trials: int = 1000,
-    seed: int = 0,
     *,
+    seed: int = 0,
     delta: float = 0.05,
     bounds: Bounds = "all",
     test_size: int | None = None,
@@ -46,7 +46,7 @@ def structural_risk(
     """
     named = labelled(learner)
     shared: dict[str, Any] = {"delta": delta, "test_size": test_size}
-    result = learning_curve(distribution, named, sizes, trials, seed, bounds=bounds, **shared, **options)
+    result = learning_curve(distribution, named, sizes, trials, seed=seed, bounds=bounds, **shared, **options)
     label, srm = next(((name, each) for name, each in named.items() if isinstance(each, SRM)), ("", None))
     if srm is None:
         return replace(
@@ -55,7 +55,9 @@ def structural_risk(
     # These fits only fill two tables, so the monitor is not shown them as the run's result.
     unwatched: RunOptions = {**options, "monitor": Monitor()}
     members = {str(n): ERM(each) for n, each in enumerate(srm.classes, 1)}
-    by_class = learning_curve(distribution, members, sizes, trials, seed, bounds=[], **shared, **unwatched)
+    by_class = learning_curve(
+        distribution, members, sizes, trials, seed=seed, bounds=[], **shared, **unwatched
+    )
 
     axis, positions = _axis(srm)
     own = result.where(learner=label)

@@ -51,7 +51,7 @@ TABLE = {
     "free bias": (SoftSVM(bias="free"), BALL, VC, FREE),
     "free bias, dual": (SoftSVM(bias="free", solver="dual"), BALL, VC, {"leave_one_out": "bias is free"}),
     "dual": (SoftSVM(solver="dual"), BALL, VC | NORM | SHARP | RHO | {"leave_one_out"}, {}),
-    "tuned": (SoftSVM(TunedLam(2, 1), "none"), BALL, VC | NORM | SHARP | RHO | {"stability_tuned"}, {}),
+    "tuned": (SoftSVM(TunedLam(2, 1), bias="none"), BALL, VC | NORM | SHARP | RHO | {"stability_tuned"}, {}),
     "rbf bounds its own features": (
         SoftSVM(kernel="rbf"),
         GAUSSIANS,
@@ -71,7 +71,7 @@ TABLE = {
         {"stability": "random target"},
     ),
     "logistic is not ERM": (Logistic(lam=0.01), BALL, VC | NORM, {"vc_excess": "exactly minimises"}),
-    "logistic, free bias": (Logistic(0.01, "free"), BALL, VC, dict.fromkeys(NORM, "bias is free")),
+    "logistic, free bias": (Logistic(0.01, bias="free"), BALL, VC, dict.fromkeys(NORM, "bias is free")),
     "hard svm": (HardSVM(bias="penalized"), BALL, VC | NORM | COMPRESSION | {"leave_one_out"}, {}),
     "hard svm, free bias": (HardSVM(bias="free"), BALL, VC | COMPRESSION | {"leave_one_out"}, {}),
     "perceptron": (Perceptron(), BALL, VC | NORM | COMPRESSION | {"perceptron_updates"}, {}),

@@ -86,7 +86,7 @@ def test_simulation_has_the_exact_tail(reference):
 
 def test_memorize_has_its_exact_risk(reference):
     for arguments, value in reference("memorize_expected_risk"):
-        distribution = Discrete(len(arguments["probs"]), arguments["probs"], arguments["etas"])
+        distribution = Discrete(len(arguments["probs"]), arguments["probs"], target=arguments["etas"])
         learner = Memorize(default=2 * arguments["default"] - 1)
         result = run(distribution, learner, arguments["m"], 20_000, ["memorize_exact"])
         assert_mean(risks(result), value)

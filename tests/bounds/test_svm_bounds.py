@@ -47,7 +47,7 @@ def test_margin_and_pac_bayes_read_the_kernels_geometry(kernel):
 
 def test_stability_bounds_equal_their_closed_forms():
     # With u = 10, the hinge risk is 0 and λu² = 0.1; no other u does better.
-    found = means(learning_curve(PAIR, SoftSVM(0.001, "none", "dual", 1e-10), [1000], 2))
+    found = means(learning_curve(PAIR, SoftSVM(0.001, bias="none", solver="dual", tol=1e-10), [1000], 2))
     empirical = found["empirical_risk"]
     expected = {"stability": 0.12, "stability_sharp": 0.11}
     expected |= {"stability_empirical": empirical + 0.02, "stability_empirical_sharp": empirical + 0.01}
@@ -56,7 +56,7 @@ def test_stability_bounds_equal_their_closed_forms():
 
 
 def test_a_penalised_bias_and_a_kernel_change_rho():
-    for learner, sq_radius in [(SoftSVM(1.0), 2), (SoftSVM(1.0, "none", kernel="poly", degree=3), 8)]:
+    for learner, sq_radius in [(SoftSVM(1.0), 2), (SoftSVM(1.0, bias="none", kernel="poly", degree=3), 8)]:
         found = means(
             learning_curve(
                 BallHalfspace(dim=2), learner, [10], 1, record=["feature_sq_radius"], losses=["hinge"]
@@ -68,7 +68,7 @@ def test_a_penalised_bias_and_a_kernel_change_rho():
 
 def test_a_rough_solver_pays_its_slack():
     lam, m, distribution = 0.01, 64, TwoGaussians(dim=3)
-    learner = SoftSVM(lam, "none", tol=0.1)
+    learner = SoftSVM(lam, bias="none", tol=0.1)
     trials = learning_curve(distribution, learner, [m], 5, losses=["hinge"], record=["svm_comparator"]).trials
     slack = np.sqrt(4 * trials["objective_gap"] / lam)
     assert (slack > 0.1).any()
@@ -89,14 +89,14 @@ def test_the_comparator_is_the_least_penalised_risk():
 
 
 def test_the_tuned_bound_is_the_best_risk_within_the_norm_plus_its_rate():
-    learner = SoftSVM(TunedLam(B=5, rho=0.1), "none", "dual", 1e-10)
+    learner = SoftSVM(TunedLam(B=5, rho=0.1), bias="none", solver="dual", tol=1e-10)
     found = means(learning_curve(PAIR, learner, [200], 2, bounds=["stability_tuned"]))
     expected = 0.5 + bounds.soft_svm_tuned(200, 0.1, 5)[1]
     assert expected - 1e-12 <= found["bound/stability_tuned"] <= expected + 2e-3
 
 
 def test_the_audit_catches_stability_of_the_normalised_weights():
-    result = learning_curve(PAIR, SoftSVM(0.001, "none"), [1000], 100, bounds=[unit_norm, "stability"])
+    result = learning_curve(PAIR, SoftSVM(0.001, bias="none"), [1000], 100, bounds=[unit_norm, "stability"])
     assert result.audit["verdict"].tolist() == ["violated", "consistent"]
     assert means(result)[["unit_norm_risk", "bound/unit_norm"]].tolist() == pytest.approx(
         [0.9, 0.12], abs=1e-3
@@ -106,7 +106,7 @@ def test_the_audit_catches_stability_of_the_normalised_weights():
 def test_the_audit_catches_stability_with_a_free_bias():
     """The mean is compared within 4 standard errors: a false-alarm rate of 6e-5."""
     coin = Discrete(1, target=[0.55], layout=[[1.0]])
-    result = learning_curve(coin, SoftSVM(1.0, "free"), [101], 3000, bounds=[free_bias, "stability"])
+    result = learning_curve(coin, SoftSVM(1.0, bias="free"), [101], 3000, bounds=[free_bias, "stability"])
     assert result.audit["verdict"].tolist() == ["violated", "not_applicable"]
     assert means(result)["bound/free_bias"] == pytest.approx(0.9198, abs=1e-4)
     assert means(result)["test_risk"] == pytest.approx(0.9312, abs=4 * 0.073 / math.sqrt(3000))

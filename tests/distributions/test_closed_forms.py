@@ -37,7 +37,7 @@ BINARY = [
     BallHalfspace(1, 0.2),
     BallHalfspace(2, 0.0, 0.1),
     BallHalfspace(6, 0.4, 0.2),
-    BallHalfspace(20, 0.1, 0.05, "even"),
+    BallHalfspace(20, 0.1, 0.05, profile="even"),
 ]
 
 

@@ -51,7 +51,7 @@ def test_the_least_risk_of_intervals_is_the_least_of_all_of_them(seed):
         masses @ np.where((low <= index) & (index < high), 1 - rates, rates)
         for low, high in itertools.product(range(8), repeat=2)
     ]
-    distribution = Discrete(7, masses, rates)
+    distribution = Discrete(7, masses, target=rates)
     assert distribution.best_risk(Intervals()) == pytest.approx(min(risks))
     assert distribution.bayes_risk() == pytest.approx(masses @ np.minimum(rates, 1 - rates))
 

@@ -111,7 +111,7 @@ def test_a_noisy_test_sample_does_not_convict_a_true_bound():
     level = exact.trials["zero_one/test_risk"].quantile(0.96)
     tight = bound(mode="HP", name="tight")(lambda: level)
     runs = [
-        learning_curve(TwoGaussians(), LeastSquares(), [64], 1000, seed, bounds=[tight], test_size=200)
+        learning_curve(TwoGaussians(), LeastSquares(), [64], 1000, seed=seed, bounds=[tight], test_size=200)
         for seed in range(6)
     ]
     assert max((run.trials["zero_one/test_risk"] > level).mean() for run in runs) > 0.15

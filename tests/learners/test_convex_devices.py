@@ -33,17 +33,17 @@ def test_the_two_paths_certify_each_other(bias, solver, tol, m, dim, kernel):
 
 @every_bias
 def test_the_two_newton_methods_agree(bias):
-    learner, (x, y) = Logistic(0.01, bias), draw(400, 3)
+    learner, (x, y) = Logistic(0.01, bias=bias), draw(400, 3)
     torch.testing.assert_close(learner._minimise_in_torch(x, y, bias), learner._minimise(x, y, bias))
 
 
 @pytest.mark.parametrize(
     "learner",
     [
-        SoftSVM(1.0, "free", "gd", max_steps=2),
-        SoftSVM(1.0, "penalized", "dual"),
-        SoftSVM(1.0, "free", kernel="rbf"),
-        Logistic(0.5, "free"),
+        SoftSVM(1.0, bias="free", solver="gd", max_steps=2),
+        SoftSVM(1.0, bias="penalized", solver="dual"),
+        SoftSVM(1.0, bias="free", kernel="rbf"),
+        Logistic(0.5, bias="free"),
         HingeMinimizer(),
     ],
     ids=repr,

@@ -51,7 +51,7 @@ def test_it_agrees_with_libsvm(distribution, settings):
 )
 def test_the_optimality_conditions_hold(bias, dim, m, margin):
     x, y = draw(BallHalfspace(dim, margin), m, 2)
-    fit = train(HardSVM(bias), x, y)
+    fit = train(HardSVM(bias=bias), x, y)
     margins = (y * fit.model(x)).detach()
     assert fit.converged.all() and margins.min() > 1 - 1e-7
     assert (margins[fit.facts["support"]] < 1 + 1e-7).all()
@@ -68,7 +68,7 @@ def test_the_optimality_conditions_hold(bias, dim, m, margin):
 @pytest.mark.parametrize("bias", BIASES)
 def test_separability_agrees_with_a_linear_programme(bias):
     x, y = draw(TwoGaussians(3, 1.5), 12, 60)
-    fit = train(HardSVM(bias), x, y)
+    fit = train(HardSVM(bias=bias), x, y)
     rows = torch.cat([x, torch.full((60, 12, 1), float(bias != "none"))], -1) * y[..., None]
     feasible = [
         optimize.linprog(np.zeros(4), -each, -np.ones(12), bounds=(None, None)).success
@@ -89,7 +89,7 @@ def test_a_sample_that_is_not_separable_is_said_to_be_so(kernel):
 @pytest.mark.parametrize("bias", BIASES)
 @pytest.mark.parametrize("kernel", [None, "rbf"])
 def test_the_retained_points_alone_give_the_same_rule_in_any_order(bias, kernel):
-    learner, (x, y) = HardSVM(bias, kernel), draw(BallHalfspace(3, 0.02), 200, 3)
+    learner, (x, y) = HardSVM(bias=bias, kernel=kernel), draw(BallHalfspace(3, 0.02), 200, 3)
     fit = train(learner, x, y)
     assert torch.equal(fit.facts["compression_size"], fit.facts["support"].sum(-1))
     assert not fit.facts["compression_errors"].any()
@@ -104,10 +104,10 @@ def test_batched_equals_looped_even_with_ties(bias):
     x[..., 0] += 0.5
     y = x[..., 0].sign()
     y[1, :30] *= -1
-    fit = train(HardSVM(bias), x, y)
+    fit = train(HardSVM(bias=bias), x, y)
     assert fit.converged.tolist() == [trial != 1 for trial in range(8)]
     for trial in range(8):
-        alone = train(HardSVM(bias), x[trial, None], y[trial, None])
+        alone = train(HardSVM(bias=bias), x[trial, None], y[trial, None])
         assert alone.facts["support_size"][0] == fit.facts["support_size"][trial]
         torch.testing.assert_close(alone.model.weight[0], fit.model.weight[trial])
 
@@ -116,7 +116,7 @@ def test_batched_equals_looped_even_with_ties(bias):
 @pytest.mark.parametrize("m", [1, 2, 4])
 @pytest.mark.parametrize("label", [-1, 1])
 def test_one_class_and_repeated_points_have_a_defined_fit(bias, m, label):
-    fit = HardSVM(bias).fit(torch.ones(m, 3), torch.full((m,), label))
+    fit = HardSVM(bias=bias).fit(torch.ones(m, 3), torch.full((m,), label))
     assert fit.model(torch.ones(1, 3)).item() == pytest.approx(label)
     assert fit.facts["compression_size"] == 1 and fit.facts["sample_margin"] > 0
 
@@ -125,7 +125,7 @@ def test_one_class_and_repeated_points_have_a_defined_fit(bias, m, label):
 def test_a_run_keeps_tiny_and_inseparable_samples_and_its_bounds_hold(bias):
     """False-alarm rate: 1e-3."""
     with pytest.warns(ConvergenceWarning, match="were not separable"):
-        result = learning_curve(TwoGaussians(2, 3.0), HardSVM(bias), [1, 2, 24], 60)
+        result = learning_curve(TwoGaussians(2, 3.0), HardSVM(bias=bias), [1, 2, 24], 60)
     trials = result.trials
     assert len(trials) == 180 and trials["zero_one/test_risk"].notna().all()
     assert "violated" not in set(result.audit["verdict"])
@@ -143,9 +143,9 @@ def test_only_a_kernel_of_finite_dimension_has_a_class():
 
 def test_a_free_bias_follows_a_shift_and_a_scale():
     x, y = draw(BallHalfspace(3), 100, 2)
-    plain = train(HardSVM("free"), x, y)
+    plain = train(HardSVM(bias="free"), x, y)
     for moved in (x + 1e6, x * 1e-9, x * 1e9):
-        fit = train(HardSVM("free"), moved, y)
+        fit = train(HardSVM(bias="free"), moved, y)
         assert torch.equal(fit.facts["support"], plain.facts["support"])
         torch.testing.assert_close(fit.model(moved), plain.model(x), rtol=0, atol=1e-6)
 
@@ -165,9 +165,9 @@ def test_a_polynomial_kernel_on_huge_values_ends_and_says_so():
 )
 def test_the_torch_solver_equals_the_compiled_one(monkeypatch, bias, distribution, m):
     x, y = draw(distribution, m, 12)
-    compiled = train(HardSVM(bias), x, y)
+    compiled = train(HardSVM(bias=bias), x, y)
     monkeypatch.setattr(active_set, "minimize", active_set.minimize_in_torch)
-    fit = train(HardSVM(bias), x, y)
+    fit = train(HardSVM(bias=bias), x, y)
     torch.testing.assert_close(fit.facts, compiled.facts)
     torch.testing.assert_close(fit.model(x), compiled.model(x))
 
@@ -178,13 +178,13 @@ def assert_same_fit_on(device, learner, x, y):
     torch.testing.assert_close(fit.facts, expected.facts, check_device=False)
 
 
-@pytest.mark.parametrize("learner", [HardSVM("free"), HardSVM(kernel="rbf")])
+@pytest.mark.parametrize("learner", [HardSVM(bias="free"), HardSVM(kernel="rbf")])
 def test_no_tensor_strays_from_the_device(lazy_device, learner):
     assert_same_fit_on(lazy_device, learner, *draw(BallHalfspace(2), 4, 2))
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("learner", [HardSVM("free"), HardSVM(kernel="rbf")])
+@pytest.mark.parametrize("learner", [HardSVM(bias="free"), HardSVM(kernel="rbf")])
 def test_cuda_equals_the_cpu(learner):
     assert_same_fit_on(torch.device("cuda"), learner, *draw(BallHalfspace(5), 200, 20))
 

@@ -56,7 +56,7 @@ def by_the_stated_rules(x, y, query, k, classes, metric):
 @pytest.mark.parametrize("classes", [0, 2, 4, 20])
 def test_scores_equal_scikit_learns(classes, metric, m, k):
     x, y, queries = examples(classes, m, queries=256)
-    scores = KNN(k, metric).fit(x, y).model(torch.from_numpy(queries)).numpy()
+    scores = KNN(k, metric=metric).fit(x, y).model(torch.from_numpy(queries)).numpy()
     peer = (KNeighborsClassifier if classes else KNeighborsRegressor)(k, metric=metric).fit(x, y)
     expected = peer.predict_proba(queries) if classes else peer.predict(queries)
     # A tied vote's winner gains 2⁻²⁰.
@@ -70,7 +70,9 @@ def test_ties_follow_the_stated_rules(classes, metric, grid):
     x, y, queries = examples(classes, 14, 2, grid, queries=20)
     for k in (1, 2, 4, 7, 14):
         expected = [by_the_stated_rules(x, y, query, k, classes, metric) for query in queries]
-        np.testing.assert_allclose(predictions(KNN(k, metric), x, y, queries, classes), expected, atol=1e-12)
+        np.testing.assert_allclose(
+            predictions(KNN(k, metric=metric), x, y, queries, classes), expected, atol=1e-12
+        )
 
 
 @pytest.mark.parametrize("grid", [False, True])
@@ -173,14 +175,14 @@ def test_tied_distances_are_settled_in_bounded_pieces(monkeypatch):
 def test_the_torch_path_equals_the_cpu_path(lazy_device, classes, metric, grid):
     x, y, queries = map(torch.from_numpy, examples(classes, 20, grid=grid, queries=15))
     x, y = x.view(2, 10, 3), y.view(2, 10)
-    scores = KNN(4, metric).fit(x.to(lazy_device), y).model(queries.to(lazy_device))
+    scores = KNN(4, metric=metric).fit(x.to(lazy_device), y).model(queries.to(lazy_device))
     assert scores.device.type == "lazy"
-    torch.testing.assert_close(scores.cpu(), KNN(4, metric).fit(x, y).model(queries))
+    torch.testing.assert_close(scores.cpu(), KNN(4, metric=metric).fit(x, y).model(queries))
 
 
 def test_a_model_round_trips_through_its_state():
     x, y, queries = (torch.from_numpy(part) for part in examples(3, 20))
-    model = KNN(4, "manhattan").fit(x.float(), y).model
+    model = KNN(4, metric="manhattan").fit(x.float(), y).model
     copy = Neighbours(**model.config())
     copy.load_state_dict(model.state_dict())
     assert torch.equal(copy(queries), model(queries))

@@ -128,7 +128,12 @@ def test_a_batch_equals_its_trials_alone_though_one_is_singular(degree):
 
 @pytest.mark.parametrize(
     ("learner", "dim", "classes"),
-    [(LeastSquares(), 3, 0), (LeastSquares(), 20, 2), (LeastSquares(4), 1, 0), (LeastSquares(2, 0.1), 2, 3)],
+    [
+        (LeastSquares(), 3, 0),
+        (LeastSquares(), 20, 2),
+        (LeastSquares(4), 1, 0),
+        (LeastSquares(2, lam=0.1), 2, 3),
+    ],
 )
 def test_the_torch_path_equals_the_cpu_path(lazy_device, learner, dim, classes):
     x, y, queries = map(torch.from_numpy, examples(12, dim, batch=(2,)))

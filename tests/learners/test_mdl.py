@@ -53,7 +53,7 @@ def test_it_finds_the_best_of_all_trees(m, penalty, max_bits):
     objective = (labels[:, cells] != y).mean(-1).T + PENALTIES[penalty](m, bits, 0.05)
 
     code = DyadicTrees(3)
-    learner = MDL(code, penalty, max_bits=max_bits)
+    learner = MDL(code, penalty=penalty, max_bits=max_bits)
     fit = learner.fit(x[..., None], y)
     lengths = fit.facts["description_bits"].numpy()
     assert lengths.tolist() == bits[objective.argmin(-1)].tolist()

@@ -23,7 +23,7 @@ def train(learner, x, y):
 @pytest.mark.parametrize("bias", ["penalized", "none"])
 def test_each_trial_agrees_with_scikit_learn(bias):
     x, y = draw(BallHalfspace(4, 0.05), 60, 4)
-    model = Perceptron(bias).fit(x, y).model
+    model = Perceptron(bias=bias).fit(x, y).model
     for trial in range(4):
         peer = Peer(fit_intercept=bias == "penalized", shuffle=False, tol=None, max_iter=500)
         peer.fit(x[trial].double(), y[trial])
@@ -53,9 +53,9 @@ def test_the_cap_is_reported_and_voids_the_compression():
 
 
 def test_a_trial_that_needs_exactly_the_cap_converges():
-    assert Perceptron("none", max_updates=3).fit(torch.eye(3), [1, -1, 1]).converged
+    assert Perceptron(bias="none", max_updates=3).fit(torch.eye(3), [1, -1, 1]).converged
     with pytest.warns(ConvergenceWarning):
-        Perceptron("none", max_updates=2).fit(torch.eye(3), [1, -1, 1])
+        Perceptron(bias="none", max_updates=2).fit(torch.eye(3), [1, -1, 1])
 
 
 @pytest.mark.parametrize("m", [1, 2, 4])
@@ -71,15 +71,15 @@ def update_bound(learner, x, y):
 
 def test_the_update_bound_is_attained_on_orthonormal_points():
     x, y = 3 * torch.eye(7)[None], torch.ones(1, 7)
-    assert Perceptron("none").fit(x, y).facts["updates"] == 7
-    assert update_bound(Perceptron("none"), x, y) == pytest.approx([7], rel=1e-9)
+    assert Perceptron(bias="none").fit(x, y).facts["updates"] == 7
+    assert update_bound(Perceptron(bias="none"), x, y) == pytest.approx([7], rel=1e-9)
 
 
 def test_the_update_bound_counts_the_bias_coordinate():
     # With the constant, R² = 5 and the best separator is (2, −3), so 1/γ² = 13. Without it, none exists.
     x, y = torch.tensor([[[1.0], [2.0]]]), torch.tensor([[-1.0, 1.0]])
     assert update_bound(Perceptron(), x, y) == pytest.approx([65], rel=1e-9)
-    assert update_bound(Perceptron("none"), x, y) == [float("inf")]
+    assert update_bound(Perceptron(bias="none"), x, y) == [float("inf")]
 
 
 def test_a_run_audits_the_perceptrons_bounds_and_no_other_learner_gets_them():

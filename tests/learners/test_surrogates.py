@@ -29,7 +29,7 @@ def design(x, constant):
 )
 def test_logistic_weights_are_scikit_learns(bias, m, dim, lam):
     x, y = draw(m, dim)
-    model = Logistic(lam, bias).fit(x, y).model
+    model = Logistic(lam, bias=bias).fit(x, y).model
     cost = 1 / (2 * lam * m) if lam else np.inf
     for trial in range(3):
         peer = LogisticRegression(C=cost, fit_intercept=bias == "free", solver="newton-cholesky", tol=1e-12)
@@ -39,7 +39,7 @@ def test_logistic_weights_are_scikit_learns(bias, m, dim, lam):
 
 
 @pytest.mark.parametrize("dim", [2, 80])
-@pytest.mark.parametrize(("learner", "one_class"), [(Logistic(0), False), (Logistic(0.1, "free"), True)])
+@pytest.mark.parametrize(("learner", "one_class"), [(Logistic(0), False), (Logistic(0.1, bias="free"), True)])
 def test_logistic_reports_a_sample_with_no_minimiser(dim, learner, one_class):
     x, _ = draw(20, dim)
     y = torch.ones(3, 20) if one_class else (x[..., 0] - 0.5).sign()
@@ -69,7 +69,7 @@ def test_an_unpenalised_fit_ignores_scale_shift_and_redundant_columns(learner):
 @pytest.mark.parametrize(("m", "dim"), [(1, 2), (2, 1), (4, 2), (6, 20), (120, 3)])
 def test_the_least_hinge_is_the_linear_programmes(bias, m, dim):
     x, y = draw(m, dim)
-    found = torch.relu(1 - y * HingeMinimizer(bias).fit(x, y).model(x)).mean(-1)
+    found = torch.relu(1 - y * HingeMinimizer(bias=bias).fit(x, y).model(x)).mean(-1)
     for trial in range(3):
         signed = design(x[trial], bias != "none") * y[trial].numpy()[:, None]
         width = signed.shape[1]
@@ -78,7 +78,7 @@ def test_the_least_hinge_is_the_linear_programmes(bias, m, dim):
         assert found[trial].item() == pytest.approx(least, abs=2e-6)
 
 
-@pytest.mark.parametrize("learner", [Logistic(), Logistic(0, "free"), HingeMinimizer()])
+@pytest.mark.parametrize("learner", [Logistic(), Logistic(0, bias="free"), HingeMinimizer()])
 def test_a_batch_equals_a_loop(learner):
     x, y = draw(80, 2)
     x = x * torch.tensor([1.0, 30.0, 0.1])[:, None, None]

@@ -58,7 +58,7 @@ def laplace(a, b):
 @pytest.mark.parametrize(("m", "dim"), [(12, 40), (24, 5), (1100, 5), (100, 1)])
 def test_the_objective_is_the_peers_within_the_certified_gap(bias, solver, tol, gap, m, dim):
     x, y = draw(m, dim)
-    fit = SoftSVM(LAM, bias, solver, tol).fit(x, y)
+    fit = SoftSVM(LAM, bias=bias, solver=solver, tol=tol).fit(x, y)
     ours, claimed = objectives(fit, x, y, bias), fit.facts["objective_gap"].numpy()
     peers = np.array([peer_objective(*sample, bias) for sample in zip(x, y, strict=True)])
     assert (ours <= peers * (1 + gap) + 1e-7 * (tol is None)).all()
@@ -78,7 +78,7 @@ def test_the_objective_is_the_peers_within_the_certified_gap(bias, solver, tol, 
 def test_tiny_samples_reach_the_optimum(bias, solver, m, one_class):
     x, _ = draw(m, 3)
     y = torch.tensor([-1.0, -1.0 if one_class else 1.0] * 2)[:m].expand(3, m)
-    found = objectives(SoftSVM(LAM, bias, solver).fit(x, y), x, y, bias)
+    found = objectives(SoftSVM(LAM, bias=bias, solver=solver).fit(x, y), x, y, bias)
     if bias == "free" and (one_class or m == 1):
         assert (found == 0).all()
         return
@@ -104,7 +104,7 @@ def test_tiny_samples_reach_the_optimum(bias, solver, m, one_class):
 def test_decision_values_are_libsvms(kernel, peer):
     x, y = Moons().sample(150, generator=torch.Generator().manual_seed(0))
     (x, points), y = x.double().split(100), y[:100]
-    fit = SoftSVM(LAM, "free", "dual", 1e-8, kernel, gamma=0.7, degree=4).fit(x, y)
+    fit = SoftSVM(LAM, bias="free", solver="dual", tol=1e-8, kernel=kernel, gamma=0.7, degree=4).fit(x, y)
     libsvm = SVC(C=1 / (2 * LAM * 100), tol=1e-10, **peer).fit(x.numpy(), y.numpy())
     wanted = libsvm.decision_function(points.numpy())
     np.testing.assert_allclose(fit.model(points).detach(), wanted, atol=2e-3)
@@ -116,7 +116,7 @@ def test_decision_values_are_libsvms(kernel, peer):
 @pytest.mark.parametrize("kernel", ["rbf", "poly", laplace])
 def test_a_kernel_without_a_free_bias_is_liblinear_on_its_features(solver, bias, kernel):
     x, y = Moons().sample(40, generator=torch.Generator().manual_seed(1))
-    fit = SoftSVM(LAM, bias, solver, kernel=kernel).fit(x, y)
+    fit = SoftSVM(LAM, bias=bias, solver=solver, kernel=kernel).fit(x, y)
     gram = fit.model.kernel(x.double(), x.double())
     values, vectors = torch.linalg.eigh(gram)
     least = peer_objective(vectors * values.clamp_min(0).sqrt(), y, bias)
@@ -135,7 +135,7 @@ def test_a_kernel_without_a_free_bias_is_liblinear_on_its_features(solver, bias,
 def test_a_batch_equals_a_loop(solver, bias, kernel):
     x, y = draw(48, 2, trials=4)
     x = x * torch.tensor([1.0, 0.1, 3.0, 1.0])[:, None, None]
-    learner = SoftSVM(LAM, bias, solver, kernel=kernel)
+    learner = SoftSVM(LAM, bias=bias, solver=solver, kernel=kernel)
     batch = learner.fit(x.view(2, 2, 48, 2), y.view(2, 2, 48))
     for trial in (1, 2):
         alone, at = learner.fit(x[trial], y[trial]), divmod(trial, 2)
@@ -147,7 +147,7 @@ def test_a_batch_equals_a_loop(solver, bias, kernel):
 @pytest.mark.parametrize("kernel", [None, "rbf"])
 def test_a_free_bias_follows_a_shift(solver, kernel):
     x, y = draw(64, 2)
-    learner = SoftSVM(LAM, "free", solver, kernel=kernel)
+    learner = SoftSVM(LAM, bias="free", solver=solver, kernel=kernel)
     near, far = learner.fit(x.double(), y), learner.fit(x.double() + 1000, y)
     torch.testing.assert_close(far.facts["objective"], near.facts["objective"], rtol=1e-3, atol=0)
 
@@ -155,13 +155,13 @@ def test_a_free_bias_follows_a_shift(solver, kernel):
 @every_bias
 @pytest.mark.parametrize(("m", "dim"), [(3, 30), (4, 5), (32, 100)])
 def test_gradient_descent_converges_on_separable_samples_at_a_small_lam(bias, m, dim):
-    assert SoftSVM(1e-4, bias, "gd").fit(*draw(m, dim, trials=50)).converged.all()
+    assert SoftSVM(1e-4, bias=bias, solver="gd").fit(*draw(m, dim, trials=50)).converged.all()
 
 
 def test_the_gap_covers_rounding_to_float32():
     x, y = draw(64, 2)
     x = x + 1e5
-    fit = SoftSVM(LAM, "free", "dual").fit(x, y)
+    fit = SoftSVM(LAM, bias="free", solver="dual").fit(x, y)
     least = np.array(
         [peer_objective(each.double() - 1e5, labels, "free") for each, labels in zip(x, y, strict=True)]
     )
@@ -172,7 +172,7 @@ def test_the_gap_covers_rounding_to_float32():
 def test_the_dual_solver_finishes_badly_scaled_problems(bias):
     x, y = draw(60, 3)
     x = x * torch.tensor([1e3, 1.0, 1e-3])
-    fit = SoftSVM(1e-6, bias, "dual", tol=1e-6).fit(x, y)
+    fit = SoftSVM(1e-6, bias=bias, solver="dual", tol=1e-6).fit(x, y)
     assert (fit.facts["objective_gap"].numpy() <= 1.01e-6 * objectives(fit, x, y, bias, 1e-6)).all()
 
 
@@ -180,7 +180,7 @@ def test_the_dual_solver_finishes_badly_scaled_problems(bias):
     ("learner", "scale"),
     [
         (SoftSVM(LAM, kernel="poly"), 1e5),
-        (SoftSVM(LAM, "free", kernel="poly"), 1e5),
+        (SoftSVM(LAM, bias="free", kernel="poly"), 1e5),
         (SoftSVM(1e-40, solver="gd", max_steps=500), 1),
         (SoftSVM(1e-40, solver="dual"), 1),
         (SoftSVM(LAM, solver="gd", max_steps=2), 1),
@@ -200,7 +200,7 @@ def test_a_hopeless_problem_ends_and_is_reported(learner, scale):
 @pytest.mark.parametrize("kernel", [None, "rbf"])
 def test_inputs_of_zero_give_the_best_constant(solver, bias, kernel):
     y = torch.tensor([1.0, 1, 1, -1])
-    fit = SoftSVM(1.0, bias, solver, kernel=kernel).fit(torch.zeros(4, 2), y)
+    fit = SoftSVM(1.0, bias=bias, solver=solver, kernel=kernel).fit(torch.zeros(4, 2), y)
     # The score f costs λf²/K for K = |φ(0)|², and has mean hinge 1 − f/2 up to f = 1.
     size = (kernel == "rbf") + (bias == "penalized")
     assert fit.facts["objective"].item() == pytest.approx(0.5 if bias == "free" else 1 - size / 16, rel=1e-3)

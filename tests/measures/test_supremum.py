@@ -79,7 +79,7 @@ def test_the_gap_on_a_finite_support_equals_brute_force(rules, m, seed):
     masses, rates = torch.rand(2, 5, dtype=torch.float64, generator=generator)
     masses /= masses.sum()
     where = torch.randint(5, (20, m), generator=generator)
-    y, truth = labels_like(where, generator), Discrete(5, masses.tolist(), rates.tolist())
+    y, truth = labels_like(where, generator), Discrete(5, masses.tolist(), target=rates.tolist())
     gaps, least = largest_gaps(rules, support, masses, rates, where, y)
     torch.testing.assert_close(supremum_gap(rules, truth, support[where], y), gaps, rtol=0, atol=1e-12)
     assert truth.best_risk(rules) == pytest.approx(least, abs=1e-12)

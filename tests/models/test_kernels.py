@@ -79,7 +79,7 @@ def test_a_users_own_loop_reaches_the_svms_objective(kernel):
         objective = 0.05 * weights @ gram @ weights + hinge(model(x), y).mean()
         objective.backward()
         optimiser.step()
-    least = SoftSVM(0.05, "free", "dual", kernel=kernel).fit(x, y).facts["objective"].item()
+    least = SoftSVM(0.05, bias="free", solver="dual", kernel=kernel).fit(x, y).facts["objective"].item()
     assert least * (1 - 1e-4) <= objective.item() <= least * 1.03
 
 

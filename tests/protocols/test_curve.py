@@ -70,7 +70,7 @@ def test_a_test_samples_standard_error_is_honest(loss):
     for seed in range(60):
         exact, sampled = (
             learning_curve(
-                GAUSSIANS, Spy(), [8], 1, seed, bounds=[], losses=[loss], test_size=size
+                GAUSSIANS, Spy(), [8], 1, seed=seed, bounds=[], losses=[loss], test_size=size
             ).trials.iloc[0]
             for size in (None, 2000)
         )

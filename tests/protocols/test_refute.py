@@ -87,7 +87,7 @@ def test_the_search_cannot_manufacture_a_counterexample():
 
 @pytest.mark.parametrize(
     ("false", "learner"),
-    [(unit_norm, SoftSVM(bias="none")), (free_bias, SoftSVM(1.0, "free"))],
+    [(unit_norm, SoftSVM(bias="none")), (free_bias, SoftSVM(1.0, bias="free"))],
     ids=["norm", "bias"],
 )
 def test_the_false_stability_bounds_are_refuted(false, learner):
