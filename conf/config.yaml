@@ -5,7 +5,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-# A function in pacexp.protocols. Each key below goes to the argument of the same name, where the
+# A study function of pacexp. Each key below goes to the argument of the same name, where the
 # protocol has one; null leaves the protocol's default.
 protocol: learning_curve
 sizes: null

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pacexp.errors import ConvergenceWarning, InputError, NotApplicable
 
 if TYPE_CHECKING:
+    from pacexp.engine.sampling import draw_test, draw_training
     from pacexp.protocols import (
         approximation_estimation,
         bias_variance,
@@ -22,22 +23,29 @@ if TYPE_CHECKING:
     from pacexp.report import Result, load
 
 
+_HOMES = {
+    "Result": "report",
+    "load": "report",
+    "draw_test": "engine.sampling",
+    "draw_training": "engine.sampling",
+}
+
+
 def __getattr__(name: str) -> Any:
     # Loaded on demand, so that `--help` need not wait for torch.
     if name in __all__:
-        return getattr(
-            importlib.import_module("pacexp.report" if name in ("Result", "load") else "pacexp.protocols"),
-            name,
-        )
+        return getattr(importlib.import_module(f"pacexp.{_HOMES.get(name, 'protocols')}"), name)
     if name in (
         "bounds",
         "classes",
         "data",
         "distributions",
+        "facts",
         "learners",
         "losses",
         "measures",
         "models",
+        "tasks",
         "testing",
     ):
         return importlib.import_module(f"pacexp.{name}")
@@ -58,6 +66,8 @@ __all__ = [
     "capacity",
     "certify",
     "certify_model",
+    "draw_test",
+    "draw_training",
     "learning_curve",
     "load",
     "refute",

@@ -143,7 +143,7 @@ def test_learner(name, distribution):
 def test_bound(name):
     learner, distribution = next((pair for pair in SETTINGS if name in applicable_bounds(*pair)), ("", ""))
     assert learner, f"add to SETTINGS a learner and a distribution for which {name} applies"
-    setting = shipped("distribution", distribution), shipped("learner", learner)
+    setting = shipped("learner", learner), shipped("distribution", distribution)
     check_bound(shipped_bounds()[name], *setting, sizes=SIZES, trials=40)
 
 

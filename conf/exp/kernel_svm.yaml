@@ -4,7 +4,6 @@ defaults:
   - override /distribution: moons
   - override /learner: kernel_svm
   - _self_
-protocol: learning_curve
 sizes: [16, 32, 64, 128, 256, 512, 1024]
 trials: 100
 losses: [zero_one]

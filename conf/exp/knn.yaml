@@ -18,8 +18,7 @@ figures:
   - name: risk
     title: Few neighbours overfit, and many underfit
     panels:
-      - kind: curve
-        options:
+      - options:
           x: k
           x_label: neighbours k
           bounds: none

@@ -11,8 +11,7 @@ figures:
   - name: risk
     title: √m neighbours reach the Bayes risk; one does not
     panels:
-      - kind: curve
-        options:
+      - options:
           quantities: [test_risk, bayes_risk]
           bounds: [knn_limit, cover_hart]
           labels:

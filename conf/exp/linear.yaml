@@ -5,7 +5,6 @@ defaults:
   - override /distribution: two_gaussians_2d
   - override /learner: logistic
   - _self_
-protocol: learning_curve
 sizes: [32, 128, 512, 2048]
 trials: 500
 record: [excess_risk]

@@ -5,7 +5,6 @@ defaults:
   - override /distribution: moons
   - override /learner: network
   - _self_
-protocol: learning_curve
 trials: 100
 losses: [zero_one]
 studies:

@@ -20,12 +20,10 @@ figures:
   - name: risk
     title: Occam's razor on dyadic decision trees
     panels:
-      - kind: curve
-        title: MDL against ERM
+      - title: MDL against ERM
         where: {study: size}
         options: {bounds: [occam_binomial]}
-      - kind: curve
-        title: The best tree of each length
+      - title: The best tree of each length
         where: {study: length}
         options:
           x: max_bits

@@ -17,8 +17,7 @@ figures:
     # The mean risk is infinite where m ≤ 2·degree + 1, so medians are drawn.
     title: Training error falls with the degree; test error turns back up
     panels:
-      - kind: curve
-        options:
+      - options:
           x: degree
           statistic: median
           bounds: none

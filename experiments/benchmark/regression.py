@@ -9,10 +9,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 from experiments.benchmark.workload import Workload
-from pacexp import learning_curve
+from pacexp import bias_variance, learning_curve
 from pacexp.distributions import Distribution, ESLMixture, NoisySine
 from pacexp.learners import KNN, LeastSquares
-from pacexp.protocols import bias_variance
 
 KS = [1, 3, 5, 7, 11, 15, 21, 31, 45, 69, 101, 151]
 MIXTURE, SINE = ESLMixture(), NoisySine()

@@ -13,9 +13,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, LinearSVC
 
 from experiments.benchmark.workload import Workload
-from pacexp import learning_curve
+from pacexp import draw_test, draw_training, learning_curve
 from pacexp.distributions import TwoGaussians
-from pacexp.engine.sampling import Source
 from pacexp.learners import Learner, Logistic, SoftSVM
 
 LAM = 0.01
@@ -27,8 +26,8 @@ KERNEL_SIZES = [2**power for power in range(5, 10)]
 
 def draw(dim: int, m: int, trials: int) -> tuple[np.ndarray, np.ndarray]:
     """The samples of a run with seed 0, so that the two sides' accuracies differ by their solvers alone."""
-    samples, _ = Source.of(TwoGaussians(dim, DISTANCE), seed=0).draw(m, 0, trials, torch.device("cpu"))
-    return samples.x.double().numpy(), samples.y.long().numpy()
+    x, y = draw_training(TwoGaussians(dim, DISTANCE), m, trials)
+    return x.double().numpy(), y.long().numpy()
 
 
 def cost(m: int) -> float:
@@ -65,8 +64,8 @@ def curve(
         return result.trials["zero_one/test_risk"][result.trials["trial"] < peer_trials].mean()
 
     def peer(trials: int) -> float:
-        nodes = Source.of(distribution, seed=0).test_sample(TEST_SIZE)
-        test, models, errors = (nodes.x.double().numpy(), nodes.y[0].long().numpy()), [], []
+        test_x, test_y = draw_test(distribution, TEST_SIZE)
+        test, models, errors = (test_x.double().numpy(), test_y.long().numpy()), [], []
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             for m in sizes:
                 for x, y in zip(*(part[:trials] for part in drawn(m)), strict=True):

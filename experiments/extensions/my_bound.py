@@ -32,7 +32,7 @@ def fast_rate(empirical_risk: np.ndarray, vc_dim: int, m: int, delta: float) -> 
 
 
 def main(sizes: tuple[int, ...] = (16, 64, 256, 1024), trials: int = 200) -> tuple[Result, Result]:
-    check_bound(sauer_hoeffding, learner=Logistic())
+    check_bound(sauer_hoeffding, Logistic())
     easy = TwoGaussians(distance=6.0)
     curve = learning_curve(easy, Logistic(), sizes, trials, bounds=[sauer_hoeffding, fast_rate])
     return curve, refute(fast_rate, Logistic(), sizes=sizes, trials=trials, rounds=1)

@@ -1,6 +1,6 @@
 """Hypothesis classes: VC dimension, growth, labelings and exact ERM."""
 
-from pacexp.classes.base import HypothesisClass
+from pacexp.classes.base import HypothesisClass, Minimizer
 from pacexp.classes.boolean import Conjunctions, Coordinates
 from pacexp.classes.boxes import Boxes, Intervals
 from pacexp.classes.codes import Codebook, DyadicTrees, kraft_sum
@@ -22,6 +22,7 @@ __all__ = [
     "Halfspaces",
     "HypothesisClass",
     "Intervals",
+    "Minimizer",
     "PolynomialFunctions",
     "PolynomialSigns",
     "RuleTable",

@@ -13,7 +13,7 @@ from pacexp.models.base import Model
 from pacexp.resources import slices
 from pacexp.tasks import BINARY, as_examples, as_inputs
 
-__all__ = ["HypothesisClass"]
+__all__ = ["HypothesisClass", "Minimizer"]
 
 MOST_SHATTERED = 20
 MOST_LABELS_LISTED = 2**25
@@ -22,7 +22,14 @@ _BYTES_AT_ONCE = 2**26
 
 @dataclass(frozen=True)
 class Minimizer:
-    """Each trial's rule, and its observed facts. `attained` is False where rounding lost the minimum."""
+    """What a class's `minimize` returns: each trial's rule, and its observed facts, each (trials,).
+
+    `attained` (trials,) is False where rounding lost the minimum; None says that it never did.
+
+    >>> from pacexp.classes import Thresholds
+    >>> Thresholds().minimize(torch.tensor([[[0.25], [0.5]]]), torch.tensor([[-1, 1]])).model.cuts.tolist()
+    [[0.5]]
+    """
 
     model: Model
     facts: dict[str, Tensor] = field(default_factory=dict)

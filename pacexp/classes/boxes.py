@@ -66,7 +66,7 @@ def best_strips(columns: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
 def _in_best_rectangle(x: Tensor, y: Tensor) -> Tensor:
     columns, rows, weights = _ranks(x[..., 0]), _ranks(x[..., 1]), fewest_positives(y)
     if x.device.type == "cpu":
-        from pacexp.classes.strips import best_strips_compiled
+        from pacexp.classes.compiled_strips import best_strips_compiled
 
         strips = torch.from_numpy(best_strips_compiled(columns.numpy(), rows.numpy(), weights.numpy()))
     else:

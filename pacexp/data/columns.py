@@ -10,7 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pacexp.data.options import ReadOptions, folded, listed, quoted, tidy
+from pacexp.data.options import ReadOptions, folded, tidy
+from pacexp.data.wording import listed, quoted
 from pacexp.errors import InputError
 
 _MISSING = ("", "?", "NA", "N/A", "NaN", "<NA>", "null", "#N/A")

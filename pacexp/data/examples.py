@@ -9,18 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pacexp.data.options import (
-    ReadOptions,
-    as_tuple,
-    counted,
-    entries,
-    find_column,
-    folded,
-    listed,
-    quoted,
-    tidy,
-)
+from pacexp.data.options import ReadOptions, as_tuple, entries, find_column, folded, tidy
 from pacexp.data.reader import Kind, is_text, read
+from pacexp.data.wording import counted, listed, quoted
 from pacexp.errors import InputError
 
 #: A target with more distinct numbers than this is a measurement, unless they are few and whole.

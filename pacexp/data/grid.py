@@ -18,7 +18,8 @@ import pyarrow.csv
 
 from pacexp.data.columns import looks_numeric
 from pacexp.data.files import as_utf8, require_bytes, require_cells
-from pacexp.data.options import SEPARATORS, WHITESPACE, ReadOptions, find_column, listed
+from pacexp.data.options import SEPARATORS, WHITESPACE, ReadOptions, find_column
+from pacexp.data.wording import listed
 from pacexp.errors import InputError
 
 _SNIFFED_LINES = 200

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from pacexp.data.columns import looks_numeric, missing_marks
 from pacexp.data.grid import Grid
-from pacexp.data.options import ReadOptions, counted, folded, listed, quoted, tidy
+from pacexp.data.options import ReadOptions, folded, tidy
+from pacexp.data.wording import counted, listed, quoted
 from pacexp.errors import InputError
 
 _INSPECTED_ROWS = 500

@@ -1,18 +1,17 @@
 """The options that settle what a file leaves open, and the way a user names a column or a value."""
 
 import codecs
-import math
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pacexp.data.wording import listed, quoted
 from pacexp.errors import InputError, require_int, settle
 
 WHITESPACE = " "
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "whitespace": WHITESPACE}
 DECIMALS = {"point": ".", "comma": ","}
-_LISTED = 8
 
 
 def as_tuple(values: Any) -> tuple[Any, ...]:
@@ -42,29 +41,6 @@ def folded(text: Any) -> str:
     """What is left of text once letter case, letter width and a closing full stop are set aside."""
     plain = unicodedata.normalize("NFKC", tidy(text)).casefold()
     return plain.rstrip(".") or plain
-
-
-def quoted(value: Any) -> str:
-    """A user's value for a message: short, on one line, and with control characters spelt out."""
-    return repr(value if not isinstance(value, str) or len(value) <= 60 else value[:57] + "...")
-
-
-def listed(values: Iterable[Any]) -> str:
-    values = list(values)
-    more = f" and {len(values) - _LISTED:,} more" if len(values) > _LISTED else ""
-    return ", ".join(map(quoted, values[:_LISTED])) + more
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def percent(value: float) -> str:
-    """Rounded up to three significant digits, so that the bound as printed still holds."""
-    if value <= 0:
-        return "0%"
-    unit = 10.0 ** (math.floor(math.log10(100 * value)) - 2)
-    return f"{math.ceil(100 * value / unit - 1e-9) * unit:.3g}%"
 
 
 def find_column(key: str, wanted: Any, names: Sequence[str]) -> str:

@@ -17,9 +17,10 @@ import torch
 
 from pacexp import models
 from pacexp.data.examples import Labels
-from pacexp.data.options import ReadOptions, as_tuple, folded, listed
+from pacexp.data.options import ReadOptions, as_tuple, folded
 from pacexp.data.preprocessing import OneHot, Preprocessing
 from pacexp.data.reader import Kind, checked_options, read
+from pacexp.data.wording import listed
 from pacexp.errors import InputError
 from pacexp.models.base import Model
 

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from pacexp.data.options import folded, quoted
+from pacexp.data.options import folded
 from pacexp.data.reader import is_text
+from pacexp.data.wording import quoted
 from pacexp.errors import InputError
 
 #: The most values of one text column that get a coordinate of their own.

@@ -19,7 +19,8 @@ from pacexp.data.columns import typed
 from pacexp.data.files import read_bytes, require_bytes, require_cells
 from pacexp.data.grid import from_text, from_workbook
 from pacexp.data.header import find_body
-from pacexp.data.options import ReadOptions, counted, find_columns, folded, listed, quoted, tidy
+from pacexp.data.options import ReadOptions, find_columns, folded, tidy
+from pacexp.data.wording import counted, listed, quoted
 from pacexp.errors import InputError, require_choice
 
 #: How to read a column. "numbers" and "labels" follow the content, as "any" does, except that stored

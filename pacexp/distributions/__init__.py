@@ -4,7 +4,7 @@ from pacexp.distributions.ball import BallHalfspace
 from pacexp.distributions.base import Distribution, Nodes, make, register, registered
 from pacexp.distributions.boolean import BooleanCube
 from pacexp.distributions.discrete import Discrete
-from pacexp.distributions.gaussians import ESLMixture, KGaussians, TwoGaussians, bayes_two_gaussians
+from pacexp.distributions.gaussians import ESLMixture, KGaussians, TwoGaussians
 from pacexp.distributions.hard_families import MinimaxAgnostic, MinimaxRealizable, RandomTarget
 from pacexp.distributions.mixture import GaussianMixture
 from pacexp.distributions.noise import ConstantNoise
@@ -39,7 +39,6 @@ __all__ = [
     "Table",
     "ThresholdTarget",
     "TwoGaussians",
-    "bayes_two_gaussians",
     "cube_nodes",
     "density_nodes",
     "make",

@@ -17,7 +17,7 @@ from pacexp.distributions.normal import fast_bits, standard_normal
 from pacexp.distributions.quadrature import cached, cube_nodes
 from pacexp.errors import require_choice, require_int, require_number, settle
 from pacexp.models.base import Model, model_inputs
-from pacexp.tasks import BINARY, Task, as_inputs
+from pacexp.tasks import BINARY, as_inputs
 
 __all__ = ["BallHalfspace"]
 
@@ -53,6 +53,8 @@ class BallHalfspace(Distribution):
     _: KW_ONLY
     profile: str = "ball"
 
+    task = BINARY
+
     def __post_init__(self) -> None:
         require_choice("profile", self.profile, ["ball", "even"])
         settle(
@@ -61,10 +63,6 @@ class BallHalfspace(Distribution):
             margin=require_number("margin", self.margin, 0, 0.999),
             noise=require_number("noise", self.noise, 0, 0.5),
         )
-
-    @property
-    def task(self) -> Task:
-        return BINARY
 
     @property
     def _power(self) -> int:

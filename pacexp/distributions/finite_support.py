@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.errors import InputError, require_choice, require_int, settle
-from pacexp.tasks import BINARY, Task, as_inputs
+from pacexp.tasks import BINARY, as_inputs
 
 Layout = str | Sequence[Sequence[float]]
 
@@ -62,9 +62,7 @@ class Labelled(Distribution):
     masses: Tensor
     rates: Tensor
 
-    @property
-    def task(self) -> Task:
-        return BINARY
+    task = BINARY
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
@@ -98,6 +96,8 @@ class FiniteSupport(Distribution):
     points: int
     layout: Layout
 
+    task = BINARY
+
     def _settle_support(self, least: int = 1) -> None:
         points = require_int("points", self.points, least)
         most = _MOST_RANDOM_POINTS if self.random_target else _MOST_POINTS
@@ -116,10 +116,6 @@ class FiniteSupport(Distribution):
     def positive_rates(self) -> Tensor:
         """P(y = +1) at each point, (points,). A random target exchanges it with its complement."""
         return torch.ones(self.points, dtype=torch.float64)
-
-    @property
-    def task(self) -> Task:
-        return BINARY
 
     def support(self) -> Tensor:
         """The points, (points, d)."""

@@ -16,9 +16,9 @@ from pacexp.distributions.mixture import Components, Mixture
 from pacexp.distributions.normal import fast_bits, margin_risk, standard_normal
 from pacexp.errors import require_int, require_number, settle
 from pacexp.seeding import generator_for
-from pacexp.tasks import BINARY, Task
+from pacexp.tasks import BINARY
 
-__all__ = ["ESLMixture", "KGaussians", "TwoGaussians", "bayes_two_gaussians"]
+__all__ = ["ESLMixture", "KGaussians", "TwoGaussians"]
 
 
 def bayes_two_gaussians(distance: float, prior: float = 0.5) -> float:
@@ -54,6 +54,8 @@ class TwoGaussians(Mixture):
     distance: float = 2.0
     prior: float = 0.5
 
+    task = BINARY
+
     def __post_init__(self) -> None:
         settle(
             self,
@@ -61,10 +63,6 @@ class TwoGaussians(Mixture):
             distance=require_number("distance", self.distance, 0),
             prior=require_number("prior", self.prior, 0, 1, "()"),
         )
-
-    @property
-    def task(self) -> Task:
-        return BINARY
 
     def components(self) -> Components:
         means = torch.zeros(2, self.dim, dtype=torch.float64)

@@ -14,7 +14,7 @@ from pacexp.distributions.normal import normal_cdf
 from pacexp.distributions.quadrature import cached, cube_nodes
 from pacexp.errors import require_choice, require_number, settle
 from pacexp.models.base import Model, model_inputs
-from pacexp.tasks import BINARY, Task, as_inputs
+from pacexp.tasks import BINARY, as_inputs
 
 __all__ = ["ConstantNoise"]
 
@@ -48,12 +48,10 @@ class ConstantNoise(Distribution):
 
     eta: float = 0.9
 
+    task = BINARY
+
     def __post_init__(self) -> None:
         settle(self, eta=require_number("eta", self.eta, 0, 1))
-
-    @property
-    def task(self) -> Task:
-        return BINARY
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None

@@ -17,7 +17,7 @@ from pacexp.losses import LOSSES
 from pacexp.models.base import Model
 from pacexp.models.regions import Box, SignChanges
 from pacexp.resources import CPU
-from pacexp.tasks import BINARY, Task, as_inputs
+from pacexp.tasks import BINARY, as_inputs
 
 #: The loss of a score ±1 that is right, and of one that is wrong.
 _UNIT_LOSSES = {
@@ -56,6 +56,8 @@ class NoisyTarget(Distribution):
     dim: int
     noise: float
 
+    task = BINARY
+
     @abstractmethod
     def target(self) -> Model:
         """The rule that labels the inputs before the noise: a Bayes rule."""
@@ -71,10 +73,6 @@ class NoisyTarget(Distribution):
     @abstractmethod
     def _least_disagreement(self, hypothesis_class: HypothesisClass) -> float | None:
         """Its infimum over a class of the right dimension, where it has a closed form."""
-
-    @property
-    def task(self) -> Task:
-        return BINARY
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None

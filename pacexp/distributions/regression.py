@@ -19,7 +19,7 @@ from pacexp.facts import declare
 from pacexp.models.base import Model
 from pacexp.models.linear import Linear
 from pacexp.models.polynomial import Polynomial, legendre_features
-from pacexp.tasks import REGRESSION, Task
+from pacexp.tasks import REGRESSION
 
 __all__ = ["LinearGaussian", "NoisyPolynomial", "NoisySine"]
 
@@ -41,6 +41,8 @@ class NoisyFunction(Distribution):
 
     noise: float
     noise_variation: float
+
+    task = REGRESSION
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -66,10 +68,6 @@ class NoisyFunction(Distribution):
     def _settle_noise(self) -> None:
         variation = require_number("noise_variation", self.noise_variation, 0, 1)
         settle(self, noise=require_number("noise", self.noise, 0, 1e12), noise_variation=variation)
-
-    @property
-    def task(self) -> Task:
-        return REGRESSION
 
     def noise_variance(self, x: Tensor) -> Tensor:
         """Var(y | x), (..., n)."""

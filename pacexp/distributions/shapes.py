@@ -12,7 +12,7 @@ from torch import Tensor
 from pacexp.distributions.base import register
 from pacexp.distributions.mixture import Components, Mixture
 from pacexp.errors import require_number, settle
-from pacexp.tasks import BINARY, Task
+from pacexp.tasks import BINARY
 
 __all__ = ["XOR", "Circles", "Moons"]
 
@@ -29,6 +29,8 @@ class _Curves(Mixture):
 
     noise: float
 
+    task = BINARY
+
     @abstractmethod
     def _curve(self, position: Tensor, y: Tensor) -> Tensor:
         """The points (..., 2) at a position in [0, 1] along the curve of the label y."""
@@ -36,10 +38,6 @@ class _Curves(Mixture):
     @abstractmethod
     def _rule(self) -> tuple[np.ndarray, np.ndarray]:
         """Positions in [0, 1], and their masses."""
-
-    @property
-    def task(self) -> Task:
-        return BINARY
 
     def components(self) -> Components:
         position, mass = (torch.from_numpy(each).repeat(2) for each in self._rule())

@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 
 from pacexp.data.examples import FEW_VALUES, Examples, Labels, id_like, read_examples
-from pacexp.data.options import ReadOptions, as_tuple, counted, listed, quoted
+from pacexp.data.options import ReadOptions, as_tuple
 from pacexp.data.preprocessing import Preprocessing
 from pacexp.data.reader import is_text
+from pacexp.data.wording import counted, listed, quoted
 from pacexp.distributions.base import Distribution, Nodes, register
 from pacexp.errors import InputError, require_choice, require_int, settle
 from pacexp.tasks import REGRESSION, Task

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import torch
 
 from pacexp.distributions.base import Distribution, Nodes
-from pacexp.errors import InputError, require_instance
+from pacexp.errors import InputError, require_instance, require_int
 from pacexp.learners.base import Samples
+from pacexp.resources import CPU
 from pacexp.seeding import generator_for, seeds
 from pacexp.tasks import Task, as_examples
 
@@ -68,3 +69,34 @@ class Source:
             raise InputError("test_size: each trial has its own random target, so no one test sample serves")
         x, y, _ = as_examples(x, y, self.task)
         return Nodes(x, y[None], torch.full((1, size), 1 / size, dtype=torch.float64), "sample")
+
+
+def draw_training(
+    distribution: Distribution, m: int, trials: int, *, seed: int = 0
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The samples x (trials, m, d) and y (trials, m) on which a run with this seed trains at size m.
+
+    Row t is the run's trial t, however many trials it had, so any one of them can be looked into.
+
+    >>> from pacexp.distributions import TwoGaussians
+    >>> draw_training(TwoGaussians(dim=5), 16, trials=8)[0][7].shape
+    torch.Size([16, 5])
+    """
+    source = Source.of(distribution, require_int("seed", seed, 0))
+    samples, _ = source.draw(require_int("m", m), 0, require_int("trials", trials), CPU)
+    return samples.x, samples.y
+
+
+def draw_test(
+    distribution: Distribution, test_size: int, *, seed: int = 0
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The points x (test_size, d) and y (test_size,) on which a run with this seed and `test_size` tests.
+
+    >>> from pacexp.distributions import TwoGaussians
+    >>> draw_test(TwoGaussians(dim=5), 100)[0].shape
+    torch.Size([100, 5])
+    """
+    nodes = Source.of(distribution, require_int("seed", seed, 0)).test_sample(
+        require_int("test_size", test_size)
+    )
+    return nodes.x, nodes.y[0]

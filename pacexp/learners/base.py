@@ -1,5 +1,6 @@
 """A learner is a frozen recipe; fitting it returns a record."""
 
+import itertools
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from pacexp.errors import ConvergenceWarning, InputError, require_int
+from pacexp.errors import ConvergenceWarning, InputError, require_int, settle
 from pacexp.facts import Unavailable, declare
 from pacexp.inheritance import author_of, is_stale
 from pacexp.models.base import Model
@@ -40,16 +41,21 @@ class Fit:
     """The trained models, whether each trial converged, and the facts observed in each.
 
     Every tensor has the leading trial axes of the data. Facts with one number a trial are recorded
-    in a run's tables.
+    in a run's tables. Without `converged`, every trial did.
 
     >>> from pacexp.models import Linear
-    >>> Fit(Linear(dim=2), converged=torch.tensor(True)).facts
-    {}
+    >>> Fit(Linear(dim=2, batch=(3,))).converged.tolist()
+    [True, True, True]
     """
 
     model: Model
-    converged: Tensor
+    converged: Tensor = None  # type: ignore[assignment]
     facts: dict[str, Tensor] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.converged is None:
+            like = next(itertools.chain(self.model.parameters(), self.model.buffers()), torch.empty(0))
+            settle(self, converged=like.new_ones(self.model.batch_shape, dtype=torch.bool))
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ class Learner(ABC):
     >>> class MeanDifference(Learner):
     ...     def train(self, samples):
     ...         weight = (samples.y[..., None] * samples.x).mean(-2)
-    ...         return Fit(Linear.of(weight), converged=weight.new_ones(len(weight), dtype=torch.bool))
+    ...         return Fit(Linear.of(weight))
     >>> MeanDifference().fit([[1.0], [-2.0]], [1, 0]).model.weight.tolist()
     [1.5]
     """

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import torch
-
 from pacexp.classes.base import HypothesisClass
 from pacexp.errors import InputError
 from pacexp.learners.base import Fit, Learner, Samples
@@ -51,5 +49,6 @@ class ERM(Learner):
     def train(self, samples: Samples) -> Fit:
         self.hypothesis_class.require_erm(*samples.x.shape[1:])
         best = self.hypothesis_class.minimize(samples.x, samples.y)
-        converged = samples.x.new_ones(len(samples.x), dtype=torch.bool)
-        return Fit(best.model, converged if best.attained is None else best.attained, best.facts)
+        if best.attained is None:
+            return Fit(best.model, facts=best.facts)
+        return Fit(best.model, best.attained, best.facts)

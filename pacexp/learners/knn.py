@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
-import torch
-
 from pacexp.errors import require_choice, require_int, require_number, settle
 from pacexp.facts import Unavailable, declare
 from pacexp.learners.base import Fit, Learner, Samples
@@ -61,11 +59,7 @@ class KNN(Learner):
     @classmethod
     def train_many(cls, learners: Sequence[Self], samples: Samples) -> list[Fit]:
         x, y, m = samples.x.clone(), samples.y.clone(), samples.x.shape[-2]
-        converged = x.new_ones(len(x), dtype=torch.bool)
-        return [
-            Fit(Neighbours.of(x, y, each.neighbours(m), samples.task, each.metric), converged)
-            for each in learners
-        ]
+        return [Fit(Neighbours.of(x, y, each.neighbours(m), samples.task, each.metric)) for each in learners]
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         return {

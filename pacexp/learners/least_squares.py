@@ -72,23 +72,22 @@ class LeastSquares(Learner):
         targets = samples.y[:, None]
         if task.classes > 2:
             targets = targets == torch.arange(task.classes, device=x.device)[:, None]
-        converged = x.new_ones(len(x), dtype=torch.bool)
         if self.degree > 1:
             low, high = x.amin(-2), x.amax(-2)
             centre, radius = (low + high) / 2, torch.where(high > low, (high - low) / 2, torch.ones_like(low))
             weight = self._regress(legendre_features(x, centre, radius, self.degree)[:, 1:], targets.double())
-            return Fit(Polynomial.of(weight.squeeze(1), centre, radius, self.degree, task), converged)
+            return Fit(Polynomial.of(weight.squeeze(1), centre, radius, self.degree, task))
 
         features = x.mT * self.degree
         rounding = features.norm(dim=-1) * torch.finfo(samples.x.dtype).eps
         weight = self._regress(features, targets.double(), rounding)
         if task.classes > 2:
             origin = torch.zeros_like(x[:, 0])
-            return Fit(Polynomial.of(weight, origin, origin + 1, 1, task), converged)
+            return Fit(Polynomial.of(weight, origin, origin + 1, 1, task))
         weight = weight[:, 0].to(samples.x.dtype)
         model = Linear.of(weight[:, 1:].clone(), weight[:, 0].clone() if self._has_bias else None)
         model.task = task
-        return Fit(model, converged)
+        return Fit(model)
 
     def _regress(self, features: Tensor, targets: Tensor, rounding: Tensor | None = None) -> Tensor:
         """The bias and then w, (trials, outputs, 1 + p), from features (trials, p, m)."""

@@ -91,4 +91,4 @@ class MDL(Learner):
         penalized = candidates.errors.double() / m + penalties
         best = penalized.argmin(-1)
         facts = {"description_bits": candidates.bits[best], "penalized_risk": penalized.amin(-1)}
-        return Fit(candidates.rule(best), torch.ones_like(best, dtype=torch.bool), facts)
+        return Fit(candidates.rule(best), facts=facts)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
 from pacexp.errors import require_choice, settle
 from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
@@ -42,5 +40,4 @@ class Memorize(Learner):
         return 16 * m * (dim + 6)
 
     def train(self, samples: Samples) -> Fit:
-        converged = samples.x.new_ones(len(samples.x), dtype=torch.bool)
-        return Fit(Memory.of(samples.x, samples.y, self.default), converged)
+        return Fit(Memory.of(samples.x, samples.y, self.default))

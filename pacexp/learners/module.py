@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from pacexp.errors import InputError, require_int, require_number, settle
+from pacexp.learners.adam import Adam, mean_loss
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.descent import Adam, mean_loss
 from pacexp.models.adapters import ModuleModel, isolated, module_scores
 from pacexp.tasks import Task
 

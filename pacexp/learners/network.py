@@ -10,10 +10,18 @@ import torch
 from torch import Tensor, nn
 
 from pacexp.bounds.networks import network_growth
-from pacexp.errors import InputError, NotApplicable, require_choice, require_int, require_number, settle
+from pacexp.errors import (
+    InputError,
+    NotApplicable,
+    require_choice,
+    require_int,
+    require_number,
+    settle,
+    unwrapped,
+)
 from pacexp.facts import Unavailable
+from pacexp.learners.adam import Adam, mean_loss
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.descent import Adam, mean_loss
 from pacexp.learners.quantise import code_length, quantised
 from pacexp.losses import pointwise_loss
 from pacexp.models.network import ACTIVATIONS, LayeredNetwork
@@ -66,7 +74,7 @@ class Network(Learner):
 
     def __post_init__(self) -> None:
         require_choice("activation", self.activation, ACTIVATIONS)
-        hidden: Any = self.hidden.tolist() if hasattr(self.hidden, "tolist") else self.hidden
+        hidden: Any = unwrapped(self.hidden)
         widths = hidden if isinstance(hidden, Sequence) and not isinstance(hidden, str) else [hidden]
         settle(
             self,
@@ -123,7 +131,7 @@ class Network(Learner):
         for shared, group in trajectories.items():
             start, stops = shared._start(samples), sorted({learner.steps for learner in group})
             if samples.x.device.type == "cpu":
-                from pacexp.learners.network_kernel import descend
+                from pacexp.learners.compiled_network import descend
             else:
                 descend = descend_in_torch
             weights = descend(start, samples.x, samples.y, shared.lr, shared.lam, stops)

@@ -71,7 +71,7 @@ class Perceptron(Learner):
 
 def _cycle_compiled(signed: Tensor, max_updates: int) -> tuple[Tensor, Tensor, Tensor]:
     """From the rows y·x (trials, m, d): w in float64, the updates at each point, and convergence."""
-    from pacexp.learners.perceptron_kernel import cycle
+    from pacexp.learners.compiled_perceptron import cycle
 
     weights, counts, converged = cycle(signed.contiguous().numpy(), min(max_updates, 2**62))
     return torch.from_numpy(weights), torch.from_numpy(counts), torch.from_numpy(converged)

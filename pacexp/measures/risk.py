@@ -15,12 +15,23 @@ from pacexp.losses import pointwise_loss
 from pacexp.models.base import Model
 from pacexp.tasks import Task
 
+__all__ = ["Risk"]
+
 _SCORES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
 class Risk:
-    """Each trial's true risk, its standard error (0 where exact), and how it was found."""
+    """Each trial's true risk, its standard error (0 where exact), and how it was found.
+
+    `value` and `error` have the model's trial axes. `method` is "exact", "quadrature" or "sample".
+
+    >>> from pacexp.distributions import Discrete
+    >>> from pacexp.measures import bayes_risk
+    >>> risk = bayes_risk(Discrete(2, noise=0.25))
+    >>> risk.value.item(), risk.error.item(), risk.method
+    (0.25, 0.0, 'exact')
+    """
 
     value: Tensor
     error: Tensor

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pacexp.errors import InputError, require_int
 from pacexp.models.base import Model, model_inputs
-from pacexp.models.kernels import MOST_FUSED_DIMS, RBF, Kernel, KernelFunction, Polynomial, make_kernel
+from pacexp.models.kernels import MOST_FUSED_DIMS, RBF, Kernel, KernelFunction, PolynomialKernel, make_kernel
 from pacexp.resources import slices
 from pacexp.tasks import as_tensor
 
@@ -28,7 +28,7 @@ class KernelModel(Model):
     model keeps its support vectors first, padded with zero coefficients. On the CPU under
     `torch.no_grad()`, RBF scores of float32 inputs use float32 terms while Σ|c_i| ≤ 512.
 
-    >>> model = KernelModel.of(RBF(), torch.zeros(1, 2), torch.tensor([2.0]), torch.tensor(0.5))
+    >>> model = KernelModel.of("rbf", torch.zeros(1, 2), torch.tensor([2.0]), torch.tensor(0.5))
     >>> model(torch.zeros(1, 2)).tolist()
     [2.5]
     """
@@ -55,7 +55,9 @@ class KernelModel(Model):
         self.bias = nn.Parameter(self.points.new_zeros(shape[:-2]))
 
     @classmethod
-    def of(cls, kernel: Kernel, points: Tensor, coefficients: Tensor, bias: Tensor) -> "KernelModel":
+    def of(
+        cls, kernel: str | KernelFunction, points: Tensor, coefficients: Tensor, bias: Tensor
+    ) -> "KernelModel":
         """The model that holds these tensors, on their device."""
         model = cls(points.shape[-1], points.shape[-2], kernel)
         model.points = points.double()
@@ -77,7 +79,7 @@ class KernelModel(Model):
         return self.bias.shape
 
     def config(self) -> dict[str, Any]:
-        if type(self.kernel) not in (RBF, Polynomial):
+        if type(self.kernel) not in (RBF, PolynomialKernel):
             raise InputError("kernel: a model with a kernel of your own cannot be saved; use rbf or poly")
         size, dim = self.points.shape[-2:]
         name = "rbf" if isinstance(self.kernel, RBF) else "poly"
@@ -101,10 +103,10 @@ class KernelModel(Model):
 
     def _can_fuse(self, x: Tensor) -> bool:
         small = x.is_cpu and x.dtype == torch.float64 and x.shape[-1] <= MOST_FUSED_DIMS
-        return small and type(self.kernel) in (RBF, Polynomial) and not torch.is_grad_enabled()
+        return small and type(self.kernel) in (RBF, PolynomialKernel) and not torch.is_grad_enabled()
 
     def _fused_sums(self, points: Tensor, coefficients: Tensor, x: Tensor, single: bool) -> Tensor:
-        from pacexp.models.compiled import polynomial_sums, rbf_sums
+        from pacexp.models.compiled_kernels import polynomial_sums, rbf_sums
 
         def summed(trials: Tensor | slice, dtype: torch.dtype) -> Tensor:
             tensors = points[trials], coefficients[trials], (x if len(x) == 1 else x[trials]).mT
@@ -112,7 +114,7 @@ class KernelModel(Model):
             sums = torch.zeros(len(arrays[0]), x.shape[-2], dtype=dtype)
             if isinstance(self.kernel, RBF):
                 rbf_sums(*arrays, arrays[0].dtype.type(self.kernel.gamma), sums.numpy())
-            elif isinstance(self.kernel, Polynomial):
+            elif isinstance(self.kernel, PolynomialKernel):
                 polynomial_sums(*arrays, self.kernel.gamma, self.kernel.degree, sums.numpy())
             return sums.double()
 

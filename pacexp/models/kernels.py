@@ -54,7 +54,7 @@ class Kernel(ABC):
 
     >>> class Laplace(Kernel):
     ...     def __call__(self, a, b):
-    ...         return torch.exp(-squared_distances(a, b).sqrt())
+    ...         return torch.exp(-torch.cdist(a, b))
     ...     def sup_diagonal(self, radius):
     ...         return 1.0
     >>> FeatureMap(Laplace(), bias=True).sup_sq_norm(None)
@@ -95,7 +95,7 @@ class RBF(Kernel):
 
 
 @dataclass(frozen=True)
-class Polynomial(Kernel):
+class PolynomialKernel(Kernel):
     """(1 + γ x·x′)^degree, in float64."""
 
     gamma: float = 1.0
@@ -143,7 +143,7 @@ def make_kernel(kernel: Any, gamma: float = 1.0, degree: int = 3) -> Kernel | No
         return _Function(kernel)
     if kernel not in (None, "linear", "rbf", "poly"):
         raise InputError(f"kernel must be None, linear, rbf, poly or a function K(a, b), not {kernel!r}")
-    return RBF(gamma) if kernel == "rbf" else Polynomial(gamma, degree) if kernel == "poly" else None
+    return RBF(gamma) if kernel == "rbf" else PolynomialKernel(gamma, degree) if kernel == "poly" else None
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ class FeatureMap:
         """φ(x_i)·φ(x_j) in float64, of shape (..., n, n)."""
         x = x.double()
         if type(self.kernel) is RBF and x.is_cpu and x.ndim == 3 and x.shape[-1] <= MOST_FUSED_DIMS:
-            from pacexp.models.compiled import rbf_gram
+            from pacexp.models.compiled_kernels import rbf_gram
 
             gram, x = x.new_empty(*x.shape[:-1], x.shape[-2]), x.detach().contiguous()
             rbf_gram(x.mT.contiguous().numpy(), x.numpy(), self.kernel.gamma, float(self.bias), gram.numpy())
@@ -191,9 +191,9 @@ class FeatureMap:
             return largest
         if kernel is None:
             return mean_sq_norm + self.bias
-        if isinstance(kernel, Polynomial) and kernel.degree == 1:
+        if isinstance(kernel, PolynomialKernel) and kernel.degree == 1:
             return 1 + kernel.gamma * mean_sq_norm + self.bias
-        if isinstance(kernel, Polynomial) and radius and largest is not None:
+        if isinstance(kernel, PolynomialKernel) and radius and largest is not None:
             # K(x, x) is convex in |x|², so it lies below its chord over [0, radius²].
             least = 1 + self.bias
             return least + (largest - least) * min(1.0, mean_sq_norm / radius**2)

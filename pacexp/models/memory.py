@@ -34,7 +34,7 @@ class Memory(Model):
     x: Tensor
     y: Tensor
 
-    def __init__(self, m: int, dim: int, default: int = -1, *, batch: Sequence[int] = ()) -> None:
+    def __init__(self, dim: int, m: int, default: int = -1, *, batch: Sequence[int] = ()) -> None:
         super().__init__()
         require_choice("default", default, [-1, 1])
         self.default = int(default)

@@ -113,7 +113,7 @@ class Neighbours(Model):
             scores[:, trial, points] = _vote(distances, targets[trial], ks, classes).to(scores.dtype)
 
         if x.device.type == "cpu":
-            from pacexp.models.neighbour_search import untied_scores
+            from pacexp.models.compiled_neighbours import untied_scores
 
             arrays = queries.numpy(), stored.numpy(), targets.numpy(), scores.numpy()
             tied = torch.from_numpy(untied_scores(*arrays, ks, classes, exponent, _CASTING_VOTE))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from pacexp.errors import InputError, require_choice, require_int
 from pacexp.models.base import Model, model_inputs
+from pacexp.resources import slices
 from pacexp.tasks import Task, as_tensor, sign
 
 __all__ = ["LayeredNetwork", "boolean_network"]
@@ -128,8 +129,8 @@ class LayeredNetwork(Model):
         trials = torch.broadcast_shapes(self.batch_shape, x.shape[:-2]).numel()
         at_once = _CPU_TILE if x.device.type == "cpu" else _GPU_TILE
         parts, step = [], max(64, at_once // max(1, trials * max(self.widths)))
-        for start in range(0, max(1, x.shape[-2]), step):
-            units = x[..., start : start + step, :].mT
+        for part in slices(x.shape[-2], step):
+            units = x[..., part, :].mT
             for depth, (weight, bias) in enumerate(layers):
                 units = weight @ (activation(units) if depth else units) + bias[..., None]
             parts.append(units.mT if self.task.classes > 2 else units[..., 0, :])

@@ -88,7 +88,7 @@ class Polynomial(Model):
         x, several = model_inputs(given, self.centre.shape[-1], self.weight), self.task.classes > 2
         dtype = given.dtype if given.is_floating_point() else x.dtype
         if x.shape[-1] == 1 and not several and x.device.type == "cpu" and not torch.is_grad_enabled():
-            from pacexp.models.legendre_series import evaluate
+            from pacexp.models.compiled_polynomial import evaluate
 
             return evaluate(self.weight, self.centre, self.radius, x).to(dtype)
         weight = self.weight if several else self.weight.unsqueeze(-2)

@@ -23,7 +23,7 @@ from pacexp.learners.base import Learner, Samples
 from pacexp.protocols.curve import learning_curve
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
-from pacexp.tasks import BINARY, Task
+from pacexp.tasks import BINARY
 
 __all__ = ["capacity"]
 
@@ -36,9 +36,7 @@ class RandomLabels(Distribution):
 
     inputs: Distribution
 
-    @property
-    def task(self) -> Task:
-        return BINARY
+    task = BINARY
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None

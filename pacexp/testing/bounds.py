@@ -20,8 +20,8 @@ _FEW_TRIALS, _DELTA = 3, 0.05
 
 def check_bound(
     bound: Bound,
-    distribution: Distribution | None = None,
     learner: Learner | None = None,
+    distribution: Distribution | None = None,
     *,
     sizes: Sequence[int] = (1, 16, 128),
     trials: int = 200,

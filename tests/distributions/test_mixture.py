@@ -8,16 +8,8 @@ from scipy import integrate, optimize, stats
 from sklearn.datasets import make_moons
 
 from pacexp.classes import Boxes, Halfspaces, PolynomialSigns
-from pacexp.distributions import (
-    XOR,
-    Circles,
-    ESLMixture,
-    GaussianMixture,
-    KGaussians,
-    Moons,
-    TwoGaussians,
-    bayes_two_gaussians,
-)
+from pacexp.distributions import XOR, Circles, ESLMixture, GaussianMixture, KGaussians, Moons, TwoGaussians
+from pacexp.distributions.gaussians import bayes_two_gaussians
 from pacexp.distributions.mixture import Mixture
 from pacexp.errors import InputError
 from pacexp.models import Linear

@@ -1,9 +1,10 @@
 import pytest
 import torch
 
-from pacexp import InputError
+from pacexp import InputError, draw_test, draw_training, learning_curve
 from pacexp.distributions import Distribution, TwoGaussians
 from pacexp.engine.sampling import Source
+from pacexp.learners import LeastSquares
 from pacexp.seeding import seeds
 
 CPU = torch.device("cpu")
@@ -56,3 +57,12 @@ class IgnoresItsBatch(Distribution):
 def test_a_faulty_distribution_is_refused(distribution, cause):
     with pytest.raises(InputError, match=cause):
         Source.of(distribution, 0)
+
+
+def test_a_run_can_be_redone_by_hand_from_its_samples():
+    distribution, learner = TwoGaussians(dim=3), LeastSquares()
+    run = learning_curve(distribution, learner, [16], 9, seed=4, bounds=[], test_size=50).trials[:5]
+    training, test = draw_training(distribution, 16, 5, seed=4), draw_test(distribution, 50, seed=4)
+    model = learner.fit(*training).model
+    for column, (x, y) in {"zero_one/empirical_risk": training, "zero_one/test_risk": test}.items():
+        assert (model.predict(x) != y).double().mean(-1).tolist() == pytest.approx(run[column].tolist())

@@ -20,7 +20,7 @@ from pacexp.classes import (
 )
 from pacexp.classes.boxes import best_strips
 from pacexp.classes.changes import fewest_positives
-from pacexp.classes.strips import best_strips_compiled
+from pacexp.classes.compiled_strips import best_strips_compiled
 from pacexp.distributions import BooleanCube, BoxTarget, ThresholdTarget
 from pacexp.errors import InputError
 from pacexp.learners import ERM

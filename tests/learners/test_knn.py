@@ -11,7 +11,7 @@ from pacexp import learning_curve
 from pacexp.distributions import ESLMixture, KGaussians, NoisySine
 from pacexp.errors import InputError
 from pacexp.learners import KNN, SoftSVM
-from pacexp.models import Neighbours, neighbour_search
+from pacexp.models import Neighbours, compiled_neighbours
 from pacexp.tasks import Task
 
 METRICS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
@@ -119,7 +119,7 @@ def test_tiny_samples_lose_no_trial(distribution):
 
 
 def test_a_sweep_over_k_searches_once_and_equals_separate_runs(monkeypatch):
-    searched, search = [], neighbour_search.untied_scores
+    searched, search = [], compiled_neighbours.untied_scores
 
     def counting(queries, *rest):
         searched.append(queries.shape[0] * queries.shape[1])
@@ -129,7 +129,7 @@ def test_a_sweep_over_k_searches_once_and_equals_separate_runs(monkeypatch):
         result = learning_curve(ESLMixture(), learner, [40], 6, sweep=sweep, bounds=[], test_size=100)
         return result.trials["zero_one/test_risk"].tolist()
 
-    monkeypatch.setattr(neighbour_search, "untied_scores", counting)
+    monkeypatch.setattr(compiled_neighbours, "untied_scores", counting)
     swept = risks(KNN(), k=[1, 2, 9, 50])
     assert sum(searched) == 6 * (100 + 40)
     assert swept == [risk for k in (1, 2, 9, 50) for risk in risks(KNN(k))]

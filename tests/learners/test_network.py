@@ -8,7 +8,7 @@ from torch import nn
 
 from pacexp import ConvergenceWarning, InputError, learning_curve
 from pacexp.distributions import XOR, Moons
-from pacexp.learners import Network, Samples, network_kernel
+from pacexp.learners import Network, Samples, compiled_network
 from pacexp.learners.network import descend_in_torch
 from pacexp.learners.quantise import SPACINGS
 from pacexp.tasks import BINARY, Task
@@ -25,7 +25,7 @@ def samples_of(m, classes=2, trials=3):
 
 def test_compiled_sigmoid_is_accurate():
     z = torch.cat([torch.linspace(-35, 35, 2001), torch.tensor([-math.inf, math.inf])])
-    found = torch.tensor([network_kernel._sigmoid(np.float32(each)) for each in z])
+    found = torch.tensor([compiled_network._sigmoid(np.float32(each)) for each in z])
     assert (found - z.sigmoid()).abs().max() < 1e-6
 
 
@@ -37,7 +37,7 @@ def test_kernel_equals_autograd(activation, classes, hidden, masks, m):
     start = Network(hidden, activation, masks=masks)._start(samples)
     arguments = (start, samples.x, samples.y, 0.05, 0.01, [0, 3, 10])
     torch.testing.assert_close(
-        network_kernel.descend(*arguments), descend_in_torch(*arguments), atol=2e-4, rtol=0
+        compiled_network.descend(*arguments), descend_in_torch(*arguments), atol=2e-4, rtol=0
     )
 
 
@@ -99,8 +99,10 @@ def test_a_trial_is_the_same_to_the_bit_in_any_batch_and_sweep(activation, monke
     ]
     last = Samples(samples.x[2:], samples.y[2:], BINARY, samples.seeds[2:])
     alone = [learner.train(last).model.weight[0] for learner in learners]
-    descend, calls = network_kernel.descend, []
-    monkeypatch.setattr(network_kernel, "descend", lambda *given: calls.append(given[-1]) or descend(*given))
+    descend, calls = compiled_network.descend, []
+    monkeypatch.setattr(
+        compiled_network, "descend", lambda *given: calls.append(given[-1]) or descend(*given)
+    )
     for fit, weight in zip(Network.train_many(learners, samples), alone, strict=True):
         assert torch.equal(fit.model.weight[2], weight)
     assert calls == [[5, 40], [300]]

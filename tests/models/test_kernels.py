@@ -11,11 +11,11 @@ from pacexp.distributions import ESLMixture, Moons
 from pacexp.learners import SoftSVM
 from pacexp.losses import hinge
 from pacexp.models import FeatureMap, KernelModel, Linear
-from pacexp.models.kernels import RBF, Polynomial
+from pacexp.models.kernels import RBF, PolynomialKernel
 
 KERNELS = [
     (RBF(0.05), lambda a, b: rbf_kernel(a, b, gamma=0.05)),
-    (Polynomial(0.05, 4), lambda a, b: polynomial_kernel(a, b, degree=4, gamma=0.05)),
+    (PolynomialKernel(0.05, 4), lambda a, b: polynomial_kernel(a, b, degree=4, gamma=0.05)),
 ]
 
 
@@ -57,7 +57,7 @@ def test_scores_are_sums_of_kernels(kernel, peer, dtype, shared, fused):
         np.testing.assert_allclose(scores[trial].detach(), wanted, rtol=1e-10, atol=1e-5 if rounded else 1e-9)
 
 
-@pytest.mark.parametrize("kernel", [None, RBF(), Polynomial(2.0, 1), Polynomial(2.0, 3)])
+@pytest.mark.parametrize("kernel", [None, RBF(), PolynomialKernel(2.0, 1), PolynomialKernel(2.0, 3)])
 def test_the_stated_feature_norms_bound_the_real_ones(kernel):
     x = normal(500, 2).double().clamp(-1, 1)
     features, plain = FeatureMap(kernel, bias=True), x.square().sum(-1)

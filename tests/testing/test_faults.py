@@ -32,7 +32,7 @@ class Halfspace(Learner):
 
     def train(self, samples):
         weight = self.weight(samples)
-        return self.spoil(Fit(self.model.of(weight), weight.new_ones(len(weight), dtype=torch.bool)))
+        return self.spoil(Fit(self.model.of(weight)))
 
 
 class SharesWrongly(Halfspace):
@@ -199,4 +199,4 @@ BOUNDS = {
 @pytest.mark.parametrize("finding", BOUNDS)
 def test_faulty_bound(finding):
     with pytest.raises(AssertionError, match=finding):
-        check_bound(BOUNDS[finding], TwoGaussians(), Halfspace(), sizes=[16])
+        check_bound(BOUNDS[finding], Halfspace(), TwoGaussians(), sizes=[16])

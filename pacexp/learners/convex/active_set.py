@@ -35,7 +35,7 @@ def minimize(matrix: Tensor, y: Tensor, start: Tensor, sizes: Tensor, balanced: 
     """Each trial uses its first `sizes` points. `start` is 0, or the minimum over some of them."""
     if not matrix.is_cpu:
         return minimize_in_torch(matrix, y, start, sizes, balanced)
-    from pacexp.learners.convex.active_set_kernel import minimize_all
+    from pacexp.learners.convex.compiled_active_set import minimize_all
 
     found = Minimum(start.contiguous().clone(), y.new_zeros(len(y)), torch.zeros(len(y), dtype=torch.bool))
     matrices, labels, counts = (each.contiguous().numpy() for each in (matrix, y, sizes))

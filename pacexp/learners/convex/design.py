@@ -9,7 +9,7 @@ from torch import Tensor
 from pacexp.classes.linear import Halfspaces, PolynomialSigns
 from pacexp.facts import Unavailable, declare
 from pacexp.learners.convex.problem import EPS, dot, matvec
-from pacexp.models.kernels import FeatureMap, Kernel, Polynomial
+from pacexp.models.kernels import FeatureMap, Kernel, PolynomialKernel
 from pacexp.models.linear import Linear
 
 BIASES = ("penalized", "free", "none")
@@ -39,7 +39,7 @@ def halfspace_facts(dim: int, bias: str, kernel: Kernel | None = None) -> dict[s
     )
     if kernel is None:
         rules = Halfspaces(dim=dim, bias=bias != "none")
-    elif type(kernel) is Polynomial:
+    elif type(kernel) is PolynomialKernel:
         rules = PolynomialSigns(degree=kernel.degree, dim=dim)
     return {"hypothesis_class": rules, "feature_map": feature_map(kernel, bias)}
 

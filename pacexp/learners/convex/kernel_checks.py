@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 
 from pacexp.errors import InputError
-from pacexp.models.kernels import RBF, FeatureMap, Kernel, Polynomial
+from pacexp.models.kernels import RBF, FeatureMap, Kernel, PolynomialKernel
 
 _PROBED_POINTS = 256
 
 
 def is_users(kernel: Kernel | None) -> bool:
-    return kernel is not None and type(kernel) not in (RBF, Polynomial)
+    return kernel is not None and type(kernel) not in (RBF, PolynomialKernel)
 
 
 def require_semidefinite(gram: Tensor) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pacexp.bounds.inversions import clopper_pearson_upper
-from pacexp.data.options import counted, listed, percent
+from pacexp.data.wording import counted, listed, percent
 from pacexp.engine.tables import frames, make_point
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from pacexp.data.examples import Labels, id_like, label_key, plain, read_examples, read_labels
-from pacexp.data.options import ReadOptions, counted, find_column, listed
+from pacexp.data.options import ReadOptions, find_column
 from pacexp.data.predictor import Predictor, classes_of, read_features, with_meaning
 from pacexp.data.reader import checked_options, is_path, is_text
+from pacexp.data.wording import counted, listed
 from pacexp.errors import InputError, require_delta, require_number
 from pacexp.models.base import Model
 from pacexp.protocols.certification.certificate import IID, as_result, held_out, id_note, labelled_only

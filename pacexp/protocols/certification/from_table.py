@@ -12,9 +12,10 @@ import torch
 from pacexp.bounds.declaration import Bounds, select_bounds
 from pacexp.data import predictor as saving
 from pacexp.data.examples import Examples, Labels, id_like, read_examples, repeated
-from pacexp.data.options import ReadOptions, as_tuple, counted, find_columns, listed, quoted
+from pacexp.data.options import ReadOptions, as_tuple, find_columns
 from pacexp.data.predictor import Predictor, classes_of
 from pacexp.data.preprocessing import OneHot, Preprocessing
+from pacexp.data.wording import counted, listed, quoted
 from pacexp.engine.monitor import RunOptions, device_of
 from pacexp.engine.sweep import Learners, labelled
 from pacexp.errors import (

@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from pacexp.data.options import percent
+from pacexp.data.wording import percent
 from pacexp.report import style
 from pacexp.report.result import Result
 

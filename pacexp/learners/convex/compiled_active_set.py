@@ -4,14 +4,7 @@ import numpy as np
 from numba import njit
 
 from pacexp.learners.convex.active_set import LEAST_REMAINDER, ROUNDING, STEPS_PER_POINT, TOLERANCE
-
-
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _dot(a: np.ndarray, b: np.ndarray, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += a[i] * b[i]
-    return total
+from pacexp.learners.convex.compiled_passes import dot
 
 
 @njit(cache=True, nogil=True)
@@ -21,10 +14,10 @@ def _admit(
     """Give the factor L its row k, for the point active[k], and extend `halves` = L⁻¹(1, y)."""
     row = factor[k]
     for i in range(k):
-        row[i] = (column[active[i]] - _dot(factor[i], row, i)) / factor[i, i]
-    row[k] = np.sqrt(max(column[active[k]] - _dot(row, row, k), 0.0) + ROUNDING)
-    halves[0, k] = (1 - _dot(row, halves[0], k)) / row[k]
-    halves[1, k] = (label - _dot(row, halves[1], k)) / row[k]
+        row[i] = (column[active[i]] - dot(factor[i], row, i)) / factor[i, i]
+    row[k] = np.sqrt(max(column[active[k]] - dot(row, row, k), 0.0) + ROUNDING)
+    halves[0, k] = (1 - dot(row, halves[0], k)) / row[k]
+    halves[1, k] = (label - dot(row, halves[1], k)) / row[k]
 
 
 @njit(cache=True, nogil=True)
@@ -53,7 +46,7 @@ def _drop(place: int, factor: np.ndarray, halves: np.ndarray, active: np.ndarray
 @njit(cache=True, nogil=True)
 def _solve(factor: np.ndarray, halves: np.ndarray, k: int, balanced: bool, target: np.ndarray) -> float:
     """Put the minimum over the active points, of any sign, in `target`, and return the shift."""
-    shift = _dot(halves[0], halves[1], k) / _dot(halves[1], halves[1], k) if balanced else 0.0
+    shift = dot(halves[0], halves[1], k) / dot(halves[1], halves[1], k) if balanced else 0.0
     for i in range(k):
         # One point alone can only balance at 0.
         target[i] = 0.0 if balanced and k == 1 else halves[0, i] - shift * halves[1, i]
@@ -81,7 +74,7 @@ def minimize_all(
     for trial in range(len(labels)):
         matrix, y, u, n = matrices[trial], labels[trial], solutions[trial], sizes[trial]
         # A literal 0 would have numba compile each helper twice.
-        k, cold = int(np.int64(0)), _dot(u, u, n) == 0
+        k, cold = int(np.int64(0)), dot(u, u, n) == 0
         for j in range(n):
             waiting[j] = not (u[j] > 0 or (cold and j == 0))
             if not waiting[j]:
@@ -105,7 +98,7 @@ def minimize_all(
                 continue
             steepest, entering = -TOLERANCE * remainder - ROUNDING, -1
             for j in range(n):
-                slope = _dot(matrix[j], u, n) - 1 + shifts[trial] * y[j] if waiting[j] else 0.0
+                slope = dot(matrix[j], u, n) - 1 + shifts[trial] * y[j] if waiting[j] else 0.0
                 if slope < steepest:
                     steepest, entering = slope, j
             if entering < 0 or remainder < LEAST_REMAINDER:

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pacexp.learners.descent import BETA1, BETA2, EPSILON
+from pacexp.learners.adam import BETA1, BETA2, EPSILON
 from pacexp.models.network import SIGN_SLOPE, LayeredNetwork
 
 SIGN, SIGMOID, RELU, IDENTITY = range(4)
