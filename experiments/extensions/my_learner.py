@@ -30,9 +30,8 @@ class ShrunkenMean(Learner):
         # x is (trials, m, dim) and y is (trials, m). Reduce over examples, and never over trials.
         mean = (samples.y[..., None] * samples.x).mean(-2)
         weight = torch.nn.functional.softshrink(mean, self.shrinkage)
-        converged = weight.new_ones(len(weight), dtype=torch.bool)
         # A fact with one number a trial becomes a column of the run's tables.
-        return Fit(Linear.of(weight), converged, {"nonzero_weights": (weight != 0).sum(-1)})
+        return Fit(Linear.of(weight), facts={"nonzero_weights": (weight != 0).sum(-1)})
 
     def facts(self, m: int, dim: int, task: Any) -> dict[str, Any]:
         # Bounds trust this: the class must hold every rule that `train` can return.

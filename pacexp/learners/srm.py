@@ -81,7 +81,7 @@ class SRM(Learner):
     ) -> Self:
         """SRM over the signs of one-variable polynomials of degree 0, 1, ..., `max_degree`."""
         degrees = range(require_int("max_degree", max_degree, 0) + 1)
-        return cls([PolynomialSigns(degree=degree) for degree in degrees], weights, delta, scale)
+        return cls([PolynomialSigns(degree=degree) for degree in degrees], weights, delta=delta, scale=scale)
 
     @property
     def class_weights(self) -> list[float]:

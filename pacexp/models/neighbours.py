@@ -63,7 +63,7 @@ class Neighbours(Model):
     @classmethod
     def of(cls, x: Tensor, y: Tensor, k: int, task: Task, metric: str = "euclidean") -> "Neighbours":
         """The model that holds these tensors. Models that hold the same ones can share a search."""
-        model = cls(x.shape[-1], x.shape[-2], k, task.classes, metric, batch=(0,))
+        model = cls(x.shape[-1], x.shape[-2], k, classes=task.classes, metric=metric, batch=(0,))
         model.x, model.y = x, y
         return model
 

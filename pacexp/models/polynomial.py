@@ -71,7 +71,7 @@ class Polynomial(Model):
     @classmethod
     def of(cls, weight: Tensor, centre: Tensor, radius: Tensor, degree: int, task: Task) -> "Polynomial":
         """The model that holds these tensors, on their device."""
-        model = cls(centre.shape[-1], degree, task.classes)
+        model = cls(centre.shape[-1], degree, classes=task.classes)
         model.weight, model.centre, model.radius = nn.Parameter(weight), centre, radius
         return model
 
