@@ -138,7 +138,8 @@ def bound(
             title=title or key,
             textbook=textbook,
         )
-        if formula.__module__.startswith(f"{__package__}."):
+        # The example above runs as this module, and must not join the shipped bounds.
+        if formula.__module__.startswith(f"{__package__}.") and formula.__module__ != __name__:
             _SHIPPED.setdefault(key, declared)
         return declared
 

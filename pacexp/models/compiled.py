@@ -1,13 +1,18 @@
 """The numba options that the fused loops share, and an exponential that vectorises."""
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
 from numpy import float32, float64, int32, int64
 
 # Sums may be reordered and multiplications fused, which lets loops vectorise; NaN keeps its meaning.
-_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+}
 #: For a function that Python calls.
 compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
 #: For one that only compiled code calls. Each literal int or bool argument compiles it anew.
