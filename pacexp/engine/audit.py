@@ -129,5 +129,6 @@ def judge(audit: pd.DataFrame) -> pd.DataFrame:
         evidence = f"fails in {row['violations']} of {row['trials']} trials"
         if row["mode"] not in ("HP", "SURE"):
             evidence = f"the mean of {row['audited']} over {row['trials']} trials is on the wrong side"
-        audit.loc[index, ["verdict", "reason"]] = "violated", f"{evidence} (p = {row['p_value']:.2g})"
+        chance = f"= {row['p_value']:.2g}" if row["p_value"] >= 1e-99 else "< 1e-99"
+        audit.loc[index, ["verdict", "reason"]] = "violated", f"{evidence} (p {chance})"
     return audit

@@ -133,9 +133,10 @@ def _render(result: Result, figure: Figure) -> matplotlib.figure.Figure | None:
     if title or caption:
         # The blank last line of the title keeps room for the caption, which is in smaller type.
         heading = canvas.suptitle("\n".join([title] * bool(title) + [" "] * bool(caption)))
-        caption = textwrap.shorten(caption, int(11.5 * width * columns), placeholder=" …")
+        caption = textwrap.shorten(caption, int(15 * width * columns), placeholder=" …")
+        size = min(11.5, 132 * width * columns / max(1, len(caption)))
         canvas.axes[0].annotate(
-            caption, (0.5, 0.05), xycoords=heading, ha="center", va="bottom", size=11.5, color=style.GREY
+            caption, (0.5, 0.05), xycoords=heading, ha="center", va="bottom", size=size, color=style.GREY
         ).set_in_layout(False)
     return canvas
 

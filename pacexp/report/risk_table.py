@@ -10,7 +10,7 @@ from rich.text import Text
 from pacexp.bounds.declaration import UPPER_MODES
 from pacexp.errors import as_list
 from pacexp.report.result import Result
-from pacexp.report.selection import LOSS_NAMES, RISK_QUANTITIES, RISKS, split, studies, varying
+from pacexp.report.selection import LOSS_NAMES, RISK_QUANTITIES, RISKS, chosen_bounds, split, studies, varying
 
 _MOST_FEATURED = 5
 VERDICTS = {"violated": "bold red", "consistent": "green", "vacuous": "yellow"}
@@ -23,21 +23,23 @@ def _risk(value: float) -> Text:
 
 
 def _curve_options(result: Result, study: str, loss: str) -> list[dict[str, Any]]:
-    """The options of the panels that draw this study and loss."""
-    return [
-        panel.options
-        for figure in result.figures
-        for panel in figure.panels
-        if (panel.kind == "curve" or "quantities" in panel.options)
-        and study in as_list(panel.where.get("study", study))
-        and loss == (panel.options.get("loss") or result.summary["loss"].iloc[0])
-    ]
+    """The options of the panels that draw this study and loss, in the first figure that has any."""
+    for figure in result.figures:
+        if found := [
+            panel.options
+            for panel in figure.panels
+            if (panel.kind == "curve" or "quantities" in panel.options)
+            and study in as_list(panel.where.get("study", study))
+            and loss == (panel.options.get("loss") or result.summary["loss"].iloc[0])
+        ]:
+            return found
+    return []
 
 
-def _featured(result: Result, panels: list[dict[str, Any]]) -> list[str]:
+def _featured(result: Result, panels: list[dict[str, Any]], chosen: list[str]) -> list[str]:
     """The further quantities that the panels draw, and the bounds that they name or that speak of those."""
     quantities = [name for options in panels for name in options.get("quantities", ()) if name not in RISKS]
-    bounds = [name for options in panels for name in as_list(options.get("bounds", []))]
+    bounds = [name for options in panels for name in as_list(options.get("bounds", []))] + chosen
     tested = result.audit[result.audit["verdict"] != "not_applicable"]
     bounds += list(tested["bound"][tested["quantity"].isin(quantities) | ~tested["mode"].isin(UPPER_MODES)])
     # Beside a gap or an excess risk, a bound is shown on that quantity and not on the risk.
@@ -102,7 +104,7 @@ def risk_tables(result: Result) -> Iterator[tuple[str, list[dict[str, Any]]]]:
             order = list(own.summary["learner"].unique())
             points.sort(key=lambda point: order.index(point[1]["learner"].iloc[0]))
             panels = _curve_options(part, study, loss)
-            featured = _featured(own, panels)
+            featured = _featured(own, panels, chosen_bounds(part))
             median = any(
                 each.get("medians")
                 or (each.get("statistic") == "median" and "test_risk" in each.get("quantities", RISKS))

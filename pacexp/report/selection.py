@@ -7,6 +7,7 @@ import pandas as pd
 
 from pacexp.report.result import Result
 
+_FEW_BOUNDS = 4
 RISKS = ("empirical_risk", "test_risk", "bayes_risk")
 RISK_QUANTITIES = ("risk", "gap", "supremum", "excess")
 LOSS_NAMES = {
@@ -50,6 +51,12 @@ def series_name(setting: dict[str, Any]) -> str:
         str(v) if key in ("learner", "study") else f"{key} = {number_text(v)}" for key, v in setting.items()
     )
     return ", ".join(parts)
+
+
+def chosen_bounds(result: Result) -> list[str]:
+    """The run's bounds if they are few: the user picked them, and wants to see each."""
+    names = list(result.audit["bound"].unique())
+    return names if len(names) <= _FEW_BOUNDS else []
 
 
 def declarations(result: Result) -> pd.DataFrame:

@@ -29,3 +29,11 @@ def test_a_learner_without_the_swept_parameter_gets_one_row():
     result = learning_curve(TwoGaussians(), learners, [32], 5, sweep=sweep, bounds=[], losses=["zero_one"])
     rows = [row[:2] for row in table_of(result)[3:6]]
     assert rows == [["Logistic", "free"], ["Logistic", "none"], ["KNN", "each"]]
+
+
+def test_bounds_that_the_user_picked_are_all_shown():
+    picked = ["vc_markov", "vc_mcdiarmid", "hypergeometric_vc"]
+    result = learning_curve(TwoGaussians(dim=2), LeastSquares(), [200, 400], 5, bounds=picked)
+    assert " ".join(table_of(result)[1]).endswith("vc markov vc mcdiarmid hypergeometric vc audit")
+    legend = result.plot().axes[0].get_legend_handles_labels()[1]
+    assert sum(label.startswith("VC, ") for label in legend) == 3

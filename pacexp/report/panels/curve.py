@@ -16,6 +16,7 @@ from pacexp.report.selection import (
     LOSS_NAMES,
     RISK_QUANTITIES,
     RISKS,
+    chosen_bounds,
     declarations,
     series_name,
     split,
@@ -160,11 +161,15 @@ def draw(
             column = f"{'slack' if epsilons and kind in RISK_QUANTITIES else 'bound'}/{name}"
             if column in each and (kind in kinds or bounds not in ("best", "all")):
                 found[str(name)] = each[column]
-        if bounds == "best":
+        if bounds == "best" and not chosen_bounds(result):
             values = {name: rows[statistic].to_numpy() for name, rows in found.items()}
             names = _leading(values, declared, trivial, 1 if several else 2)
         else:
-            names = list(found) if bounds == "all" else [name for name in as_list(bounds) if name in found]
+            names = (
+                list(found)
+                if bounds in ("best", "all")
+                else [name for name in as_list(bounds) if name in found]
+            )
         drawn += [(name, found[name], colour) for name in names]
     top = _draw_bounds(axes, drawn, declared, statistic, trivial, labels, several, len(quantities))
 
