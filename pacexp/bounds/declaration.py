@@ -75,7 +75,10 @@ class Bound:
         return self.formula(*arguments, **facts)
 
     def evaluate(self, facts: Facts) -> np.ndarray:
-        """Its value, one for all trials or one for each. Raises `NotApplicable` with the reason."""
+        """Its value, one for all trials or one for each. Raises `NotApplicable` with the reason.
+
+        :meta private:
+        """
         facts = facts.under(self.loss)
         for name in self.needs:
             _require(name, facts)

@@ -75,7 +75,10 @@ class HypothesisClass:
 
     @property
     def builds_rules(self) -> bool:
-        """Whether it can give rules, rather than only say that they exist."""
+        """Whether it can give rules, rather than only say that they exist.
+
+        :meta private:
+        """
         return type(self).minimize is not HypothesisClass.minimize
 
     def realizes(self, x: Any, y: Any) -> bool:
@@ -173,13 +176,18 @@ class HypothesisClass:
         return None if changes is None else changes.best_score(x[..., 0], weights)
 
     def on_line(self) -> Changes | None:
-        """The same class in terms of sign changes, if it is such a class on the line."""
+        """The same class in terms of sign changes, if it is such a class on the line.
+
+        :meta private:
+        """
         return None
 
     def borders_near(self, t: Tensor) -> Tensor | None:
         """For a class on the line, the places next to the points t (trials, n) at which rules may cut.
 
         There are none to list where a rule may cut anywhere. None for a class of any other kind.
+
+        :meta private:
         """
         return None if self.on_line() is None else t[:, :0]
 

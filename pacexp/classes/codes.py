@@ -73,15 +73,24 @@ class PrefixCode(ABC):
 
     @abstractmethod
     def require_search(self, m: int, dim: int) -> None:
-        """Raise `InputError` unless `search` can take samples of this shape."""
+        """Raise `InputError` unless `search` can take samples of this shape.
+
+        :meta private:
+        """
 
     @abstractmethod
     def trial_bytes(self, m: int) -> int:
-        """The working memory of `search` for one trial."""
+        """The working memory of `search` for one trial.
+
+        :meta private:
+        """
 
     @abstractmethod
     def search(self, x: Tensor, y: Tensor) -> Candidates:
-        """Rules that include, for each length, one with the fewest errors on x (trials, m, dim) and y."""
+        """Rules that include, for each length, one with the fewest errors on x (trials, m, dim) and y.
+
+        :meta private:
+        """
 
 
 @dataclass(frozen=True, repr=False)

@@ -66,7 +66,10 @@ class FiniteClass(HypothesisClass, ABC):
 
     @property
     def listable(self) -> bool:
-        """Whether there are few enough rules to try them all."""
+        """Whether there are few enough rules to try them all.
+
+        :meta private:
+        """
         return self.size <= _MOST_RULES
 
     def correlations(self, x: Tensor, weights: Tensor) -> Tensor:
@@ -76,7 +79,10 @@ class FiniteClass(HypothesisClass, ABC):
         return torch.cat([part.predict(x[:, None]).double() @ column for part in parts], 1)[..., 0]
 
     def in_parts(self, at_once: int, device: torch.device) -> Iterator[Model]:
-        """All its rules in order, as models of at most that many rules each."""
+        """All its rules in order, as models of at most that many rules each.
+
+        :meta private:
+        """
         indices = torch.arange(self.size, device=device)
         return (self.rules(indices[part]) for part in slices(self.size, at_once))
 

@@ -35,7 +35,7 @@ class Dataset:
     """A table, and an account in words of how it was read.
 
     Each column of `frame` is float64 or categorical, with NaN for a gap. Its index is the row's
-    number in the file, from 1. `named` is False where the columns had no names of their own.
+    number in the file, from 1.
 
     >>> read_table({"size": ["1,5", "?"], "kind": ["a", "A "]}).frame.to_dict("list")
     {'size': [1.5, nan], 'kind': ['a', 'a']}
@@ -44,7 +44,6 @@ class Dataset:
     frame: pd.DataFrame
     source: str
     notes: list[str]
-    named: bool
 
 
 @dataclass(frozen=True)
@@ -229,7 +228,7 @@ def _dataset(raw: _Raw, source: str, options: ReadOptions, select: Selector) -> 
         if kinds[name] == "labels" and types.infer_dtype(stored[name]) == "boolean":
             frame[name] = frame[name].cat.rename_categories(lambda each: each == "True")
     _require_finite(frame)
-    return Dataset(frame, source, [*_account(frame, source, raw.form), *notes], raw.names is not None)
+    return Dataset(frame, source, [*_account(frame, source, raw.form), *notes])
 
 
 def _stored_numbers(column: pd.Series, options: ReadOptions) -> np.ndarray:

@@ -114,7 +114,10 @@ class Mixture(Distribution):
 
     @abstractmethod
     def components(self) -> Components:
-        """The Gaussians that it mixes."""
+        """The Gaussians that it mixes.
+
+        :meta private:
+        """
 
     @property
     def task(self) -> Task:

@@ -98,6 +98,8 @@ class UniformTarget(NoisyTarget):
         [0, 1] is divided at the points t (trials, m), at the target's cuts and at the class's borders.
         The target is constant on each piece, so an extreme rule of a class on the line cuts only
         between pieces. None for any other class, whose rules may cut anywhere.
+
+        :meta private:
         """
         if self.dim > 1 or is_stale(type(self), "pieces", SAMPLING):
             return None

@@ -7,18 +7,20 @@ import numba
 import numpy as np
 from numpy import float32, float64, int32, int64
 
+# numba's annotations lack the options that skip wrappers.
+_njit: Any = numba.njit
 # Sums may be reordered and multiplications fused, which lets loops vectorise; NaN keeps its meaning.
-_OPTIONS: dict[str, Any] = {
+_OPTIONS = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
     "no_cfunc_wrapper": True,
 }
 #: For a function that Python calls.
-compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
+compiled = _njit(cache=True, nogil=True, **_OPTIONS)
 #: For one that only compiled code calls. Each literal int or bool argument compiles it anew.
-inner = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+inner = _njit(no_cpython_wrapper=True, **_OPTIONS)
 #: For one with a single caller. Every level of calls optimises all the code below it again.
-merged = numba.njit(inline="always", **_OPTIONS)
+merged = _njit(inline="always", **_OPTIONS)
 
 _LOG2_E = 1 / math.log(2)
 _TAYLOR = tuple(math.log(2) ** k / math.factorial(k) for k in range(13, -1, -1))

@@ -53,7 +53,7 @@ def rbf_sums(points: ndarray, amounts: ndarray, x: ndarray, gamma: float, out: n
                     continue
                 _distances(points[t, k], columns, start, work)
                 for i in range(len(sums)):
-                    if isinstance(gamma, float32):
+                    if isinstance(gamma, float32):  # type: ignore[misc]
                         sums[i] += amount * exp_minus32(gamma * work[i])
                     else:
                         sums[i] += amount * exp_minus(gamma * work[i])

@@ -66,7 +66,10 @@ class KernelModel(Model):
 
     @classmethod
     def of_support(cls, kernel: Kernel, x: Tensor, coefficients: Tensor, bias: Tensor) -> "KernelModel":
-        """As `of`, without the points that no trial needs."""
+        """As `of`, without the points that no trial needs.
+
+        :meta private:
+        """
         unused = coefficients == 0
         size = max(1, int((~unused).sum(-1).max()))
         position = torch.arange(x.shape[-2], device=x.device)

@@ -111,7 +111,10 @@ class LayeredNetwork(Model):
         return [(matrix[..., :-1], matrix[..., -1]) for matrix in self._matrices(dense)]
 
     def initial_scale(self) -> Tensor:
-        """For each edge, 1/√(the number of inputs to its unit)."""
+        """For each edge, 1/√(the number of inputs to its unit).
+
+        :meta private:
+        """
         inputs = [mask[:, :-1].sum(-1, keepdim=True).expand_as(mask)[mask] for mask in self.masks]
         return torch.cat(inputs).clamp_min(1).rsqrt()
 

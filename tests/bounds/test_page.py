@@ -1,11 +1,13 @@
-from experiments.bounds_page import PAGE, regenerated
 from pacexp.bounds.declaration import MODES
 from pacexp.protocols.refutation.battery import BATTERY
+from tests.bounds.page import PAGE, regenerated
 
 
-def test_the_tables_are_those_of_the_code():
+def test_the_tables_are_those_of_the_code(request):
+    if request.config.getoption("record"):
+        PAGE.write_text(regenerated(PAGE.read_text("utf-8")), "utf-8")
     page = PAGE.read_text("utf-8")
-    assert page == regenerated(page), "run: python experiments/bounds_page.py"
+    assert page == regenerated(page), "run: pytest tests/bounds/test_page.py --record"
 
 
 def test_every_mode_and_family_is_explained():

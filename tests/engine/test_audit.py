@@ -45,9 +45,12 @@ def test_an_exactly_tight_bound_is_rarely_rejected_and_one_at_twice_delta_mostly
 
 @pytest.mark.parametrize(
     ("mode", "shift", "fails"),
-    [("EXP", -0.1, True), ("EXP", 0, False), ("EXP", 0.1, False)]
-    + [("LOW", 0.1, True), ("LOW", -0.1, False)]
-    + [
+    [
+        ("EXP", -0.1, True),
+        ("EXP", 0, False),
+        ("EXP", 0.1, False),
+        ("LOW", 0.1, True),
+        ("LOW", -0.1, False),
         ("EXACT", 0.1, True),
         ("EXACT", -0.1, True),
         ("EXACT", 0, False),

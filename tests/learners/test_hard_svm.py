@@ -8,9 +8,10 @@ from pacexp import learning_curve
 from pacexp.distributions import BallHalfspace, Circles, KGaussians, Moons, TwoGaussians
 from pacexp.errors import ConvergenceWarning, InputError
 from pacexp.facts import Unavailable
-from pacexp.learners import HardSVM, Samples
+from pacexp.learners import HardSVM
 from pacexp.learners.convex import active_set
 from pacexp.tasks import BINARY
+from tests.learners.fitting import assert_same_fit_on, train
 
 BIASES = ["penalized", "free", "none"]
 
@@ -18,11 +19,6 @@ BIASES = ["penalized", "free", "none"]
 def draw(distribution, m, trials):
     x, y = distribution.sample(m, (trials,), torch.Generator().manual_seed(0))
     return x.double(), y.double()
-
-
-def train(learner, x, y):
-    with torch.no_grad():
-        return learner.train(Samples(x, y, BINARY, [0] * len(x)))
 
 
 @pytest.mark.parametrize(
@@ -170,12 +166,6 @@ def test_the_torch_solver_equals_the_compiled_one(monkeypatch, bias, distributio
     fit = train(HardSVM(bias=bias), x, y)
     torch.testing.assert_close(fit.facts, compiled.facts)
     torch.testing.assert_close(fit.model(x), compiled.model(x))
-
-
-def assert_same_fit_on(device, learner, x, y):
-    fit, expected = train(learner, x.to(device), y.to(device)), train(learner, x, y)
-    assert {value.device.type for value in [*fit.facts.values(), *fit.model.parameters()]} == {device.type}
-    torch.testing.assert_close(fit.facts, expected.facts, check_device=False)
 
 
 @pytest.mark.parametrize("learner", [HardSVM(bias="free"), HardSVM(kernel="rbf")])

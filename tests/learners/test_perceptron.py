@@ -7,17 +7,13 @@ from pacexp.bounds import shipped_bounds
 from pacexp.distributions import BallHalfspace, TwoGaussians
 from pacexp.errors import ConvergenceWarning, InputError
 from pacexp.facts import Facts
-from pacexp.learners import Logistic, Perceptron, Samples, perceptron
+from pacexp.learners import Logistic, Perceptron, perceptron
 from pacexp.tasks import BINARY
+from tests.learners.fitting import assert_same_fit_on, train
 
 
 def draw(distribution, m, trials):
     return distribution.sample(m, (trials,), torch.Generator().manual_seed(0))
-
-
-def train(learner, x, y):
-    with torch.no_grad():
-        return learner.train(Samples(x, y, BINARY, [0] * len(x)))
 
 
 @pytest.mark.parametrize("bias", ["penalized", "none"])
@@ -97,12 +93,6 @@ def test_the_torch_path_equals_the_compiled_one(monkeypatch, distribution):
     fit = train(learner, x, y)
     torch.testing.assert_close((fit.converged, fit.facts), (compiled.converged, compiled.facts))
     torch.testing.assert_close(fit.model(x), compiled.model(x))
-
-
-def assert_same_fit_on(device, learner, x, y):
-    fit = train(learner, x.to(device), y.to(device))
-    assert {value.device.type for value in [*fit.facts.values(), *fit.model.parameters()]} == {device.type}
-    torch.testing.assert_close(fit.facts, train(learner, x, y).facts, check_device=False)
 
 
 def test_no_tensor_strays_from_the_device(lazy_device):

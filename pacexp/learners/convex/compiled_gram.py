@@ -3,6 +3,8 @@
 It works on libsvm's signed multipliers c_i = y_i a_i / (2λm), and keeps residual = y − gram · c.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy import float64, int64, ndarray
 
@@ -14,7 +16,7 @@ _LOWEST = -(2**63)
 
 
 @inner
-def _key(value: float, index: int) -> int:
+def _key(value: float, index: int) -> Any:
     """An integer ordered as `value`, ending in `index`: its maximum vectorises, where argmax does not."""
     bits = float64(value).view(int64)
     return (bits ^ ((bits >> 63) & (2**63 - 1))) & ~_INDEX | index

@@ -1,17 +1,15 @@
-"""Rewrite the tables of docs/bounds.md from the bounds' own declarations.
+"""The tables of docs/bounds.md, from the bounds' own declarations."""
 
-python experiments/bounds_page.py
-"""
-
+import inspect
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-import pacexp.protocols  # noqa: F401 (importing it declares every fact)
+import pacexp.protocols  # Importing it declares every fact.
 from pacexp.bounds import Bound, shipped_bounds
 from pacexp.facts import VOCABULARY
 
-PAGE = Path(__file__).parents[1] / "docs" / "bounds.md"
+PAGE = Path(__file__).parents[2] / "docs" / "bounds.md"
 
 #: Each heading, with the modules of `pacexp.bounds` whose bounds it lists.
 SECTIONS = {
@@ -23,6 +21,7 @@ SECTIONS = {
     "Lower bounds": ["lower"],
     "Exact laws and limits": ["exact_laws", "neighbour_laws", "regression_laws"],
 }
+NO_FORMULAS = ("Bound", "bound", "least_of", "shipped_bounds")
 #: Facts that are worth knowing, though perhaps no shipped bound reads them.
 GENERAL = [
     *("bayes_risk", "best_risk", "converged", "distribution", "excess_risk", "gap", "hypothesis_class"),
@@ -55,6 +54,15 @@ def bounds_tables() -> str:
     )
 
 
+def formulas_table() -> str:
+    def row(formula: Callable[..., object]) -> list[str]:
+        arguments = ", ".join(inspect.signature(formula).parameters)
+        return [f"`{formula.__name__}({arguments})`", (inspect.getdoc(formula) or "").partition("\n")[0]]
+
+    public = [getattr(pacexp.bounds, name) for name in pacexp.bounds.__all__ if name not in NO_FORMULAS]
+    return table(["Function", "Value"], map(row, sorted(public, key=lambda each: each.__module__)))
+
+
 def facts_tables() -> str:
     names = sorted({*GENERAL, *(name for bound in shipped_bounds().values() for name in bound.reads)})
     parts = []
@@ -67,11 +75,11 @@ def facts_tables() -> str:
 
 
 def regenerated(page: str) -> str:
-    for name, content in [("bounds", bounds_tables()), ("facts", facts_tables())]:
+    for name, content in {
+        "bounds": bounds_tables(),
+        "formulas": formulas_table(),
+        "facts": facts_tables(),
+    }.items():
         start, end = f"<!-- {name}: generated -->", f"<!-- {name}: end -->"
         page = f"{page[: page.index(start)]}{start}\n\n{content}\n\n{page[page.index(end) :]}"
     return page
-
-
-if __name__ == "__main__":
-    PAGE.write_text(regenerated(PAGE.read_text("utf-8")), "utf-8")
