@@ -66,7 +66,9 @@ def learning_curve(
     test_size = None if test_size is None else require_int("test_size", test_size)
     selected, named = select_bounds(bounds), labelled(learner)
     groups = [(Source.of(each, seed), variants) for each, variants in expand(distribution, named, sweep)]
-    measured = _losses(losses, groups[0][0].task, list(named.values()))
+    # A sweep over the number of classes changes the task, and a binary one has every loss of the others.
+    task = max((source.task for source, _ in groups), key=lambda each: each.classes)
+    measured = _losses(losses, task, list(named.values()))
     rows = trials * len(sizes) * sum(len(variants) for _, variants in groups)
     require_memory(f"trials: a table of {rows:,} rows", rows * _TABLE_BYTES_PER_TRIAL, CPU)
     require_memory("test_size", 32 * (test_size or 0) * (groups[0][0].dim + 1), CPU)

@@ -7,9 +7,9 @@ import torch
 
 from pacexp import ConvergenceWarning, InputError, NotApplicable, learning_curve
 from pacexp.bounds import bound
-from pacexp.distributions import TwoGaussians
+from pacexp.distributions import KGaussians, TwoGaussians
 from pacexp.engine import chunks
-from pacexp.learners import KNN, Fit, Learner, LeastSquares, Logistic, SoftSVM
+from pacexp.learners import KNN, Fit, Learner, LeastSquares, Logistic, ModuleLearner, SoftSVM
 from pacexp.models import Linear
 
 GAUSSIANS = TwoGaussians(dim=5, distance=2.0)
@@ -131,3 +131,9 @@ def test_bad_input_names_its_cause(change, cause):
 def test_cuda_without_a_gpu_is_refused():
     with pytest.raises(InputError, match="device=cuda: torch finds no such GPU"):
         learning_curve(GAUSSIANS, Spy(), [8], 2, device="cuda")
+
+
+def test_a_sweep_over_the_number_of_classes_measures_the_losses_they_share():
+    learner = ModuleLearner(lambda dim, outputs: torch.nn.Linear(dim, outputs), steps=1)
+    result = learning_curve(KGaussians(), learner, [8], 2, sweep={"classes": [2, 3]}, bounds=[])
+    assert set(result.summary["loss"]) == {"zero_one"}
