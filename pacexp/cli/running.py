@@ -18,9 +18,9 @@ from pacexp.cli.arguments import EXECUTION_KEYS
 from pacexp.engine.executors import resolve_device
 from pacexp.engine.monitor import Monitor
 from pacexp.errors import ConvergenceWarning, InputError
-from pacexp.report.figures import drawing_of
+from pacexp.report.figures import drawing_of, has_data
 from pacexp.report.folder import load, read_record
-from pacexp.report.layout import Figure, Panel
+from pacexp.report.layout import Figure
 from pacexp.report.recorder import Recorder
 from pacexp.report.result import Result, combine
 from pacexp.report.terminal import renderables
@@ -51,21 +51,21 @@ def _differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
         yield f"{key} was {before!r}, and is now {now!r}"
 
 
-def _has_rows(result: Result, panel: Panel) -> bool:
-    summary, x = result.where(**panel.where).summary, panel.options.get("x", "m")
-    along = summary[x].notna() if x in summary else summary["quantity"] == x
-    return panel.kind != "curve" or bool(along.any())
-
-
 def _assembled(results: dict[str, Result], figures: list[Figure]) -> Result:
     """The studies as one result. The exp file's figures come first, and replace their namesakes."""
     result = results[""] if "" in results else combine(results)
-    # Another learner or sweep can leave an exp file's figure with nothing to show.
-    figures = [figure for figure in figures if any(_has_rows(result, panel) for panel in figure.panels)]
     names = [figure.name for figure in figures]
-    return replace(
-        result, figures=figures + [figure for figure in result.figures if figure.name not in names]
-    )
+    return replace(result, figures=figures + [each for each in result.figures if each.name not in names])
+
+
+def _call(study: str, call: partial[Result], **options: Any) -> Result:
+    try:
+        return call(**options)
+    except InputError as error:
+        if not study:
+            raise
+        hint = f"its keys are under studies.{study}, and studies.{study}=null drops it"
+        raise InputError(f"in the study {study} ({hint}): {error}") from error
 
 
 class _Ready(Exception):
@@ -89,13 +89,15 @@ def _run_studies(
         # The result's notes say the same.
         warnings.simplefilter("ignore", ConvergenceWarning)
         # A later study's refusal should not wait for the earlier ones to run.
-        for call in list(calls.values())[1:]:
+        for study, call in list(calls.items())[1:]:
             with suppress(_Ready):
-                call(device=config["device"], workers=1, monitor=_Rehearsal())
+                _call(study, call, device=config["device"], workers=1, monitor=_Rehearsal())
         for study, call in calls.items():
             recorder.complete = lambda so_far, study=study: _assembled(results | {study: so_far}, figures)  # type: ignore[misc]
-            results[study] = call(**options)
-    return recorder.finish(_assembled(results, figures))
+            results[study] = _call(study, call, **options)
+    # Another learner or sweep can leave an exp file's figure with nothing to show.
+    whole = _assembled(results, [])
+    return recorder.finish(_assembled(results, [each for each in figures if has_data(whole, each)]))
 
 
 def run(

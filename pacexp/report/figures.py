@@ -45,6 +45,12 @@ def _draw_panel(axes: Axes, result: Result, panel: Panel) -> bool:
     return drawing_of(panel)(axes, result.where(**panel.where), **panel.options)
 
 
+def has_data(result: Result, figure: Figure) -> bool:
+    return any(
+        _draw_panel(matplotlib.figure.Figure().add_subplot(), result, panel) for panel in figure.panels
+    )
+
+
 def _log_tick(value: float, _: object) -> str:
     if value <= 0:
         return f"{value:g}"
