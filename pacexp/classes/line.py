@@ -112,7 +112,8 @@ class Grid(HypothesisClass):
         return self.of.trial_bytes(m)
 
     def _edge(self, cell: Tensor) -> Tensor:
-        edge = self.low + (self.high - self.low) * (cell / self.cells)
+        # CUDA divides by a Python number through its reciprocal, which would move edges off the CPU's.
+        edge = self.low + (self.high - self.low) * (cell / cell.new_full((), self.cells))
         return edge.masked_fill(cell <= 0, -math.inf).masked_fill(cell >= self.cells, math.inf)
 
     def _cell(self, t: Tensor) -> Tensor:

@@ -17,7 +17,10 @@ from pacexp.learners.base import Samples
 from pacexp.resources import CPU, free_memory, require_memory
 
 _CPU_CHUNK_BYTES = 2**25
+#: Bounds the memory that does not grow with m, and is within the batch limit of CUDA's solvers, 65,535.
 _CHUNK_TRIALS = 2**14
+#: The torch solvers hold up to ten times a `trial_bytes`, and copy it all as trials finish.
+_GPU_HEADROOM = 32
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,10 @@ class Chunk:
 def _chunk_size(job: Job, device: torch.device, parallel: int) -> int:
     if device.type == "cuda":
         # Samples are drawn on the host, so a chunk must fit there too.
-        size = min(free_memory(device), free_memory(CPU)) // (4 * parallel * job.trial_bytes)
+        room = min(free_memory(device) // _GPU_HEADROOM, free_memory(CPU) // 4) // parallel
     else:
-        size = min(_CPU_CHUNK_BYTES // job.trial_bytes, _CHUNK_TRIALS)
+        room = _CPU_CHUNK_BYTES
+    size = min(room // job.trial_bytes, _CHUNK_TRIALS)
     if parallel > 1:
         size = min(size, -(-job.trials // (2 * parallel)))
     block = job.source.block_size(job.m)

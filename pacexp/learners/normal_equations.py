@@ -17,23 +17,25 @@ def solve(features: Tensor, targets: Tensor, ridge: float, rounding: Tensor | No
     units. Their rank is then judged at unit scale, and differences within rounding are no direction.
     """
     p, m = features.shape[-2:]
-    if features.device.type != "cpu" or p > m:
+    if p > m:
         return _by_svd(features, targets, ridge, rounding)
     gram = features @ features.mT
-    gram.diagonal(dim1=-2, dim2=-1).add_(ridge)
+    identity = torch.eye(p, dtype=gram.dtype).to(gram.device)
+    gram.add_(identity, alpha=ridge)
     sizes = gram.diagonal(dim1=-2, dim2=-1)
     factor, failed = torch.linalg.cholesky_ex(gram)
-    inverse = torch.linalg.solve_triangular(factor, torch.eye(p, dtype=gram.dtype), upper=False)
+    inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
     weights = targets @ features.mT @ inverse.mT @ inverse
     if rounding is None:
         condition = inverse.square().sum((-2, -1)) * sizes.amax(-1)
     else:
         condition = (inverse.square().sum(-2) * sizes).sum(-1)
     doubtful = ((failed != 0) | ~(condition < _WORST_GRAM_CONDITION)).nonzero()[:, 0]
-    if len(doubtful):
-        rounding = None if rounding is None else rounding[doubtful]
-        weights[doubtful] = _by_svd(features[doubtful], targets[doubtful], ridge, rounding)
-    return weights
+    if not len(doubtful):
+        return weights
+    features, targets = features.index_select(0, doubtful), targets.index_select(0, doubtful)
+    rounding = None if rounding is None else rounding.index_select(0, doubtful)
+    return weights.index_copy(0, doubtful, _by_svd(features, targets, ridge, rounding))
 
 
 def _by_svd(features: Tensor, targets: Tensor, ridge: float, rounding: Tensor | None) -> Tensor:

@@ -17,7 +17,7 @@ from pacexp.tasks import Task
 
 __all__ = ["Risk"]
 
-_SCORES_AT_ONCE = 2**20
+_SCORES_AT_ONCE = {"cpu": 2**20, "cuda": 2**23}
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def risks_on_nodes(
 ) -> list[dict[str, Risk]]:
     x, y, weights = nodes.x.to(device), nodes.y.to(device), nodes.weights.to(device, torch.float64)
     batch, length = models[0].batch_shape, len(x) // nodes.replicates
-    step = max(64, _SCORES_AT_ONCE // batch.numel())
+    step = max(64, _SCORES_AT_ONCE.get(device.type, 2**20) // batch.numel())
     sums = weights.new_zeros(len(models), len(losses), nodes.replicates, *batch)
     squares = weights.new_zeros(len(models), len(losses), *batch)
     for replicate in range(nodes.replicates):

@@ -71,3 +71,11 @@ def model_inputs(x: Any, dim: int, like: Tensor) -> Tensor:
     if x.ndim < 2 or x.shape[-1] != dim:
         raise InputError(f"x must have shape (..., n, {dim}), not {tuple(x.shape)}")
     return x.to(like.device, like.dtype)
+
+
+def full_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b, never in TF32 or bfloat16: training errors must be those of the rule whose risk is exact."""
+    backend: Any = torch.backends.mkldnn if a.is_cpu else torch.backends.cuda
+    if a.dtype == torch.float32 and backend.matmul.fp32_precision in ("tf32", "bf16"):
+        return (a.double() @ b.double()).float()
+    return a @ b

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pacexp.errors import require_int
-from pacexp.models.base import Model, model_inputs
+from pacexp.models.base import Model, full_matmul, model_inputs
 
 __all__ = ["Linear"]
 
@@ -47,4 +47,4 @@ class Linear(Model):
 
     def forward(self, x: Tensor) -> Tensor:
         x = model_inputs(x, self.weight.shape[-1], self.weight)
-        return (self.weight.unsqueeze(-2) @ x.mT).squeeze(-2) + self.bias.unsqueeze(-1)
+        return full_matmul(self.weight.unsqueeze(-2), x.mT).squeeze(-2) + self.bias.unsqueeze(-1)

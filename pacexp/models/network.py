@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pacexp.errors import InputError, require_choice, require_int
-from pacexp.models.base import Model, model_inputs
+from pacexp.models.base import Model, full_matmul, model_inputs
 from pacexp.resources import slices
 from pacexp.tasks import Task, as_tensor, sign
 
@@ -135,7 +135,7 @@ class LayeredNetwork(Model):
         for part in slices(x.shape[-2], step):
             units = x[..., part, :].mT
             for depth, (weight, bias) in enumerate(layers):
-                units = weight @ (activation(units) if depth else units) + bias[..., None]
+                units = full_matmul(weight, activation(units) if depth else units) + bias[..., None]
             parts.append(units.mT if self.task.classes > 2 else units[..., 0, :])
         return torch.cat(parts, -2 if self.task.classes > 2 else -1)
 
