@@ -1,7 +1,9 @@
 """How much memory is free, and the parts in which to work so as to stay within it."""
 
+import numpy as np
 import psutil
 import torch
+from torch import Tensor
 
 from pacexp.errors import InputError
 
@@ -19,6 +21,13 @@ def free_memory(device: torch.device) -> int:
 def require_memory(what: str, needed: int, device: torch.device) -> None:
     if needed > (free := free_memory(device)):
         raise InputError(f"{what} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free")
+
+
+def float64_copy(tensor: Tensor) -> Tensor:
+    """A contiguous copy. NumPy asks for huge pages; torch's cost a large sample more than its arithmetic."""
+    if not tensor.is_cpu:
+        return tensor.new_empty(tensor.shape, dtype=torch.float64).copy_(tensor)
+    return torch.from_numpy(np.empty(tensor.shape)).copy_(tensor)
 
 
 def slices(count: int, at_once: int) -> list[slice]:

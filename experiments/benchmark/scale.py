@@ -12,8 +12,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from pacexp import learning_curve
-from pacexp.distributions import XOR, TwoGaussians
-from pacexp.learners import Logistic, Network, SoftSVM
+from pacexp.distributions import XOR, BallHalfspace, TwoGaussians
+from pacexp.learners import HardSVM, HingeMinimizer, LeastSquares, Logistic, Network, Perceptron, SoftSVM
 
 GAUSSIANS = TwoGaussians(dim=5, distance=2.0)
 SIZES = [2**power for power in range(4, 13)]
@@ -21,7 +21,10 @@ LINEAR = {
     "soft-SVM, gd": SoftSVM(lam=0.01, bias="none"),
     "soft-SVM, dual": SoftSVM(lam=0.01, bias="none", solver="dual"),
     "logistic": Logistic(lam=0.01, bias="none"),
+    "hinge minimiser": HingeMinimizer(),
+    "least squares": LeastSquares(),
 }
+SEPARATORS = {"perceptron": Perceptron(), "hard SVM": HardSVM()}
 REPEATS = 3
 
 Run = Callable[[], object]
@@ -74,9 +77,11 @@ def rows() -> Iterator[Row]:
     )
     many, few = (partial(curve, LINEAR["soft-SVM, gd"], [64], trials) for trials in (200_000, 20_000))
     yield "200,000 trials over 20,000, m = 64", ratio(many, few), "≤ 12×"
-    for name, learner in LINEAR.items():
-        large, small = (partial(curve, learner, [m], 20) for m in (1_000_000, 100_000))
-        yield f"m = 1,000,000 over 100,000, {name}", ratio(large, small), "≤ 12×"
+    for distribution, learners in ((GAUSSIANS, LINEAR), (BallHalfspace(dim=5), SEPARATORS)):
+        for name, learner in learners.items():
+            run = partial(learning_curve, distribution, learner, trials=20, bounds=[], device="cpu")
+            large, small = (partial(run, sizes=[m]) for m in (1_000_000, 100_000))
+            yield f"m = 1,000,000 over 100,000, {name}", ratio(large, small), "≤ 12×"
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any
 from pacexp.errors import require_choice, require_number, settle
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.convex.design import BIASES, Whitened, halfspace_facts, norm_of
-from pacexp.learners.convex.interior import minimise_hinge
+from pacexp.learners.convex.near_margin import minimise_hinge
 from pacexp.tasks import Task
 
 __all__ = ["HingeMinimizer"]
@@ -20,7 +20,7 @@ class HingeMinimizer(Learner):
     an absolute figure since the minimum is often 0. A separable sample has many minimisers, and gets
     the first that the method reaches; it need not have the widest margin. With no penalty, `bias`
     "penalized" and "free" give the same rule: the first counts b in `w_norm`, which lets the margin
-    bounds apply.
+    bounds apply. A large sample is solved on the points near the margin, and certified on them all.
 
     >>> model = HingeMinimizer().fit([[0.0], [1.0], [1.0], [1.0], [0.0]], [0, 1, 1, 0, 0]).model
     >>> model([[1.0]]).round(decimals=3).tolist()

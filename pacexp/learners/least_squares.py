@@ -14,6 +14,7 @@ from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.normal_equations import solve
 from pacexp.models.linear import Linear
 from pacexp.models.polynomial import Polynomial, legendre_features
+from pacexp.resources import float64_copy
 from pacexp.tasks import Task
 
 __all__ = ["LeastSquares"]
@@ -67,22 +68,23 @@ class LeastSquares(Learner):
         return functions
 
     def train(self, samples: Samples) -> Fit:
-        x, task = samples.x.double(), samples.task
+        x, task = samples.x, samples.task
         self._functions(x.shape[-1])
         targets = samples.y[:, None]
         if task.classes > 2:
             targets = targets == torch.arange(task.classes, device=x.device)[:, None]
         if self.degree > 1:
+            x = x.double()
             low, high = x.amin(-2), x.amax(-2)
             centre, radius = (low + high) / 2, torch.where(high > low, (high - low) / 2, torch.ones_like(low))
             weight = self._regress(legendre_features(x, centre, radius, self.degree)[:, 1:], targets.double())
             return Fit(Polynomial.of(weight.squeeze(1), centre, radius, self.degree, task))
 
-        features = x.mT * self.degree
+        features = float64_copy(x.mT).mul_(self.degree)
         rounding = features.norm(dim=-1) * torch.finfo(samples.x.dtype).eps
         weight = self._regress(features, targets.double(), rounding)
         if task.classes > 2:
-            origin = torch.zeros_like(x[:, 0])
+            origin = torch.zeros_like(features[..., 0])
             return Fit(Polynomial.of(weight, origin, origin + 1, 1, task))
         weight = weight[:, 0].to(samples.x.dtype)
         model = Linear.of(weight[:, 1:].clone(), weight[:, 0].clone() if self._has_bias else None)
@@ -90,15 +92,16 @@ class LeastSquares(Learner):
         return Fit(model)
 
     def _regress(self, features: Tensor, targets: Tensor, rounding: Tensor | None = None) -> Tensor:
-        """The bias and then w, (trials, outputs, 1 + p), from features (trials, p, m)."""
+        """The bias and then w, (trials, outputs, 1 + p), from features (trials, p, m), overwritten."""
         ridge = self.lam * features.shape[-1]
         if not self._has_bias:
             return torch.nn.functional.pad(solve(features, targets, ridge, rounding), (1, 0))
         # Taking away the first example before the mean leaves a constant column exactly 0.
-        centred = features - features[..., :1]
+        first = features[..., :1].clone()
+        centred = features.sub_(first)
         shift, level = centred.mean(-1, keepdim=True), targets.mean(-1, keepdim=True)
         weight = solve(centred.sub_(shift), targets - level, ridge, rounding)
-        return torch.cat([level - weight @ (features[..., :1] + shift), weight], -1)
+        return torch.cat([level - weight @ (first + shift), weight], -1)
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         functions = self._functions(dim)

@@ -51,7 +51,7 @@ class Perceptron(Learner):
 
     def train(self, samples: Samples) -> Fit:
         x, y = samples.x, samples.y
-        signed = (with_constant(x) if self.bias == "penalized" else x) * y[..., None]
+        signed = with_constant(x).mul_(y[..., None]) if self.bias == "penalized" else x * y[..., None]
         cycle = _cycle_compiled if x.is_cpu else _cycle_in_torch
         weights, counts, converged = cycle(signed, self.max_updates)
         dim, support = x.shape[-1], counts > 0

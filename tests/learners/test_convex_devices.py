@@ -8,6 +8,7 @@ from pacexp.distributions import TwoGaussians
 from pacexp.learners import HingeMinimizer, Logistic, SoftSVM, svm
 from pacexp.learners.convex import batching, interior, newton
 from pacexp.learners.convex.soft_margin import SoftMargin
+from pacexp.models import LayeredNetwork, Linear
 from pacexp.models.kernels import RBF
 
 every_bias = pytest.mark.parametrize("bias", ["penalized", "free", "none"])
@@ -29,6 +30,18 @@ def test_the_two_paths_certify_each_other(bias, solver, tol, m, dim, kernel):
     for one, other in ((portable, compiled), (compiled, portable)):
         assert one.meets(tol).all()
         assert (one.lower <= other.objective + 1e-13).all()
+
+
+@every_bias
+def test_descent_from_a_subsample_is_certified_on_the_whole_sample(bias):
+    x, y = (each[:2] for each in draw(200_000, 1))
+    y[1, ::8] *= -1  # Its subsample says the opposite.
+    found, exact = (SoftMargin(0.05, bias, name, 1e-3, 500, True).linear(x, y) for name in ("gd", "dual"))
+    hinge = torch.relu(1 - y * (x[..., 0] * found.weights + found.bias[:, None])).mean(-1)
+    sq_norm = found.weights[:, 0].square() + found.bias.square() * (bias == "penalized")
+    torch.testing.assert_close(found.objective, hinge + 0.05 * sq_norm)
+    assert found.meets(1e-3).all()
+    assert (found.lower <= exact.objective).all()
 
 
 @every_bias
@@ -60,6 +73,24 @@ def test_no_tensor_strays_to_the_cpu(learner, lazy_device, monkeypatch):
     scores = moved.model(x.to(lazy_device))
     assert {each.device.type for each in (scores, moved.converged, *moved.facts.values())} == {"lazy"}
     torch.testing.assert_close(scores.cpu(), learner.fit(x, y).model(x))
+
+
+class Products(TorchFunctionMode):
+    """Notes the dtypes of matrix products."""
+
+    dtypes = frozenset()
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        self.dtypes |= {arguments[0].dtype} if function.__name__ == "matmul" else set()
+        return function(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize("build", [lambda: Linear(2), lambda: LayeredNetwork([2, 3, 1])])
+def test_scores_stay_out_of_tf32_when_it_is_switched_on(build, lazy_device):
+    model, x = build().to(lazy_device), draw(5, 2)[0]
+    with torch.backends.flags(fp32_precision="tf32"), Products() as products:
+        assert model(x).dtype == torch.float32
+    assert products.dtypes == {torch.float64}
 
 
 class Waits(TorchFunctionMode):

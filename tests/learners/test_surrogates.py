@@ -7,9 +7,10 @@ from scipy.optimize import linprog
 from sklearn.linear_model import LogisticRegression
 
 from pacexp import learning_curve
-from pacexp.distributions import TwoGaussians
+from pacexp.distributions import BallHalfspace, TwoGaussians
 from pacexp.errors import ConvergenceWarning
 from pacexp.learners import HingeMinimizer, Logistic
+from pacexp.learners.convex import near_margin
 
 every_bias = pytest.mark.parametrize("bias", ["penalized", "free", "none"])
 
@@ -76,6 +77,24 @@ def test_the_least_hinge_is_the_linear_programmes(bias, m, dim):
         costs, ranges = [0] * width + [1 / m] * m, [(None, None)] * width + [(0, None)] * m
         least = linprog(costs, -np.hstack([signed, np.eye(m)]), -np.ones(m), bounds=ranges).fun
         assert found[trial].item() == pytest.approx(least, abs=2e-6)
+
+
+@pytest.mark.parametrize("bands", [(3,), (1, 2)])
+def test_solving_near_the_margin_finds_the_least_hinge_of_the_whole_sample(bands, monkeypatch):
+    monkeypatch.setattr(near_margin, "_BANDS", bands)
+    x, y = draw(6000, 1)
+    # The second trial's subsample says the opposite of the rest, and the third's labels are noise.
+    y[1, ::14], y[2] = -y[1, ::14], y[2].flip(0)
+    found = torch.relu(1 - y * HingeMinimizer().fit(x.double(), y).model(x)).mean(-1)
+    for trial in range(3):
+        signed = design(x[trial], True) * y[trial].numpy()[:, None]
+        most = -linprog(-np.ones(6000), A_eq=signed.T, b_eq=[0, 0], bounds=(0, 1)).fun
+        assert found[trial].item() == pytest.approx(most / 6000, abs=1e-6)
+
+
+def test_a_barely_separable_sample_has_no_hinge_loss():
+    x, y = BallHalfspace(margin=0).sample(15_000, (2,), torch.Generator().manual_seed(0))
+    assert torch.relu(1 - y * HingeMinimizer().fit(x.double(), y).model(x)).mean() <= 1e-6
 
 
 @pytest.mark.parametrize("learner", [Logistic(), Logistic(0, bias="free"), HingeMinimizer()])

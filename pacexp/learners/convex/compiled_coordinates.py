@@ -18,6 +18,7 @@ from pacexp.learners.convex.compiled_passes import (
     shortfalls,
     solve_face,
 )
+from pacexp.learners.convex.descent import FIRST_WIDTH
 from pacexp.models.compiled import compiled, merged
 
 #: With this many examples a dimension, a few gradient steps place most multipliers at their bounds.
@@ -100,7 +101,8 @@ def _ascend(
     w, pull, shortfall, cost = small[0], small[1], per_example[0], 1 / (2 * lam * m)
     held_bias, imbalance, work, budget = 0.0, 0.0, 0.0, _MOST_PASSES * m * (width + 30.0)
     if m >= _WARM_RATIO * dim:
-        _, _, slope = descend(z, lam, dim, free, square, _WARM_TOL, np.int64(_WARM_STEPS), w, per_example)
+        steps = np.int64(_WARM_STEPS)
+        _, _, slope = descend(z, lam, dim, free, square, _WARM_TOL, steps, FIRST_WIDTH, w, per_example)
         held_bias = w[dim] if free else 0.0
         for i in range(m):
             a[i] = slope[i]

@@ -1,4 +1,7 @@
-"""The gradient method of descent.py, step for step, compiled for the CPU."""
+"""The gradient method of descent.py, step for step, compiled for the CPU.
+
+A sample too large for the cache starts from the solution on a subsample, which saves most passes over it.
+"""
 
 import numpy as np
 from numpy import ndarray
@@ -16,6 +19,10 @@ from pacexp.learners.convex.compiled_passes import (
 )
 from pacexp.learners.convex.descent import CURVATURE_DECAY, FIRST_WIDTH, NARROWING
 from pacexp.models.compiled import compiled, inner
+
+#: The subsample has this many examples a feature, and serves where that is at most an eighth of them all.
+_SUBSAMPLE = 8192
+_WARM_WIDTH = 0.05
 
 
 @inner
@@ -86,19 +93,21 @@ def _slopes(shortfall: ndarray, centre: ndarray, width: float, slope: ndarray) -
 @inner
 def descend(
     z: ndarray, lam: float, dim: int, free: bool, square: float, tol: float, max_steps: int,
-    best: ndarray, per_example: ndarray,
+    width: float, best: ndarray, per_example: ndarray,
 ) -> tuple[float, float, ndarray]:  # fmt: skip
-    """Put the best point in `best`; return its objective, the best lower bound and the last slopes."""
+    """Move `best` to the best point; return its objective, the best lower bound and the last slopes."""
     rows, m = z.shape
     penalised = dim if free else rows
-    shortfall, slope, centre = per_example[0], per_example[1], per_example[2]
+    shortfall, slope, centre = per_example[0][:m], per_example[1][:m], per_example[2][:m]
     small = np.zeros((7, rows))
     point, descended, anchor, kept = small[0], small[1], small[2], small[3]
     gradient, pull, other_pull = small[4], small[5], small[6]
     for i in range(m):
         centre[i] = slope[i] = 0.5
+    for j in range(rows):
+        point[j] = descended[j] = best[j]
     objective, lower = constant_rule(z, dim, free, best), 0.0
-    width, curvature, kept_value, streak = FIRST_WIDTH, square, np.inf, 0.0
+    curvature, kept_value, streak = square, np.inf, 0.0
     for _ in range(max_steps if objective > 0 else 0):
         hinge = tangent = smoothed = 0.0
         for first in range(0, m, TILE):
@@ -161,11 +170,19 @@ def descend_all(
     values: ndarray,
 ) -> None:
     """Fill weights (trials, dim + 1), the bias last, and values (trials, 2): objective and lower bound."""
-    dim = x[0].shape[2]
+    dim, free, stride = x[0].shape[2], bias == FREE, z.shape[1] // (_SUBSAMPLE * len(z))
     centre, best = np.zeros(dim), np.zeros(len(z))
+    few = np.zeros((len(z), _SUBSAMPLE * len(z) if stride >= 8 else 0))
     for t in range(len(y)):
         square = prepare(x, y, t, lam, bias, z, centre)
+        for j in range(len(z)):
+            best[j] = 0.0
+            for i in range(few.shape[1]):
+                few[j, i] = z[j, i * stride]
+        if few.size:
+            descend(few, lam, dim, free, square, tol, max_steps, FIRST_WIDTH, best, per_example)
+        width = _WARM_WIDTH if few.size else FIRST_WIDTH
         values[t, 0], values[t, 1], _ = descend(
-            z, lam, dim, bias == FREE, square, tol, max_steps, best, per_example
+            z, lam, dim, free, square, tol, max_steps, width, best, per_example
         )
         unload(best, square, bias, centre, weights[t])

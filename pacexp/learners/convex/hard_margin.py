@@ -15,6 +15,7 @@ from pacexp.learners.convex.batching import State, iterate, where
 from pacexp.learners.convex.problem import dot, matvec
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import FeatureMap
+from pacexp.resources import float64_copy
 
 LEAST_NEWCOMERS = 16
 _MOST_ROUNDS = 200
@@ -37,12 +38,12 @@ class Separator(NamedTuple):
 
 def largest_margin(x: Tensor, y: Tensor, features: FeatureMap, free_bias: bool = False) -> Separator:
     """Minimise |w|² subject to y (w·φ(x) + b) ≥ 1 on x (trials, m, d), with b = 0 unless it is free."""
-    x, y, m = x.double(), y.double(), y.shape[-1]
+    x, y, m = float64_copy(x), y.double(), y.shape[-1]
     centre = None
     if free_bias and features.kernel is None:
         # A free bias makes the solution follow a shift, which would otherwise cost accuracy.
         centre = x.mean(-2)
-        x = x - centre[:, None]
+        x -= centre[:, None]
     scale = features.sq_norms(x).amax(-1)
     if not scale.isfinite().all():
         raise InputError(

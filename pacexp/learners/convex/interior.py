@@ -4,10 +4,12 @@ It takes some tens of batched steps however ill-conditioned the problem is. So i
 on a GPU, finishes what coordinate descent cannot on the CPU, and solves the unpenalised problem.
 """
 
+import itertools
+
 import torch
 from torch import Tensor
 
-from pacexp.learners.convex.batching import State, iterate
+from pacexp.learners.convex.batching import State, iterate, where
 from pacexp.learners.convex.problem import Features, Problem, Solution, dot
 
 _MAX_STEPS = 100
@@ -24,9 +26,9 @@ def _start(problem: Problem) -> State:
     return {"data": problem.data, "y": problem.y, "done": done} | point | slacks | constant._asdict()
 
 
-def _advance(problem: Problem, state: State) -> State:
+def _advance(problem: Problem, state: State, counts: Tensor | float = 1.0) -> State:
     y, a, room, surplus, deficit = (state[name] for name in ("y", "a", "room", "surplus", "deficit"))
-    shortfall = 1 - y * (problem.scores(state["w"]) + state["b"].unsqueeze(-1))
+    shortfall = counts - y * (problem.scores(state["w"]) + state["b"].unsqueeze(-1))
     solve = problem.newton(state["w"], a * y, surplus / a + deficit / room)
 
     def move(low_target: Tensor, high_target: Tensor, share: float) -> tuple[State, State]:
@@ -66,24 +68,34 @@ def interior_point(problem: Problem, tol: float) -> Solution:
     return Solution.within(iterate(step, _start(problem), Solution._fields, _MAX_STEPS, _CHECK_EVERY))
 
 
-def minimise_hinge(white: Tensor, y: Tensor, tol: float) -> tuple[Tensor, Tensor]:
-    """Weights whose mean hinge on orthonormal features is within `tol` of the least, and whether so.
+def least_hinge(sums: Tensor, counts: Tensor, m: int, tol: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Minimise Σ max(0, counts − w·sums) / m; return w, a lower bound, and whether they are within `tol`.
 
+    Each row of `sums` adds up y·x over `counts` of m examples, whose features are orthonormal.
     For any a in [0, 1], hinge(w) ≥ mean(a) − w·mean(a y x). The solver drives the last mean to 0, and
     charges what is left of it at the size of its own weights.
     """
-    problem = Features(white, y, 0.0, False)
+    problem, steps = Features(sums, torch.ones_like(counts), 0.0, False), itertools.count()
+
+    def start(current: Problem, counts: Tensor, slack: float) -> State:
+        surplus = slack * counts.clamp_min(1)
+        return _start(current) | {"counts": counts, "surplus": surplus, "deficit": surplus + counts}
 
     def step(state: State) -> State:
-        current = problem.within(state)
-        point = _advance(current, state)
-        objective = current.objective(point["w"], point["b"])
-        residual = current.combine(point["a"] * current.y / y.shape[-1]).norm(dim=-1)
-        lower = (point["a"].mean(-1) - residual * (1 + 2 * point["w"].norm(dim=-1))).clamp_min(0)
-        best = Solution.within(state).improved_by(
-            Solution(point["w"], point["b"], objective, point["a"], lower)
-        )
-        return point | best._asdict() | {"done": best.objective - lower <= tol}
+        current, counts = problem.within(state), state["counts"]
+        # A barely separable sample's margins dwarf the first slacks, so a trial that stalls starts anew.
+        origin = start(current, counts, m) if next(steps) == _MAX_STEPS else state
+        point = _advance(current, origin, counts)
+        objective = torch.relu(counts - current.scores(point["w"])).sum(-1) / m
+        residual = current.combine(point["a"] / m).norm(dim=-1)
+        lower = (dot(point["a"], counts) / m - residual * (1 + 2 * point["w"].norm(dim=-1))).clamp_min(0)
+        # Only a point's own gap shows that its residual is small, and so that `lower` can be trusted.
+        done, better = objective - lower <= tol, objective < state["objective"]
+        best = {
+            "weights": where(better, point["w"], state["weights"]),
+            "objective": objective.fmin(state["objective"]),
+        }
+        return point | best | {"lower": lower.masked_fill(~done, 0), "done": done}
 
-    final = iterate(step, _start(problem), ["weights"], _MAX_STEPS, _CHECK_EVERY)
-    return final["weights"], final["done"]
+    final = iterate(step, start(problem, counts, 1), ["weights", "lower"], 2 * _MAX_STEPS, _CHECK_EVERY)
+    return final["weights"], final["lower"], final["done"]
