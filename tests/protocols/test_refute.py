@@ -99,7 +99,9 @@ def test_the_false_stability_bounds_are_refuted(false, learner):
 def test_a_uniform_bound_is_held_to_the_supremum():
     def verdict(quantity):
         hoeffding = bound(mode="EXP", quantity=quantity)(lambda m: 0.3 / math.sqrt(m))
-        return answer(hoeffding, ERM(Thresholds()), ThresholdTarget(), [64], 200, replay=True)["verdict"]
+        return answer(hoeffding, ERM(Thresholds()), ThresholdTarget(), sizes=[64], trials=200, replay=True)[
+            "verdict"
+        ]
 
     assert (verdict("gap"), verdict("supremum")) == ("not refuted", "refuted")
 

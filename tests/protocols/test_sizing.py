@@ -91,7 +91,7 @@ def test_srm_and_mdl_get_their_nonuniform_sizes():
 def test_the_simulated_interval_covers_the_exact_size(seed):
     # A risk above 0.1 is more than 4 wrong points of 40. The interval misses in under 1% of seeds.
     exact = next(m for m in itertools.count(1) if bounds.nfl_exact_tail(m, 40, 4) <= 0.1)
-    found = answer(Memorize(), 0.1, 0.1, RandomTarget(40), trials=1000, seed=seed, bounds=[])
+    found = answer(Memorize(), 0.1, 0.1, distribution=RandomTarget(40), trials=1000, seed=seed, bounds=[])
     assert 0.8 * exact < found["low"] <= exact <= found["high"] < 1.25 * exact
     assert found["low"] <= found["simulated"] <= found["high"]
 
