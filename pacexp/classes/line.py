@@ -1,7 +1,7 @@
 """Thresholds, and any class on the line with its cuts held to a grid."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import torch
@@ -70,6 +70,7 @@ class Grid(HypothesisClass):
 
     of: HypothesisClass = Thresholds()
     cells: int = 64
+    _: KW_ONLY
     low: float = 0.0
     high: float = 1.0
     dim: ClassVar[int] = 1

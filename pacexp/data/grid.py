@@ -31,7 +31,7 @@ _WORD = r'"[^"]*(?:""[^"]*)*"|[^ \t\n]+'
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     """Trimmed cells by column. `rows` numbers them from 1, as a spreadsheet would.
 
     `uneven` holds, by number, the rows that have more or fewer cells than the others.
@@ -82,7 +82,7 @@ def _find_separator(lines: list[str]) -> str:
     return max(candidates, key=share_of_numbers, default=",")
 
 
-def from_text(content: bytes, options: ReadOptions) -> Grid:
+def from_text(content: bytes, options: ReadOptions) -> CellGrid:
     content, encoding = as_utf8(content, options.encoding)
     separator = options.separator
     if hint := re.match(rb'"?sep=([^\n"])"?[^\w\n]*\n', content, re.IGNORECASE):
@@ -109,7 +109,7 @@ def from_text(content: bytes, options: ReadOptions) -> Grid:
     if b'"' in content:
         _require_closed_quotes(columns, rows, delimiter)
     name = {value: key for key, value in SEPARATORS.items()}.get(separator, repr(separator))
-    return Grid(columns, rows, uneven, f"text in {encoding}, separator {name}", separator)
+    return CellGrid(columns, rows, uneven, f"text in {encoding}, separator {name}", separator)
 
 
 def _parse(
@@ -169,7 +169,7 @@ def _cell_text(value: Any) -> str:
     return text + "0" if isinstance(value, float) and text[-4:-3] == "." and "e" not in text else text
 
 
-def from_workbook(content: bytes, options: ReadOptions) -> Grid:
+def from_workbook(content: bytes, options: ReadOptions) -> CellGrid:
     import openpyxl
 
     try:
@@ -193,7 +193,7 @@ def from_workbook(content: bytes, options: ReadOptions) -> Grid:
         raise InputError(f"its sheet {sheet.title!r} is empty")
     table = pa.concat_tables(blocks, promote_options="default")
     cells = [column.fill_null("") for column in table.columns[1:]]
-    return Grid(cells, np.arange(1, height + 1), {}, f"xlsx, sheet {sheet.title!r}")
+    return CellGrid(cells, np.arange(1, height + 1), {}, f"xlsx, sheet {sheet.title!r}")
 
 
 def _choose_sheet(sheets: list[Any], wanted: str | int | None) -> Any:

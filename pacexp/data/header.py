@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pacexp.data.columns import looks_numeric, missing_marks
-from pacexp.data.grid import Grid
+from pacexp.data.grid import CellGrid
 from pacexp.data.options import ReadOptions, folded, tidy
 from pacexp.data.wording import counted, listed, quoted
 from pacexp.errors import InputError
@@ -133,7 +133,7 @@ def _locate(
     return start, found
 
 
-def _evened(grid: Grid) -> tuple[list[pa.ChunkedArray], np.ndarray, dict[int, list[str]]]:
+def _evened(grid: CellGrid) -> tuple[list[pa.ChunkedArray], np.ndarray, dict[int, list[str]]]:
     """Take back the uneven rows that differ from the rest only by separators at their end."""
     columns, width = grid.columns, len(grid.columns)
     needed = width
@@ -154,7 +154,7 @@ def _evened(grid: Grid) -> tuple[list[pa.ChunkedArray], np.ndarray, dict[int, li
     return columns, rows[order], {key: cells for key, cells in grid.uneven.items() if key not in mended}
 
 
-def find_body(grid: Grid, options: ReadOptions, expected: Collection[str]) -> Body:
+def find_body(grid: CellGrid, options: ReadOptions, expected: Collection[str]) -> Body:
     """`expected` holds folded names that the caller looks for, which settle a doubtful header."""
     columns, rows, uneven = _evened(grid)
     last = max([int(rows.max(initial=0)), *uneven])

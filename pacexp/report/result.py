@@ -1,7 +1,7 @@
 """What every protocol returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +40,7 @@ class Result:
     trials: pd.DataFrame = field(default_factory=lambda: _empty("trial"))
     summary: pd.DataFrame = field(default_factory=lambda: _empty("loss", "quantity", *STATISTICS))
     audit: pd.DataFrame = field(default_factory=lambda: _empty(*auditing.COLUMNS))
+    _: KW_ONLY
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     documents: dict[str, Any] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)

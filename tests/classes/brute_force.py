@@ -33,7 +33,7 @@ ON_LINE = [
 ]
 GRIDS = [
     Grid(Thresholds(), 4),
-    Grid(Intervals(), 4, -1, 1),
+    Grid(Intervals(), 4, low=-1, high=1),
     Grid(PolynomialSigns(3), 2),
     Grid(Intervals(), 1),
 ]
