@@ -53,7 +53,7 @@ def set_axes(
         log_x = numeric and x[0] > 0 and x[-1] >= 8 * x[0] and (len(x) == 2 or np.median(x) < 0.4 * x[-1])
     if log_x:
         axes.set_xscale("log")
-    if log_y:
+    if log_y and axes.dataLim.ymax > 0:
         axes.set_yscale("log")
     if numeric and (x == np.round(x)).all() and not log_x:
         axes.locator_params(axis="x", integer=True)
