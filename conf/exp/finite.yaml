@@ -9,12 +9,14 @@ defaults:
 sizes: [4, 16, 64, 256, 1024]
 trials: 1000
 record: [excess_risk, best_risk, sup_gap, log_class_size]
-pictures: false
+pictures: [{m: 64}]
 studies:
   realizable: {}
   noisy:
+    pictures: [{m: 64, noise: 0.25}]
     sweep: {noise: [0.25, 0.4, 0.47]}
   class_size:
+    pictures: false
     sizes: [64]
     sweep: {dim: [2, 4, 16, 64, 256, 1024]}
 figures:

@@ -7,7 +7,7 @@ defaults:
   - _self_
 sizes: [4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048]
 trials: 1000
-pictures: false
+pictures: [{m: 32}]
 studies:
   countable: {}
   continuous: {trials: 100, sizes: [4, 32, 256, 2048]}

@@ -12,12 +12,13 @@ trials: 1000
 sweep: {points: [8, 16, 24, 32, 48, 64, 128, 256, 512]}
 losses: [zero_one]
 record: [points_per_example]
-pictures: false
+pictures: [{learner: Memorize, points: 64}, {learner: KNN, points: 64}]
 studies:
   mean:
     bounds: [no_free_lunch, nfl_textbook, nfl_exact]
   probability:
     compare: {}
+    pictures: false
     bounds: [nfl_probability, nfl_exact_tail]
     record: [points_per_example, risk_above_eighth]
 figures:

@@ -7,3 +7,4 @@ defaults:
 protocol: structural_risk
 sizes: [16, 32, 64, 128, 256, 512, 1024, 2048]
 trials: 500
+pictures: [{m: 256}]

@@ -7,4 +7,5 @@ defaults:
 protocol: uniform_convergence
 sizes: [8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384]
 trials: 400
+pictures: [{m: 64}]
 eps: 0.15

@@ -19,6 +19,7 @@ from pacexp.errors import InputError, require_int
 from pacexp.measures.tails import tail_index, tails
 from pacexp.protocols.curve import learning_curve
 from pacexp.protocols.decomposition import decomposition_panels, tail_notes
+from pacexp.protocols.pictures import Pictures
 from pacexp.protocols.steps import checked_run, settings_of
 from pacexp.report.layout import Figure
 from pacexp.report.result import Result
@@ -40,6 +41,7 @@ def approximation_estimation(
     sweep: Sweep | None = None,
     test_size: int | None = None,
     reference_size: int | None = None,
+    pictures: Pictures = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """Split the expected risk into Bayes risk + approximation error + estimation error.
@@ -67,7 +69,9 @@ def approximation_estimation(
         )
 
     run: dict[str, Any] = {"sweep": sweep, "losses": [loss], "record": ["best_risk"], "test_size": test_size}
-    curve = learning_curve(distribution, learner, sizes, trials, seed=seed, bounds=[], **run, **options)
+    curve = learning_curve(
+        distribution, learner, sizes, trials, seed=seed, bounds=[], pictures=pictures, **run, **options
+    )
     totals = curve.summary[curve.summary["quantity"] == "test_risk"].to_dict("records")
     risks, bayes, best = (
         np.array(curve.trials.get(f"{loss}/{name}", np.full(len(curve.trials), math.nan))).reshape(-1, trials)
@@ -118,8 +122,11 @@ def approximation_estimation(
         curve,
         trials=curve.trials.assign(**{f"{loss}/estimation_error": (risks - best).ravel()}),
         summary=pd.concat([curve.summary, pd.DataFrame(summary)], ignore_index=True),
-        tables={"decomposition": table},
-        figures=[Figure("approximation", panels, _TITLE)],
+        tables=curve.tables | {"decomposition": table},
+        figures=[
+            Figure("approximation", panels, _TITLE),
+            *(each for each in curve.figures if each.name == "rules"),
+        ],
         notes=notes,
     )
 

@@ -1,8 +1,8 @@
 """The learning curve: risks and audited bounds over m, and over any swept parameter."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Unpack
 
 from pacexp.bounds.declaration import Bounds, select_bounds
 from pacexp.distributions.base import Distribution
@@ -15,7 +15,7 @@ from pacexp.engine.tables import Point, frames, gather, make_point
 from pacexp.errors import as_list, require_choice, require_delta, require_int
 from pacexp.learners.base import Learner
 from pacexp.losses import losses_of
-from pacexp.protocols.pictures import with_pictures
+from pacexp.protocols.pictures import Pictures, with_pictures
 from pacexp.protocols.steps import checked_run, provenance, warn_of_unconverged
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
@@ -41,7 +41,7 @@ def learning_curve(
     losses: Sequence[str] | None = None,
     record: Sequence[str] = (),
     test_size: int | None = None,
-    pictures: bool | Sequence[Mapping[str, Any]] = False,
+    pictures: Pictures = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """Train on `trials` independent samples of each size; measure risks and audit every bound.

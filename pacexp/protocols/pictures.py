@@ -8,14 +8,19 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from pacexp.distributions.base import Distribution
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
 from pacexp.resources import CPU
 
+#: True for each learner at the largest size, or the points to draw, such as [{"k": 1}, {"k": 15}].
+Pictures = bool | Sequence[Mapping[str, Any]]
+
 _MOST_PICTURES = 6
 _MOST_POINTS = 600
+_MOST_ATOMS = 64
 _GRID_STEPS = {1: 600, 2: 240}
 
 
@@ -24,7 +29,16 @@ def _grid(x: Tensor) -> Tensor:
     pad = 0.06 * (high - low) + 0.5 * (high == low)
     steps = _GRID_STEPS[x.shape[-1]]
     axes = [torch.linspace(a, b, steps, dtype=x.dtype) for a, b in zip(low - pad, high + pad, strict=True)]
-    return torch.cartesian_prod(*axes).reshape(-1, x.shape[-1])
+    if len(axes) == 1:
+        # A rule may differ from its neighbourhood at the training points alone.
+        return torch.cat([axes[0], x[:_MOST_POINTS, 0]]).sort().values[:, None]
+    return torch.cartesian_prod(*axes)
+
+
+def _support(truth: Distribution) -> Tensor | None:
+    """The first points of a finite domain on the line. Between them a rule means nothing."""
+    nodes = truth.nodes()
+    return nodes.x.unique()[:_MOST_ATOMS, None] if nodes is not None and nodes.method == "exact" else None
 
 
 def _table(picture: str, x: Tensor, **values: Tensor | None) -> pd.DataFrame:
@@ -37,7 +51,7 @@ def with_pictures(
     result: Result,
     groups: Sequence[tuple[Source, list[Variant]]],
     sizes: Sequence[int],
-    wanted: bool | Sequence[Mapping[str, Any]],
+    wanted: Pictures,
 ) -> Result:
     """Add the tables `picture_sample` and `picture_rule`, and the figure `rules`, from trial 0."""
     candidates = [
@@ -65,15 +79,23 @@ def with_pictures(
             for key, value in keys.items()
             if key != "learner" and _varies(learner, key, selector)
         ]
-        title = ", ".join([keys["learner"], *shown])
+        title = ", ".join([keys["learner"], *shown]) + f" ({_MOST_POINTS} shown)" * (keys["m"] > _MOST_POINTS)
         with torch.no_grad():
             drawn, truth = source.draw(keys["m"], 0, 1, CPU)
-            grid = _grid(drawn.x[0])
+            support = _support(truth) if source.dim == 1 else None
+            grid = _grid(drawn.x[0]) if support is None else support
             scores = learner.train(drawn).model(grid)
         values = {"learned": source.task.decide(scores), "bayes": truth.bayes_rule(grid)}
         samples.append(_table(title, drawn.x[0, :_MOST_POINTS], y=drawn.y[0, :_MOST_POINTS]))
         rules.append(_table(title, grid, **values, score=scores if source.task.classes == 2 else None))
-        panels.append(Panel("rule", title, {"picture": title}, {"classes": source.task.classes}))
+        panels.append(
+            Panel(
+                "rule",
+                title,
+                {"picture": title},
+                {"classes": source.task.classes, "discrete": support is not None},
+            )
+        )
     if not panels:
         return result
     tables = {

@@ -1,7 +1,7 @@
 """What a learner's size costs and buys: its gap on true labels, and the random labelings it can fit."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -21,6 +21,7 @@ from pacexp.engine.sweep import Learners, Sweep, Variant, expand
 from pacexp.errors import InputError, as_list, require_int
 from pacexp.learners.base import Learner, Samples
 from pacexp.protocols.curve import learning_curve
+from pacexp.protocols.pictures import Pictures
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
 from pacexp.tasks import BINARY
@@ -70,7 +71,7 @@ def capacity(
     sweep: Sweep | None = None,
     random_sizes: Sequence[int] = RANDOM_SIZES,
     test_size: int | None = None,
-    pictures: bool | Sequence[Mapping[str, Any]] = False,
+    pictures: Pictures = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """A learning curve that records the gap, and the size of random labeling that each learner fits.

@@ -19,6 +19,7 @@ from pacexp.engine.sweep import Learners, Sweep, Variant
 from pacexp.errors import InputError, NotApplicable, require_number
 from pacexp.learners.base import Learner
 from pacexp.protocols.curve import learning_curve
+from pacexp.protocols.pictures import Pictures
 from pacexp.protocols.steps import checked_sizes, settings_of
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
@@ -92,6 +93,7 @@ def uniform_convergence(
     delta: float = 0.05,
     bounds: Bounds = "all",
     sweep: Sweep | None = None,
+    pictures: Pictures = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """A learning curve with the exact largest gap in the learner's class, and its ε-representative share.
@@ -116,6 +118,7 @@ def uniform_convergence(
     for source, variant in settings:
         _require_sup_gap(source, variant.learner, sizes[0])
     recorded: dict[str, Any] = {"record": ["sup_gap", "gap"], "losses": ["zero_one"], "sweep": sweep}
+    recorded["pictures"] = pictures
     result = learning_curve(
         distribution, learner, sizes, trials, seed=seed, delta=delta, bounds=bounds, **recorded, **options
     )

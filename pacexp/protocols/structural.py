@@ -14,6 +14,7 @@ from pacexp.engine.sweep import Learners, labelled
 from pacexp.learners.erm import ERM
 from pacexp.learners.srm import SRM
 from pacexp.protocols.curve import learning_curve
+from pacexp.protocols.pictures import Pictures
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
 
@@ -30,6 +31,7 @@ def structural_risk(
     delta: float = 0.05,
     bounds: Bounds = "all",
     test_size: int | None = None,
+    pictures: Pictures = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """The learning curve of `SRM`, and of ERM in each of its classes on the same samples.
@@ -46,7 +48,9 @@ def structural_risk(
     """
     named = labelled(learner)
     shared: dict[str, Any] = {"delta": delta, "test_size": test_size}
-    result = learning_curve(distribution, named, sizes, trials, seed=seed, bounds=bounds, **shared, **options)
+    result = learning_curve(
+        distribution, named, sizes, trials, seed=seed, bounds=bounds, pictures=pictures, **shared, **options
+    )
     label, srm = next(((name, each) for name, each in named.items() if isinstance(each, SRM)), ("", None))
     if srm is None:
         return replace(
@@ -92,7 +96,7 @@ def structural_risk(
         f"{last['best']:g}. Its risk is {last['srm_risk']:.4f}, against {last['last_class_risk']:.4f} "
         f"for plain ERM at {axis} {positions[-1]}."
     )
-    tables = {"classes": classes, "choice": choice}
+    tables = result.tables | {"classes": classes, "choice": choice}
     return replace(result, tables=tables, figures=[figure, *result.figures], notes=[*result.notes, note])
 
 

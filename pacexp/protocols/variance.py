@@ -23,6 +23,7 @@ from pacexp.learners.knn import KNN
 from pacexp.measures.tails import tail_index, tails
 from pacexp.models.neighbours import Neighbours
 from pacexp.protocols.decomposition import decomposition_panels, tail_notes
+from pacexp.protocols.pictures import Pictures, with_pictures
 from pacexp.protocols.steps import checked_run, provenance, warn_of_unconverged
 from pacexp.report.layout import Figure, Panel
 from pacexp.report.result import Result
@@ -72,6 +73,7 @@ def bias_variance(
     sweep: Sweep | None = None,
     fixed_inputs: bool = False,
     test_size: int | None = None,
+    pictures: Pictures = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """Split the expected risk into noise + squared bias + variance, over `trials` fresh samples.
@@ -137,7 +139,9 @@ def bias_variance(
                 monitor.update(replace(_result(parts, info), finished=False))
 
     result, unconverged = _result(parts, info), warn_of_unconverged([part[0] for part in parts], named)
-    return replace(result, notes=distribution.notes + result.notes + unconverged)
+    result = replace(result, notes=distribution.notes + result.notes + unconverged)
+    groups = [(source, variants) for source, _, variants, _ in plan]
+    return with_pictures(result, groups, sizes, pictures) if pictures else result
 
 
 def _split(

@@ -103,7 +103,10 @@ def combine(studies: Mapping[str, Result]) -> Result:
     for study, result in studies.items():
         for figure in result.figures:
             earlier = figures.get(figure.name, replace(figure, panels=[]))
-            panels = [replace(panel, where=panel.where | {"study": study}) for panel in figure.panels]
+            panels = [
+                replace(panel, title=panel.title or study, where=panel.where | {"study": study})
+                for panel in figure.panels
+            ]
             title = figure.title if figure.title == earlier.title else ""
             figures[figure.name] = Figure(figure.name, earlier.panels + panels, title)
     results = studies.values()

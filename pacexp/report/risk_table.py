@@ -41,7 +41,8 @@ def _featured(result: Result, panels: list[dict[str, Any]], chosen: list[str]) -
     quantities = [name for options in panels for name in options.get("quantities", ()) if name not in RISKS]
     bounds = [name for options in panels for name in as_list(options.get("bounds", []))] + chosen
     tested = result.audit[result.audit["verdict"] != "not_applicable"]
-    bounds += list(tested["bound"][tested["quantity"].isin(quantities) | ~tested["mode"].isin(UPPER_MODES)])
+    own = tested["quantity"].isin(quantities) & ~tested["quantity"].isin(RISK_QUANTITIES)
+    bounds += list(tested["bound"][own | ~tested["mode"].isin(UPPER_MODES)])
     # Beside a gap or an excess risk, a bound is shown on that quantity and not on the risk.
     on_risk = [
         each for each in panels if "test_risk" in each.get("quantities", RISKS) and not each.get("slack")

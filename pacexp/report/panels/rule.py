@@ -37,7 +37,9 @@ def _scatter(axes: Axes, sample: pd.DataFrame, height: pd.Series, classes: int) 
         )
 
 
-def _draw_line(axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: list[str], classes: int) -> None:
+def _draw_line(
+    axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: list[str], classes: int, discrete: bool
+) -> None:
     if classes:
         # Spreading the points a little shows how many share a place.
         _scatter(
@@ -51,7 +53,14 @@ def _draw_line(axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: list
         axes.set_ylim(low - pad, high + pad)
     for name in rules:
         label, colour, dashes = _LINES[name]
-        axes.plot(rule["x1"], rule[name], color=colour, linestyle=dashes, label=label)
+        if not discrete:
+            axes.plot(rule["x1"], rule[name], color=colour, linestyle=dashes, label=label)
+            continue
+        # Each rule's labels get a lane of their own, beside the sample's.
+        lane = 0.14 * (2 + rules.index(name)) * np.where(rule[name] > 0, -1, 1) * bool(classes)
+        axes.plot(rule["x1"], rule[name] + lane, "|", color=colour, markersize=11, mew=2.5, label=label)
+        pad = 0.02 * (np.ptp(rule["x1"]) or 1)
+        axes.set_xlim(rule["x1"].min() - pad, rule["x1"].max() + pad)
     axes.set(xlabel="x", ylabel="y")
 
 
@@ -91,11 +100,14 @@ def _draw_plane(axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: lis
     axes.set(xlabel="x₁", ylabel="x₂")
 
 
-def draw(axes: Axes, result: Result, classes: int) -> bool:
+def draw(axes: Axes, result: Result, classes: int, discrete: bool = False) -> bool:
     sample, rule = result.tables.get("picture_sample"), result.tables.get("picture_rule")
     if sample is None or rule is None or sample.empty:
         return False
     rules = [name for name in _LINES if name in rule and rule[name].notna().all()]
     planar = "x2" in sample and sample["x2"].notna().all()
-    (_draw_plane if planar else _draw_line)(axes, sample, rule, rules, classes)
+    if planar:
+        _draw_plane(axes, sample, rule, rules, classes)
+    else:
+        _draw_line(axes, sample, rule, rules, classes, discrete)
     return True
