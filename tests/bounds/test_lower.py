@@ -124,7 +124,7 @@ def test_majority_votes_attain_the_agnostic_minimax_bound(reference):
         (Discrete(16, target="random", noise=0.1), set()),
         (ThresholdTarget(), set()),
     ],
-    ids=repr,
+    ids=lambda each: repr(sorted(each) if isinstance(each, set) else each),
 )
 def test_a_lower_bound_applies_only_on_its_hard_family(distribution, expected):
     result = run(distribution, ERM(Thresholds()), 4, 40, HARD)
