@@ -9,11 +9,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 from experiments.benchmark.workload import Workload
-from pacexp import bias_variance, learning_curve
+from pacexp import bias_variance, draw_test, draw_training, learning_curve
 from pacexp.distributions import Distribution, ESLMixture, NoisySine
 from pacexp.learners import KNN, LeastSquares
 
 KS = [1, 3, 5, 7, 11, 15, 21, 31, 45, 69, 101, 151]
+PEER_KNN_TRIALS = 6
 MIXTURE, SINE = ESLMixture(), NoisySine()
 
 
@@ -25,15 +26,14 @@ def our_knn(trials: int, device: str) -> float:
     result = learning_curve(
         MIXTURE, KNN(), [200], trials, sweep={"k": KS}, bounds=[], test_size=10_000, device=device
     )
-    return result.where(quantity="test_risk").summary["mean"].mean()
+    return result.trials["zero_one/test_risk"][result.trials["trial"] < PEER_KNN_TRIALS].mean()
 
 
 def peer_knn(trials: int) -> float:
-    """Its predictions equal ours. It draws its own few samples, so its mean error differs by about 0.01."""
-    test, errors = arrays(MIXTURE, 10_000, 0), []
-    for trial in range(trials):
-        sample = arrays(MIXTURE, 200, trial + 1)
-        errors += [1 - KNeighborsClassifier(k).fit(*sample).score(*test) for k in KS]
+    """On the first of our samples, and our test points."""
+    test, errors = [part.numpy() for part in draw_test(MIXTURE, 10_000)], []
+    for x, y in zip(*(part.numpy() for part in draw_training(MIXTURE, 200, trials)), strict=True):
+        errors += [1 - KNeighborsClassifier(k).fit(x, y).score(*test) for k in KS]
     return float(np.mean(errors))
 
 
@@ -59,7 +59,7 @@ WORKLOADS = [
         ours=our_knn,
         peer=peer_knn,
         trials=200,
-        peer_trials=6,
+        peer_trials=PEER_KNN_TRIALS,
     ),
     Workload(
         name="bias and variance, degree 5, m = 50, 1,000 test points",

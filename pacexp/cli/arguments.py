@@ -56,7 +56,8 @@ class Command:
             elif argument in _FLAGS_WITH_VALUE:
                 command.flags += [argument, next(remaining, "")]
             elif equals and not key.startswith(("-", "~")):
-                command.overrides[key.lstrip("+")] = value
+                # Only for group@package does Hydra need to be told whether the entry is new.
+                command.overrides[key if "@" in key else key.lstrip("+")] = value
             elif argument.startswith(("-", "~")) or command.flags[-1:] in (
                 ["--cfg"],
                 ["-c"],
@@ -124,9 +125,9 @@ class Command:
     @staticmethod
     def _prefix(key: str) -> str:
         """Any key may be set or added here; the run then checks it against what reads it."""
-        if key == "exp" or "@" in key:
-            return "+" if key == "exp" else ""
-        return "" if key in GROUPS or "/" in key else "++"
+        if key == "exp":
+            return "+"
+        return "" if key in GROUPS or "/" in key or "@" in key else "++"
 
     def _value(self, key: str, typed: str) -> str:
         name = key.rpartition(".")[2]

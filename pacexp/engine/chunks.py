@@ -19,6 +19,7 @@ from pacexp.resources import CPU, free_memory, require_memory
 _CPU_CHUNK_BYTES = 2**25
 #: Bounds the memory that does not grow with m, and is within the batch limit of CUDA's solvers, 65,535.
 _CHUNK_TRIALS = 2**14
+_CHUNKS_A_WORKER = 8
 #: The torch solvers hold up to ten times a `trial_bytes`, and copy it all as trials finish.
 _GPU_HEADROOM = 32
 
@@ -50,7 +51,7 @@ class Chunk:
     arrays: Arrays
 
 
-def _chunk_size(job: Job, device: torch.device, parallel: int) -> int:
+def _chunk_size(job: Job, device: torch.device, parallel: int, run_bytes: int) -> int:
     if device.type == "cuda":
         # Samples are drawn on the host, so a chunk must fit there too.
         room = min(free_memory(device) // _GPU_HEADROOM, free_memory(CPU) // 4) // parallel
@@ -58,7 +59,8 @@ def _chunk_size(job: Job, device: torch.device, parallel: int) -> int:
         room = _CPU_CHUNK_BYTES
     size = min(room // job.trial_bytes, _CHUNK_TRIALS)
     if parallel > 1:
-        size = min(size, -(-job.trials // (2 * parallel)))
+        # No chunk is so large a share of the run that the other workers wait for it.
+        size = min(size, -(-run_bytes // (_CHUNKS_A_WORKER * parallel * job.trial_bytes)))
     block = job.source.block_size(job.m)
     return max(1, size - size % block if size > block else size)
 
@@ -84,7 +86,7 @@ def run_jobs(jobs: Sequence[Job], options: RunOptions) -> Iterator[Chunk]:
     monitor = monitor_of(options)
     for job in jobs:
         require_memory(f"sizes: one trial at m = {job.m:,}", job.trial_bytes, device)
-    keys = [job.key for job in jobs]
+    keys, run_bytes = [job.key for job in jobs], sum(job.trials * job.trial_bytes for job in jobs)
     pending: deque[tuple[int, int, int, Future[Arrays] | None]] = deque()
 
     def finish_oldest() -> Chunk:
@@ -102,7 +104,7 @@ def run_jobs(jobs: Sequence[Job], options: RunOptions) -> Iterator[Chunk]:
             # A few chunks ahead keep every worker busy, unless that many would not fit in memory.
             fitting = free_memory(device) // job.trial_bytes
             ahead = 1 if parallel == 1 else 4 * parallel if fitting > parallel else max(1, fitting)
-            for start, stop in _spans(job.trials, _chunk_size(job, device, parallel), kept):
+            for start, stop in _spans(job.trials, _chunk_size(job, device, parallel, run_bytes), kept):
                 future = None if start in kept else executor.submit(_run_chunk, job, start, stop, device)
                 pending.append((index, start, stop, future))
                 while len(pending) >= ahead:

@@ -1,15 +1,19 @@
 """Where chunks run: threads, local processes or a Dask cluster, on the CPU or a GPU."""
 
+import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from pacexp.errors import InputError, require_int
 
 _CONNECT_SECONDS = 4
+# Finding the loaded libraries takes milliseconds, so it is done once.
+_native_pools = functools.cache(ThreadpoolController)
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
@@ -42,7 +46,9 @@ def _threads(count: int) -> Iterator[tuple[Executor, int]]:
     torch.set_num_threads(1)
     pool = ThreadPoolExecutor(count)
     try:
-        yield pool, count
+        # NumPy's own threads would spin on the cores that the chunks need.
+        with _native_pools().limit(limits=1, user_api="blas"):
+            yield pool, count
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         torch.set_num_threads(count)
