@@ -15,7 +15,7 @@ from pacexp.resources import slices
 
 __all__ = ["margin_linear", "margin_linear_any_norm"]
 
-_NUMBERS_AT_ONCE = 2**16
+_NUMBERS_AT_ONCE = 2**19
 
 
 def margin_linear(

@@ -8,7 +8,14 @@ multipliers), so one coordinate at a time still serves.
 import numpy as np
 from numpy import ndarray
 
-from pacexp.learners.convex.compiled_descent import balanced_value, constant_rule, descend, prepare, unload
+from pacexp.learners.convex.compiled_descent import (
+    balanced_value,
+    constant_rule,
+    descend,
+    prepare,
+    start,
+    unload,
+)
 from pacexp.learners.convex.compiled_passes import (
     FREE,
     START,
@@ -18,7 +25,6 @@ from pacexp.learners.convex.compiled_passes import (
     shortfalls,
     solve_face,
 )
-from pacexp.learners.convex.descent import FIRST_WIDTH
 from pacexp.models.compiled import compiled, merged
 
 #: With this many examples a dimension, a few gradient steps place most multipliers at their bounds.
@@ -102,7 +108,8 @@ def _ascend(
     held_bias, imbalance, work, budget = 0.0, 0.0, 0.0, _MOST_PASSES * m * (width + 30.0)
     if m >= _WARM_RATIO * dim:
         steps = np.int64(_WARM_STEPS)
-        _, _, slope = descend(z, lam, dim, free, square, _WARM_TOL, steps, FIRST_WIDTH, w, per_example)
+        smoothing = start(z, lam, dim, free, square, _WARM_TOL, steps, w, per_example)
+        _, _, slope = descend(z, lam, dim, free, square, _WARM_TOL, steps, smoothing, w, per_example)
         held_bias = w[dim] if free else 0.0
         for i in range(m):
             a[i] = slope[i]

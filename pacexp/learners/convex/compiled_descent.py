@@ -18,7 +18,7 @@ from pacexp.learners.convex.compiled_passes import (
     shortfalls,
 )
 from pacexp.learners.convex.descent import CURVATURE_DECAY, FIRST_WIDTH, NARROWING
-from pacexp.models.compiled import compiled, inner
+from pacexp.models.compiled import compiled, inner, merged
 
 #: The subsample has this many examples a feature, and serves where that is at most an eighth of them all.
 _SUBSAMPLE = 8192
@@ -156,6 +156,23 @@ def descend(
     return objective, lower, slope
 
 
+@merged
+def start(
+    z: ndarray, lam: float, dim: int, free: bool, square: float, tol: float, max_steps: int,
+    best: ndarray, per_example: ndarray,
+) -> float:  # fmt: skip
+    """Put a first point in `best`: 0, or for a large sample a subsample's solution. Return its width."""
+    stride = z.shape[1] // (_SUBSAMPLE * len(z))
+    few = np.empty((len(z), _SUBSAMPLE * len(z) if stride >= 8 else 0))
+    for j in range(len(z)):
+        best[j] = 0.0
+        for i in range(few.shape[1]):
+            few[j, i] = z[j, i * stride]
+    if few.size:
+        descend(few, lam, dim, free, square, tol, max_steps, FIRST_WIDTH, best, per_example)
+    return _WARM_WIDTH if few.size else FIRST_WIDTH
+
+
 @compiled
 def descend_all(
     x: Inputs,
@@ -170,18 +187,11 @@ def descend_all(
     values: ndarray,
 ) -> None:
     """Fill weights (trials, dim + 1), the bias last, and values (trials, 2): objective and lower bound."""
-    dim, free, stride = x[0].shape[2], bias == FREE, z.shape[1] // (_SUBSAMPLE * len(z))
+    dim, free = x[0].shape[2], bias == FREE
     centre, best = np.zeros(dim), np.zeros(len(z))
-    few = np.zeros((len(z), _SUBSAMPLE * len(z) if stride >= 8 else 0))
     for t in range(len(y)):
         square = prepare(x, y, t, lam, bias, z, centre)
-        for j in range(len(z)):
-            best[j] = 0.0
-            for i in range(few.shape[1]):
-                few[j, i] = z[j, i * stride]
-        if few.size:
-            descend(few, lam, dim, free, square, tol, max_steps, FIRST_WIDTH, best, per_example)
-        width = _WARM_WIDTH if few.size else FIRST_WIDTH
+        width = start(z, lam, dim, free, square, tol, max_steps, best, per_example)
         values[t, 0], values[t, 1], _ = descend(
             z, lam, dim, free, square, tol, max_steps, width, best, per_example
         )
