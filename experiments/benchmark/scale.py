@@ -25,7 +25,8 @@ LINEAR = {
     "least squares": LeastSquares(),
 }
 SEPARATORS = {"perceptron": Perceptron(), "hard SVM": HardSVM()}
-REPEATS = 3
+#: Each pair of runs takes turns until this many seconds have passed, and at least three times.
+SECONDS = 20
 
 Run = Callable[[], object]
 Row = tuple[str, str, str]
@@ -42,7 +43,9 @@ def seconds(run: Run, threads: int) -> float:
 
 def ratio(slow: Run, quick: Run, quick_threads: int = 1) -> str:
     """The best times of two runs that take turns, the first on one thread."""
-    rounds = [(seconds(slow, 1), seconds(quick, quick_threads)) for _ in range(REPEATS)]
+    rounds: list[tuple[float, float]] = []
+    while len(rounds) < 3 or sum(map(sum, rounds)) < SECONDS:
+        rounds.append((seconds(slow, 1), seconds(quick, quick_threads)))
     slower, quicker = map(min, zip(*rounds, strict=True))
     return f"{slower / quicker:.2f}× ({slower:.2f} s, {quicker:.2f} s)"
 
@@ -70,6 +73,8 @@ def rows() -> Iterator[Row]:
     networks = partial(learning_curve, XOR(), network, [256], 1000, bounds=[], device="cpu")
     yield "One core over two, soft-SVM curve", ratio(svm, svm, quick_threads=2), "≥ 1.6×"
     yield "One core over two, 1,000 networks", ratio(networks, networks, quick_threads=2), "≥ 1.6×"
+    fit = partial(network.fit, *XOR().sample(256, (1000,), torch.Generator().manual_seed(0)))
+    yield "One core over two, their fit alone", ratio(fit, fit, quick_threads=2), "≥ 1.6×"
     yield (
         "Soft-SVM curve with all bounds and the audit, over none",
         ratio(partial(svm, bounds="all"), svm),

@@ -9,6 +9,7 @@ check for negative ones. Weights are laid out as `LayeredNetwork.mask` is.
 import itertools
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
@@ -17,6 +18,7 @@ from torch import Tensor
 
 from pacexp.learners.adam import BETA1, BETA2, EPSILON
 from pacexp.models.network import SIGN_SLOPE, LayeredNetwork
+from pacexp.resources import slices
 
 SIGN, SIGMOID, RELU, IDENTITY = range(4)
 CODES = {"sign": SIGN, "sigmoid": SIGMOID, "relu": RELU}
@@ -213,9 +215,21 @@ def descend(
         layers.append((unit, inputs, outputs, edge))
         unit, edge = unit + inputs, edge + outputs * (inputs + 1)
     mask = network.mask.numpy()
-    weights, kept = np.zeros((len(x), edge), f32), np.empty((len(stops), len(x), edge), f32)
+    weights = np.zeros((len(x), edge), f32)
     weights[:, mask] = network.weight.detach().numpy()
     examples = [each.float().contiguous().numpy() for each in (x.mT, y)]
     graph = mask.astype(f32), np.array(layers, index), CODES[network.activation], network.task.classes
-    _descend(examples[0], examples[1], weights, *graph, lr, lam, np.array(stops), kept)
+
+    def descend_part(part: slice) -> np.ndarray:
+        kept = np.empty((len(stops), *weights[part].shape), f32)
+        _descend(examples[0][part], examples[1][part], weights[part], *graph, lr, lam, np.array(stops), kept)
+        return kept
+
+    # As many threads as torch may use, which inside a run's workers is one.
+    threads = torch.get_num_threads()
+    if threads == 1:
+        kept = descend_part(slice(None))
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            kept = np.concatenate(list(pool.map(descend_part, slices(len(x), -(-len(x) // threads)))), 1)
     return list(torch.from_numpy(kept)[..., network.mask])

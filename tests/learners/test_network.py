@@ -155,3 +155,12 @@ def test_cuda_equals_cpu(activation):
 def test_bad_settings_are_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         Network(**setting)
+
+
+def test_a_fit_on_several_threads_equals_one_on_a_single_thread(monkeypatch):
+    x, y = XOR().sample(20, (7,), torch.Generator().manual_seed(0))
+    weights = []
+    for threads in (1, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        weights.append(Network([4], steps=10).fit(x, y).model.weight)
+    assert torch.equal(*weights)
