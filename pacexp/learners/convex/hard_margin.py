@@ -18,6 +18,7 @@ from pacexp.models.kernels import FeatureMap
 from pacexp.resources import float64_copy
 
 LEAST_NEWCOMERS = 16
+_EXAMPLES_A_NEWCOMER = 4096
 _MOST_ROUNDS = 200
 
 
@@ -50,11 +51,13 @@ def largest_margin(x: Tensor, y: Tensor, features: FeatureMap, free_bias: bool =
             "x: the kernel overflows on these inputs; standardise them, or lower gamma or degree"
         )
     tie_break = torch.arange(m, device=y.device).to(y.dtype) * (1e-10 / m)
+    # A round is a pass over the sample, so a large one is worth a larger working set and fewer rounds.
+    newcomers = max(LEAST_NEWCOMERS, min(m // _EXAMPLES_A_NEWCOMER, 256))
 
     def next_round(state: State) -> State:
         x, y, scale, support = state["x"], state["y"], state["scale"], state["u"] > 0
         count = support.sum(-1)
-        sizes = (count + count.clamp_min(LEAST_NEWCOMERS)).clamp_max(m)
+        sizes = (count + count.clamp_min(newcomers)).clamp_max(m)
         priority = torch.where(support, tie_break - 1e300, state["margins"] + tie_break)
         chosen = priority.topk(int(sizes.max()), largest=False).indices
         rows = chosen + m * torch.arange(len(y), device=y.device)[:, None]
