@@ -14,14 +14,14 @@ from pathlib import Path
 from PIL import Image
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-WIDTH, COLOURS = 1100, 96
+WIDTH, COLOURS = 1100, 256
 
 
 def shrink(source: Path, target: Path) -> None:
     with Image.open(source) as image:
         small = image.convert("RGB")
     small.thumbnail((WIDTH, 2 * WIDTH), Image.Resampling.LANCZOS)
-    small.quantize(COLOURS, Image.Quantize.FASTOCTREE).save(target, optimize=True)
+    small.quantize(COLOURS, Image.Quantize.MAXCOVERAGE, kmeans=COLOURS).save(target, optimize=True)
 
 
 def main(wanted: list[str]) -> None:
