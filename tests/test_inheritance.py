@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from pacexp import InputError, NotApplicable, certify, learning_curve, sample_size
-from pacexp.classes import Halfspaces, Thresholds
+from pacexp.classes import Conjunctions, FiniteClass, Halfspaces, HypothesisClass, Intervals, Thresholds
 from pacexp.distributions import Discrete, NoisyPolynomial, ThresholdTarget, TwoGaussians
 from pacexp.learners import ERM, KNN, MDL, Fit, Learner, LeastSquares, Memorize
 from pacexp.measures import supremum_gap
@@ -93,6 +93,36 @@ def test_facts_that_are_restated_or_written_for_any_training_rule_are_kept():
     learners = [Zero(), contrary(LeastSquares, facts=LeastSquares.facts)()]
     audit = learning_curve(TwoGaussians(), learners, [16], 2, bounds=["vc_classic"]).audit
     assert audit["verdict"].tolist() == ["vacuous", "vacuous"]
+
+
+@pytest.mark.parametrize(
+    ("parent", "member"),
+    [(Intervals, "minimize"), (Halfspaces, "realizes"), (Conjunctions, "rules"), (Conjunctions, "size")],
+)
+def test_new_rules_under_a_parents_capacity_are_refused(parent, member):
+    with pytest.raises(InputError, match=f"changes the rules of {parent.__name__}, whose `vc_dim`"):
+        type("Richer", (parent,), {member: lambda self, *arguments: None, "__module__": __name__})
+
+
+def test_a_class_whose_capacity_follows_its_rules_may_change_them():
+    class Two(FiniteClass):
+        size = 2
+
+        def rules(self, indices):
+            return Linear.of(2.0 * indices[..., None] - 1)
+
+    class Eight(Two):
+        size = 8
+
+    class Own(HypothesisClass):
+        def minimize(self, x, y):
+            return Intervals().minimize(x, y)
+
+    class Narrower(Own):
+        def minimize(self, x, y):
+            return Thresholds().minimize(x, y)
+
+    assert (Two().vc_dim, Eight().vc_dim, Narrower().vc_dim) == (1, 3, None)
 
 
 def test_a_models_own_forward_is_not_passed_over():

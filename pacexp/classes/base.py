@@ -1,7 +1,7 @@
 """What a hypothesis class knows: its capacity, the labelings it gives to points, and exact ERM."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from torch import Tensor
 from pacexp.bounds.growth import Growth
 from pacexp.classes.changes import Changes
 from pacexp.errors import InputError
+from pacexp.inheritance import author_of, is_stale
 from pacexp.models.base import Model
 from pacexp.resources import slices
 from pacexp.tasks import BINARY, as_examples, as_inputs
@@ -18,6 +19,7 @@ __all__ = ["HypothesisClass", "Minimizer"]
 MOST_SHATTERED = 20
 MOST_LABELS_LISTED = 2**25
 _BYTES_AT_ONCE = 2**26
+_KNOWLEDGE = ("vc_dim", "growth", "log_size", "max_correlation", "on_line")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,19 @@ class HypothesisClass:
 
     #: Whether `vc_dim` is attained, so that lower bounds may use it too.
     vc_dim_is_exact = False
+    #: The members that say which rules it holds.
+    _defined_by: ClassVar[tuple[str, ...]] = ("minimize", "realizes")
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in _KNOWLEDGE:
+            known = getattr(cls, name) is not getattr(HypothesisClass, name)
+            if known and is_stale(cls, name, cls._defined_by):
+                parent = author_of(cls, name).__name__
+                raise InputError(
+                    f"{cls.__name__} changes the rules of {parent}, whose `{name}` would not follow; "
+                    f"subclass HypothesisClass, and call {parent}'s methods from your own"
+                )
 
     @property
     def input_dim(self) -> int | None:

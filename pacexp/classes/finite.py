@@ -43,6 +43,8 @@ class FiniteClass(HypothesisClass, ABC):
     (2, True)
     """
 
+    _defined_by = ("rules", "size", "minimize", "realizes")
+
     @property
     @abstractmethod
     def size(self) -> int:
