@@ -9,7 +9,7 @@ import pandas as pd
 
 from pacexp.bounds.declaration import Bounds
 from pacexp.distributions.base import Distribution
-from pacexp.engine.monitor import Monitor, RunOptions
+from pacexp.engine.monitor import Aside, RunOptions, monitor_of
 from pacexp.engine.sweep import Learners, labelled
 from pacexp.learners.erm import ERM
 from pacexp.learners.srm import SRM
@@ -56,12 +56,9 @@ def structural_risk(
         return replace(
             result, notes=[*result.notes, "No learner is SRM, so there is no choice of class to show."]
         )
-    # These fits only fill two tables, so the monitor is not shown them as the run's result.
-    unwatched: RunOptions = {**options, "monitor": Monitor()}
+    aside: RunOptions = {**options, "monitor": Aside(monitor_of(options))}
     members = {str(n): ERM(each) for n, each in enumerate(srm.classes, 1)}
-    by_class = learning_curve(
-        distribution, members, sizes, trials, seed=seed, bounds=[], **shared, **unwatched
-    )
+    by_class = learning_curve(distribution, members, sizes, trials, seed=seed, bounds=[], **shared, **aside)
 
     axis, positions = _axis(srm)
     own = result.where(learner=label)

@@ -2,10 +2,11 @@
 
 import pytest
 
-from pacexp import bounds, structural_risk
+from pacexp import bounds, load, structural_risk
 from pacexp.classes import Intervals, Thresholds
 from pacexp.distributions import IntervalTarget
-from pacexp.learners import SRM, Memorize
+from pacexp.learners import ERM, SRM, Memorize
+from pacexp.report.recorder import Recorder
 
 
 def means(result, index):
@@ -54,6 +55,19 @@ def test_srm_finds_the_degree_and_then_beats_plain_erm(run_exp):
 def test_classes_of_different_kinds_are_told_apart_by_number():
     result = structural_risk(IntervalTarget(), SRM([Thresholds(), Intervals()]), [300], 10, bounds=[])
     assert result.tables["classes"][["n", "chosen"]].to_numpy().tolist() == [[1, 0], [2, 1]]
+
+
+def test_a_resumed_selection_fits_no_class_again(tmp_path, monkeypatch):
+    def run(resume):
+        with Recorder(tmp_path, {}, resume) as recorder:
+            monkeypatch.setattr(recorder, "wants_update", lambda point_finished: True)
+            srm = SRM([Thresholds(), Intervals()])
+            return structural_risk(IntervalTarget(), srm, [30], 10, bounds=[], workers=1, monitor=recorder)
+
+    first = run(resume=False)
+    assert set(load(tmp_path).trials["learner"]) == set(first.trials["learner"])
+    monkeypatch.setattr(ERM, "train", lambda self, samples: pytest.fail("a kept chunk was fitted again"))
+    assert run(resume=True).tables["classes"].equals(first.tables["classes"])
 
 
 def test_another_learner_gets_just_its_curve():
