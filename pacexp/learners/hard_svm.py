@@ -9,7 +9,7 @@ from pacexp.errors import require_choice, require_int, require_number, settle
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.convex.design import BIASES, halfspace_facts, norm_of
 from pacexp.learners.convex.hard_margin import LEAST_NEWCOMERS, largest_margin
-from pacexp.learners.convex.kernel_checks import probe_kernel
+from pacexp.learners.convex.kernel_checks import probe_kernel, require_double
 from pacexp.learners.convex.problem import dot
 from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
@@ -71,6 +71,8 @@ class HardSVM(Learner):
     def train(self, samples: Samples) -> Fit:
         x, y, kernel = samples.x, samples.y, self._kernel
         probe_kernel(kernel, x)
+        if callable(self.kernel):
+            require_double(self.kernel, x)
         features = FeatureMap(kernel, self.bias == "penalized")
         found = largest_margin(x, y, features, free_bias=self.bias == "free")
         model: Model

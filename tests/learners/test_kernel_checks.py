@@ -28,8 +28,10 @@ def test_a_function_that_is_no_fixed_kernel_is_refused(learner, kernel, finding)
         learner(kernel=kernel).fit(*SAMPLE)
 
 
-def test_a_kernel_that_rounds_in_single_precision_is_accepted():
+def test_a_kernel_that_rounds_in_single_precision_serves_the_soft_svm_only():
     def laplace(a, b):
         return torch.exp(-torch.cdist(a.float(), b.float()))
 
     assert SoftSVM(kernel=laplace).fit(*SAMPLE).converged
+    with pytest.raises(InputError, match="HardSVM needs values in float64"):
+        HardSVM(kernel=laplace).fit(*SAMPLE)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from pacexp.errors import InputError
-from pacexp.models.kernels import RBF, FeatureMap, Kernel, PolynomialKernel
+from pacexp.models.kernels import RBF, FeatureMap, Kernel, KernelFunction, PolynomialKernel
 
 _PROBED_POINTS = 256
 
@@ -39,4 +39,15 @@ def probe_kernel(kernel: Kernel | None, x: Tensor) -> None:
         raise InputError(
             "kernel: K(a_i, b_j) changes with the other points that it is given, so the features are not "
             "fixed before the data; set its bandwidth or scale beforehand"
+        )
+
+
+def require_double(function: KernelFunction, x: Tensor) -> None:
+    """Coarser rounding would make separable samples fail the hard SVM's equations."""
+    point = x[:1, :1].double()
+    dtype = torch.as_tensor(function(point, point)).dtype
+    if dtype.is_floating_point and dtype != torch.float64:
+        raise InputError(
+            f"kernel: HardSVM needs values in float64, like the arguments it passes, but got {dtype}; "
+            "compute in the arguments' type, or use SoftSVM"
         )
