@@ -12,7 +12,6 @@ from torch import Tensor
 _NARROW = 1.5
 _POINTS = 64
 _REACH = 36.0
-_PAIRS_AT_ONCE = 2**16
 
 
 def fast_bits(generator: torch.Generator | None) -> np.random.SFC64:
@@ -22,25 +21,13 @@ def fast_bits(generator: torch.Generator | None) -> np.random.SFC64:
 
 def standard_normal(shape: Sequence[int], bits: np.random.SFC64) -> Tensor:
     """Float32 normals by Box and Muller's method, a pair from each 64 random bits."""
+    from pacexp.distributions.compiled_normal import to_normal_pairs
+
     count = math.prod(shape)
     half = (count + 1) // 2
     words = bits.random_raw(half).view(np.int32)
-    values = words.view(np.float32)
-    # In NumPy, whose float32 logarithm and sine take a third of the time of torch's, and within the cache.
-    for first in range(0, half, _PAIRS_AT_ONCE):
-        last = min(first + _PAIRS_AT_ONCE, half)
-        left, right = slice(first, last), slice(half + first, half + last)
-        # Odd words are never 0, which keeps the logarithm finite.
-        radius, angle = (words[left] | 1).astype(np.float32), words[right].astype(np.float32)
-        np.abs(radius, out=radius)
-        radius *= 2.0**-31
-        np.log(radius, out=radius)
-        radius *= -2
-        np.sqrt(radius, out=radius)
-        angle *= math.pi / 2**31
-        np.multiply(np.cos(angle, out=values[left]), radius, out=values[left])
-        np.multiply(np.sin(angle, out=angle), radius, out=values[right])
-    return torch.from_numpy(values[:count].reshape(shape))
+    to_normal_pairs(words[:half], words[half:])
+    return torch.from_numpy(words.view(np.float32)[:count].reshape(shape))
 
 
 def normal_cdf(z: Tensor) -> Tensor:

@@ -21,6 +21,8 @@ compiled = _njit(cache=True, nogil=True, **_OPTIONS)
 inner = _njit(no_cpython_wrapper=True, **_OPTIONS)
 #: For one with a single caller. Every level of calls optimises all the code below it again.
 merged = _njit(inline="always", **_OPTIONS)
+#: For one that must round alike on every processor.
+reproducible = _njit(cache=True, nogil=True, **_OPTIONS | {"fastmath": False})
 
 _LOG2_E = 1 / math.log(2)
 _TAYLOR = tuple(math.log(2) ** k / math.factorial(k) for k in range(13, -1, -1))

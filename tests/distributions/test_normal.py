@@ -21,6 +21,14 @@ def test_draws_are_independent_standard_normals():
         assert stats.pearsonr(first, second).pvalue > 1e-4
 
 
+def test_draws_are_box_and_mullers_to_rounding():
+    first, second = np.random.SFC64(0).random_raw(200_000).view(np.int32).reshape(2, -1)
+    share = abs((first | 1).astype(np.float32)).astype(float) / 2**31
+    expected = np.sqrt(-2 * np.log(share)) * np.exp(1j * np.pi * (second / 2**31))
+    found = standard_normal((2, 200_000), np.random.SFC64(0)).numpy()
+    assert abs(found[0] + 1j * found[1] - expected).max() < 2e-6
+
+
 def test_draws_follow_the_generator_in_any_shape():
     assert torch.equal(draw((3, 5, 7)), draw((3, 5, 7)))
     assert not torch.equal(draw((3, 5, 7)), draw((3, 5, 7), seed=1))

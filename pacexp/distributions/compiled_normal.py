@@ -1,0 +1,48 @@
+"""Box and Muller's transform in one loop, with a logarithm and a sine that vectorise."""
+
+import math
+
+import numpy as np
+from numpy import float32, int32, ndarray
+
+from pacexp.models.compiled import reproducible
+
+_ATANH = tuple(float32(1 / k) for k in (9, 7, 5, 3, 1))
+_SINE = tuple(float32((-1) ** k / math.factorial(2 * k + 1)) for k in range(6, -1, -1))
+_ROOT_HALF_BITS = int32(float32(math.sqrt(0.5)).view(int32))
+_QUARTER_TURN = int32(2**30)
+
+
+@reproducible
+def _log_of_share(word: float32) -> float32:
+    """ln(word / 2³¹), from its power of two and a factor between √½ and √2."""
+    bits = float32(word).view(int32)
+    power = int32(bits - _ROOT_HALF_BITS) >> 23
+    factor = int32(bits - (power << 23)).view(float32)
+    ratio = (factor - float32(1)) / (factor + float32(1))
+    total = float32(0)
+    for term in _ATANH:
+        total = total * (ratio * ratio) + term
+    return float32(int32(power - 31)) * float32(math.log(2)) + float32(2) * ratio * total
+
+
+@reproducible
+def _sine(word: int32) -> float32:
+    """sin(π word / 2³¹). Whole numbers wrap as angles do, so folding to ±π/2 is exact."""
+    folded = word if int32(word + _QUARTER_TURN) >= 0 else int32(-(2**31) - word)
+    angle = float32(folded) * float32(math.pi / 2**31)
+    total = float32(0)
+    for term in _SINE:
+        total = total * (angle * angle) + term
+    return angle * total
+
+
+@reproducible
+def to_normal_pairs(left: ndarray, right: ndarray) -> None:
+    """Replace two rows of random int32 words by the bits of independent float32 standard normals."""
+    for i in range(len(left)):
+        # Odd words are never 0, which keeps the logarithm finite.
+        radius = np.sqrt(float32(-2) * _log_of_share(abs(float32(int32(left[i] | 1)))))
+        word = right[i]
+        left[i] = float32(radius * _sine(int32(word + _QUARTER_TURN))).view(int32)
+        right[i] = float32(radius * _sine(word)).view(int32)
