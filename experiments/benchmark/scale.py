@@ -72,6 +72,8 @@ def rows() -> Iterator[Row]:
     network = Network(hidden=[16], activation="sigmoid", steps=300)
     networks = partial(learning_curve, XOR(), network, [256], 1000, bounds=[], device="cpu")
     yield "One core over two, soft-SVM curve", ratio(svm, svm, quick_threads=2), "≥ 1.6×"
+    longer = partial(curve, LINEAR["soft-SVM, gd"], SIZES, 5000)
+    yield "One core over two, the same with 5,000 trials", ratio(longer, longer, quick_threads=2), "≥ 1.6×"
     yield "One core over two, 1,000 networks", ratio(networks, networks, quick_threads=2), "≥ 1.6×"
     fit = partial(network.fit, *XOR().sample(256, (1000,), torch.Generator().manual_seed(0)))
     yield "One core over two, their fit alone", ratio(fit, fit, quick_threads=2), "≥ 1.6×"

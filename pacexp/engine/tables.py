@@ -1,7 +1,7 @@
 """Turn measured chunks into the trials, summary and audit tables."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,12 @@ def statistics(values: np.ndarray, shared_error: float = 0.0) -> dict[str, Any]:
     return dict(zip(STATISTICS, [mean, math.hypot(stderr, shared_error), *quantiles, count], strict=True))
 
 
+def _joined(parts: Iterable[np.ndarray], lengths: Iterable[int]) -> np.ndarray:
+    """The parts end to end, where a single value stands for a whole part."""
+    pairs = zip(parts, lengths, strict=True)
+    return np.concatenate([part if part.shape == (n,) else np.full(n, part) for part, n in pairs])
+
+
 def gather(chunks: Sequence[Chunk], position: int) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """One learner's columns over the chunks, and why each absent bound does not apply."""
     prefix = f"{position}|"
@@ -59,7 +65,7 @@ def gather(chunks: Sequence[Chunk], position: int) -> tuple[dict[str, np.ndarray
             columns[name] = np.broadcast_to(parts[0], chunks[-1].stop)
         else:
             lengths = (chunk.stop - chunk.start for chunk in chunks)
-            columns[name] = np.concatenate(list(map(np.broadcast_to, parts, lengths)))
+            columns[name] = _joined(parts, lengths)
     return columns, reasons
 
 
@@ -95,8 +101,7 @@ def _stacked(parts: list[np.ndarray | None], lengths: list[int]) -> Any:
         labels = [None if part is None else str(part[0]) for part in parts]
         firsts = pd.Categorical(labels, categories=list(dict.fromkeys(x for x in labels if x is not None)))
         return pd.Categorical.from_codes(np.repeat(firsts.codes, lengths), firsts.categories)
-    pairs = zip(parts, lengths, strict=True)
-    return np.concatenate([np.broadcast_to(math.nan if part is None else part, n) for part, n in pairs])
+    return _joined([np.asarray(math.nan) if part is None else part for part in parts], lengths)
 
 
 def frames(points: Sequence[Point]) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
