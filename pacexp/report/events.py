@@ -62,7 +62,7 @@ def _curves(result: Result) -> Curves:
         ]
         if summary.empty or not numeric:
             continue
-        x = (varying(summary, numeric) or numeric)[0]
+        x = str(summary[numeric].nunique().idxmax())
         views = {
             group: _steps(x, summary[x].to_numpy(float), logarithmic=group == "chart" and x == "m")
             for group in ("chart", "values")

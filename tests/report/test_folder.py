@@ -81,6 +81,13 @@ def test_a_fractional_parameter_gets_a_labelled_logarithmic_step(tmp_path):
     assert [step for step, _ in points] == [-200, -100, 0]
 
 
+def test_the_step_follows_the_setting_with_the_most_values(tmp_path):
+    swept = learning_curve(TwoGaussians(), SoftSVM(), [8, 16], 3, bounds=[], sweep={"dim": [2, 3, 5]})
+    EventWriter(tmp_path).write_curves(swept)
+    points = scalars(tmp_path)["m = 16/test_risk", "values/zero_one risk (step = dim)"]
+    assert [step for step, _ in points] == [2, 3, 5]
+
+
 def test_figures_and_events_are_rebuilt_from_the_tables_alone(folder, tmp_path):
     copy = load(folder).save(tmp_path)
     assert (copy / "figures/risk.png").read_bytes() == (folder / "figures/risk.png").read_bytes()
