@@ -1,6 +1,7 @@
 """Start Hydra, hand each job on, and turn bad input into one line and an exit status."""
 
 import argparse
+import io
 import os
 import re
 import sys
@@ -85,6 +86,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     2
     """
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # An ASCII locale or a Windows code page has no δ, which should not cost the report.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command = Command.parse(arguments)
         if {"-h", "--help"} & set(command.flags) or not (command.overrides or command.flags):

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -195,3 +196,12 @@ def test_faults_in_a_users_exp_file_are_named(exp, name, cause, capsys):
     assert main(["--config-dir=mine", f"+exp={name}"]) == 2
     assert cause in capsys.readouterr().err
     assert not list(Path().rglob("run.json"))
+
+
+def test_an_ascii_locale_still_gets_its_report(tmp_path):
+    (tmp_path / "towns.csv").write_text("size,town\n" + "1,Zürich\n9,Århus\n" * 20, encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "pacexp", "+exp=certify", "data=towns.csv"]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | ascii_only, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "CERTIFICATE" in done.stdout and r"Z\xfcrich" in done.stdout
