@@ -50,7 +50,10 @@ class Labels:
         found = _distinct(column, match_case)
         name = quoted(column.name)
         if len(found) < 2:
-            raise InputError(f"target: column {name} has only the label {listed(found.values())}")
+            raise InputError(
+                f"target: column {name} has only the label {listed(found.values())}; "
+                "name the column of labels with target="
+            )
         if not as_tuple(positive):
             return cls(tuple(found.values()), (), match_case)
         given = entries(positive, lambda each: label_key(each, match_case) in found)
