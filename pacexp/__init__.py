@@ -3,52 +3,62 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from pacexp.errors import ConvergenceWarning, InputError, NotApplicable
+from pacexp._core.errors import ConvergenceWarning, InputError, NotApplicable
 
 if TYPE_CHECKING:
+    from pacexp.certificates.deep import deep_certificate
+    from pacexp.certificates.evaluation import evaluate
+    from pacexp.certificates.from_model import certify_model
+    from pacexp.certificates.protocol import certify
+    from pacexp.certificates.risk_logger import RiskLogger
     from pacexp.engine.sampling import draw_test, draw_training
-    from pacexp.protocols import approximation_estimation, certify, certify_model, refute, sample_size
-    from pacexp.protocols.bias_variance import bias_variance
-    from pacexp.protocols.capacity import capacity
-    from pacexp.protocols.certification.evaluation import evaluate
-    from pacexp.protocols.certification.risk_logger import RiskLogger
-    from pacexp.protocols.deep import deep_certificate
-    from pacexp.protocols.diagrams import boolean_function
-    from pacexp.protocols.learning_curve import learning_curve
-    from pacexp.protocols.shattering import shattering
-    from pacexp.protocols.structural_risk import structural_risk
-    from pacexp.protocols.training_curve import training_curve
-    from pacexp.protocols.uniform_convergence import uniform_convergence
-    from pacexp.report import Result, load
+    from pacexp.refutation.protocol import refute
+    from pacexp.report.loading import load
+    from pacexp.report.result import Result
+    from pacexp.studies.approximation import approximation_estimation
+    from pacexp.studies.bias_variance import bias_variance
+    from pacexp.studies.capacity import capacity
+    from pacexp.studies.diagrams import boolean_function
+    from pacexp.studies.learning_curve import learning_curve
+    from pacexp.studies.shattering import shattering
+    from pacexp.studies.sizing.question import sample_size
+    from pacexp.studies.structural_risk import structural_risk
+    from pacexp.studies.training_curve import training_curve
+    from pacexp.studies.uniform_convergence import uniform_convergence
 
-
-_HOMES = {
-    "Result": "report",
-    "RiskLogger": "protocols.certification.risk_logger",
-    "evaluate": "protocols.certification.evaluation",
-    "load": "report",
+#: The module that defines each public name. It is imported on first use, so `--help` need not wait for torch.
+_DEFINED_IN = {
+    "Result": "report.result",
+    "RiskLogger": "certificates.risk_logger",
+    "approximation_estimation": "studies.approximation",
+    "bias_variance": "studies.bias_variance",
+    "boolean_function": "studies.diagrams",
+    "capacity": "studies.capacity",
+    "certify": "certificates.protocol",
+    "certify_model": "certificates.from_model",
+    "deep_certificate": "certificates.deep",
     "draw_test": "engine.sampling",
     "draw_training": "engine.sampling",
+    "evaluate": "certificates.evaluation",
+    "learning_curve": "studies.learning_curve",
+    "load": "report.loading",
+    "refute": "refutation.protocol",
+    "sample_size": "studies.sizing.question",
+    "shattering": "studies.shattering",
+    "structural_risk": "studies.structural_risk",
+    "training_curve": "studies.training_curve",
+    "uniform_convergence": "studies.uniform_convergence",
 }
+_PUBLIC_MODULES = (
+    *("bounds", "classes", "data", "distributions", "facts", "learners"),
+    *("losses", "measures", "models", "tasks", "testing"),
+)
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on demand, so that `--help` need not wait for torch.
-    if name in __all__:
-        return getattr(importlib.import_module(f"pacexp.{_HOMES.get(name, 'protocols')}"), name)
-    if name in (
-        "bounds",
-        "classes",
-        "data",
-        "distributions",
-        "facts",
-        "learners",
-        "losses",
-        "measures",
-        "models",
-        "tasks",
-        "testing",
-    ):
+    if name in _DEFINED_IN:
+        return getattr(importlib.import_module(f"pacexp.{_DEFINED_IN[name]}"), name)
+    if name in _PUBLIC_MODULES:
         return importlib.import_module(f"pacexp.{name}")
     raise AttributeError(f"module 'pacexp' has no attribute {name!r}")
 

@@ -17,10 +17,10 @@ from typing import Any, TypeVar
 import numpy as np
 from torch import Tensor
 
-from pacexp.errors import InputError, NotApplicable
-from pacexp.inheritance import is_ours
+from pacexp._core.errors import InputError, NotApplicable
+from pacexp._core.inheritance import is_ours
+from pacexp._core.vocabulary import KNOWN, OBSERVED
 from pacexp.losses import Loss, as_loss
-from pacexp.vocabulary import KNOWN, OBSERVED
 
 __all__ = ["Unavailable", "derived"]
 

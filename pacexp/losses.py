@@ -12,8 +12,9 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from pacexp.errors import InputError, as_list, require_choice, settle
-from pacexp.schema import KINDS
+from pacexp._core.errors import InputError, as_list, require_choice
+from pacexp._core.fields import set_fields
+from pacexp._core.schema import KINDS
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -59,7 +60,7 @@ class Loss:
             raise InputError(f"range must be (low, high) with low < high, not {self.range!r}")
         for task in as_list(self.tasks):
             require_choice("each of tasks", task, _TASKS)
-        settle(
+        set_fields(
             self,
             range=(float(ends[0]), float(ends[1])),
             tasks=tuple(as_list(self.tasks)),

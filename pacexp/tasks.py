@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pacexp.errors import InputError, require_choice, require_int
+from pacexp._core.errors import InputError, require_choice, require_int
 
 __all__ = ["BINARY", "REGRESSION", "Task"]
 

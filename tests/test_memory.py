@@ -1,7 +1,8 @@
 import psutil
 import pytest
 
-from pacexp import InputError, learning_curve, memory
+from pacexp import InputError, learning_curve
+from pacexp._core import memory
 from pacexp.distributions import TwoGaussians
 from pacexp.learners import Logistic
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from pacexp.shell import shell_command
+from pacexp._core.shell import shell_command
 
 
 def test_a_posix_shell_gets_the_words_back(monkeypatch):

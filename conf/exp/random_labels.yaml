@@ -11,7 +11,7 @@ sizes: [300]
 trials: 2
 test_size: 2000
 sweep: {label_noise: [0, 0.375, 0.75]}
-bounds: [pacexp.protocols.deep.weight_count, held_out_binomial, stable_compression]
+bounds: [pacexp.certificates.deep.weight_count, held_out_binomial, stable_compression]
 pictures: false
 figures:
   - name: risk

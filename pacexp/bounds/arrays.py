@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from pacexp._core.errors import InputError
 from pacexp.bounds.declaration import to_numpy
-from pacexp.errors import InputError
 
 #: A number, or an array or tensor with one for each trial.
 Numbers = Any

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from pacexp.errors import InputError, NotApplicable, require_choice, settle
+from pacexp._core.errors import InputError, NotApplicable, require_choice
+from pacexp._core.fields import set_fields
+from pacexp._core.inheritance import is_ours
+from pacexp._core.schema import BASELINES, MODES, UPPER_MODES, Column
 from pacexp.facts import VOCABULARY, Facts, arguments_of, copies, describe, is_flag, suggestion
-from pacexp.inheritance import is_ours
 from pacexp.losses import ZERO_ONE, Loss, as_loss
-from pacexp.schema import BASELINES, MODES, UPPER_MODES, Column
-
-__all__ = ["Bound", "bound", "shipped_bounds"]
 
 _SHIPPED: dict[str, "Bound"] = {}
 
@@ -57,7 +56,7 @@ class Bound:
     def __post_init__(self) -> None:
         require_choice("mode", self.mode, MODES)
         loss = self.measured_loss if self.loss == self.measured_loss.name else as_loss(self.loss)
-        settle(self, loss=loss.name, measured_loss=loss)
+        set_fields(self, loss=loss.name, measured_loss=loss)
         if self.any_bounded_loss and not (loss.bounded and self.quantity in ("risk", "gap", "supremum")):
             raise InputError("any_bounded_loss is for a bound on the risk or a gap, under a bounded loss")
 

@@ -8,8 +8,6 @@ from torch import Tensor
 from pacexp.bounds.arrays import counts, log_inverse, numbers
 from pacexp.bounds.inversions import kl_inverse
 
-__all__ = ["kl_inverse_torch", "pac_bayes_kl_torch"]
-
 #: The slopes are infinite at q = 0 and at c = 0, so they are taken this far from there.
 _EDGE = 1e-12
 

@@ -5,18 +5,11 @@ import math
 import numpy as np
 from scipy import special
 
+from pacexp._core.errors import InputError, require_choice, require_int
 from pacexp.bounds.arrays import Numbers, counts, log_inverse, numbers, plain
 from pacexp.bounds.declaration import bound
 from pacexp.bounds.lower import missed
 from pacexp.bounds.votes import majority_against, vote_counts
-from pacexp.errors import InputError, require_choice, require_int
-
-__all__ = [
-    "coins_expected_sup_gap",
-    "memorize_consistency",
-    "memorize_expected_risk",
-    "threshold_erm_expected_risk",
-]
 
 
 def _masses(probs: Numbers) -> np.ndarray:

@@ -5,14 +5,12 @@ from numbers import Real
 
 import numpy as np
 
+from pacexp._core.errors import InputError
 from pacexp.bounds.arrays import Numbers, counts, log_inverse, plain
 from pacexp.bounds.declaration import bound
 from pacexp.bounds.inversions import binomial_upper
-from pacexp.errors import InputError
 from pacexp.facts import derived
 from pacexp.losses import ZERO_ONE, Loss
-
-__all__ = ["finite_class_gap"]
 
 
 def union_gap(m: Numbers, nats: Numbers, delta: Numbers) -> Numbers:

@@ -12,20 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from pacexp._core.errors import InputError, require_choice, require_int, require_number
+from pacexp._core.fields import set_fields
 from pacexp.bounds.arrays import Numbers, counts, plain
 from pacexp.bounds.inversions import log_choose, tail_over_last_term
-from pacexp.errors import InputError, require_choice, require_int, require_number, settle
-
-__all__ = [
-    "Growth",
-    "growth_halfspaces",
-    "growth_intervals",
-    "growth_polynomial",
-    "growth_thresholds",
-    "log_growth",
-    "sauer",
-    "vc_from_growth",
-]
 
 LN2 = math.log(2)
 
@@ -194,7 +184,7 @@ class Growth:
     def __post_init__(self) -> None:
         require_choice("growth", self.kind, _KINDS)
         sizeless = self.kind in ("thresholds", "intervals")
-        settle(self, size=None if sizeless else _KINDS[self.kind][0](self.size))
+        set_fields(self, size=None if sizeless else _KINDS[self.kind][0](self.size))
 
     def log(self, m: Numbers) -> Numbers:
         """ln τ(m), for a sample size or an array of them."""

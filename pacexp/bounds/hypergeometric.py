@@ -9,8 +9,6 @@ from pacexp.bounds.arrays import Numbers, counts, log_inverse, part_of, plain
 from pacexp.bounds.growth import AnyGrowth, log_growth
 from pacexp.bounds.inversions import kl_inverse, log_choose
 
-__all__ = ["hypergeometric_vc"]
-
 _TERMS_AT_ONCE = 128
 
 

@@ -11,8 +11,6 @@ from scipy import special
 
 from pacexp.bounds.arrays import Numbers, counts, log_inverse, numbers, part_of, plain
 
-__all__ = ["clopper_pearson_lower", "clopper_pearson_upper", "kl_inverse"]
-
 #: Above the rounding error of a root, and far below any difference that matters.
 _PADDING = 1 + 1e-11
 _NEWTON_STEPS = 100

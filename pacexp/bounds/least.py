@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from pacexp._core.errors import InputError, NotApplicable
 from pacexp.bounds.budget import Budget
 from pacexp.bounds.declaration import Bound, select_bounds
-from pacexp.errors import InputError, NotApplicable
 from pacexp.facts import VOCABULARY, Facts, Unavailable, arguments_of
-
-__all__ = ["least_of"]
 
 
 def _spends_delta(name: str) -> bool:

@@ -6,19 +6,11 @@ import math
 import numpy as np
 from scipy import special
 
+from pacexp._core.errors import InputError, NotApplicable, require_int, require_number
 from pacexp.bounds.arrays import Numbers, counts, numbers, plain
 from pacexp.bounds.declaration import bound
 from pacexp.bounds.inversions import log_choose
 from pacexp.bounds.votes import majority_against, vote_counts
-from pacexp.errors import InputError, NotApplicable, require_int, require_number
-
-__all__ = [
-    "minimax_agnostic",
-    "minimax_realizable",
-    "nfl_exact_tail",
-    "nfl_expected_risk",
-    "nfl_probability",
-]
 
 #: The risk that the textbook's no-free-lunch theorem calls a failure.
 NFL_RISK = 1 / 8

@@ -6,14 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import NotApplicable
+from pacexp._core.resources import slices
 from pacexp.bounds.arrays import Numbers, counts, log_inverse, numbers, plain, positive
 from pacexp.bounds.declaration import bound
-from pacexp.errors import NotApplicable
 from pacexp.facts import derived
 from pacexp.models.kernels import FeatureMap
-from pacexp.resources import slices
-
-__all__ = ["margin_linear", "margin_linear_any_norm"]
 
 _NUMBERS_AT_ONCE = 2**19
 

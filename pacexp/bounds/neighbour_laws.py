@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from pacexp._core.errors import InputError, NotApplicable, require_int, require_number
 from pacexp.bounds.declaration import bound
-from pacexp.errors import InputError, NotApplicable, require_int, require_number
 from pacexp.tasks import Task
-
-__all__ = ["knn_constant_eta", "knn_regression_risk", "one_nn_limit_two_gaussians"]
 
 
 def knn_constant_eta(k: int, eta: Any) -> Any:

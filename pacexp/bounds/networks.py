@@ -2,14 +2,12 @@
 
 from collections import Counter
 
+from pacexp._core.errors import NotApplicable
 from pacexp.bounds.arrays import Numbers
 from pacexp.bounds.declaration import bound
 from pacexp.bounds.growth import Growth, vc_from_growth
 from pacexp.bounds.vc import vc_mcdiarmid_gap
-from pacexp.errors import NotApplicable
 from pacexp.models.network import LayeredNetwork
-
-__all__ = ["network_growth", "network_vc"]
 
 
 def network_growth(network: LayeredNetwork) -> Growth:

@@ -8,15 +8,6 @@ from pacexp.bounds.finite import union_gap
 from pacexp.bounds.growth import LN2
 from pacexp.bounds.inversions import binomial_upper, kl_inverse, log_choose, stable_upper
 
-__all__ = [
-    "compression_binomial",
-    "mdl_gap",
-    "mdl_gap_textbook",
-    "occam_binomial",
-    "occam_kl",
-    "stable_compression",
-]
-
 
 def mdl_gap_textbook(m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
     """√((|h| + ln(2/δ))/(2m)): `mdl_gap` as it is usually printed, with each bit charged a whole nat.

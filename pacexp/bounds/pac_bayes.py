@@ -8,14 +8,12 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from pacexp._core.errors import InputError
 from pacexp.bounds import arrays
 from pacexp.bounds.arrays import Numbers, log_inverse, numbers
 from pacexp.bounds.declaration import bound, to_numpy
 from pacexp.bounds.inversions import kl_inverse
-from pacexp.errors import InputError
 from pacexp.facts import derived
-
-__all__ = ["pac_bayes_draw", "pac_bayes_kl", "pac_bayes_linear"]
 
 #: Normalised margins are binned by their signed square root, so bins are finest where errors begin.
 _BINS_A_SIDE = 32

@@ -2,10 +2,8 @@
 
 from typing import Any
 
+from pacexp._core.errors import NotApplicable, require_int, require_number
 from pacexp.bounds.declaration import bound
-from pacexp.errors import NotApplicable, require_int, require_number
-
-__all__ = ["min_norm_expected_risk", "ols_expected_risks"]
 
 #: The risk has moments only of order below (|m − d| + 1) / 2, and a test of its mean needs several.
 _LEAST_SPARE_EXAMPLES = 12

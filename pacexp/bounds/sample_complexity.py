@@ -8,24 +8,12 @@ from decimal import Decimal, localcontext
 import numpy as np
 from scipy import special
 
+from pacexp._core.errors import InputError, require_int, require_number
 from pacexp.bounds.arrays import Numbers
 from pacexp.bounds.inversions import clopper_pearson_upper
 from pacexp.bounds.lower import minimax_agnostic
 from pacexp.bounds.vc import AnyGrowth, vc_classic_gap, vc_mcdiarmid_gap
 from pacexp.bounds.votes import majority_against
-from pacexp.errors import InputError, require_int, require_number
-
-__all__ = [
-    "finite_class_m_pac",
-    "finite_class_m_uc",
-    "held_out_m",
-    "least_m",
-    "mdl_m",
-    "minimax_m",
-    "srm_m",
-    "vc_classic_m",
-    "vc_markov_m_uc",
-]
 
 #: Below this, the exact binomial sums behind the lower bounds and the certificates grow slow.
 LEAST_EPS = 1e-4

@@ -2,13 +2,11 @@
 
 import numpy as np
 
+from pacexp._core.errors import NotApplicable
 from pacexp.bounds.arrays import Numbers, counts, numbers, plain, positive
 from pacexp.bounds.declaration import bound
-from pacexp.errors import NotApplicable
 from pacexp.facts import derived
 from pacexp.models.kernels import FeatureMap
-
-__all__ = ["soft_svm_excess", "soft_svm_tuned"]
 
 
 def soft_svm_excess(m: Numbers, rho: Numbers, lam: Numbers, w_norm: Numbers) -> Numbers:

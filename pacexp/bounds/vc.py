@@ -12,16 +12,6 @@ from pacexp.bounds.hypergeometric import hypergeometric_vc
 from pacexp.facts import derived
 from pacexp.tasks import Task
 
-__all__ = [
-    "srm_gap",
-    "vapnik_relative",
-    "vc_classic_gap",
-    "vc_expected_gap",
-    "vc_markov_gap",
-    "vc_mcdiarmid_gap",
-    "vc_zero_error",
-]
-
 #: The ghost sample's size over m. It must be fixed before the number of errors is seen.
 GHOST_RATIO = 4
 

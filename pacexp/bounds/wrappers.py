@@ -3,11 +3,11 @@
 import numpy as np
 from torch import Tensor
 
+from pacexp._core.errors import NotApplicable
 from pacexp.bounds.arrays import Numbers, log_inverse
 from pacexp.bounds.declaration import bound
 from pacexp.bounds.inversions import clopper_pearson_upper, kl_inverse
 from pacexp.bounds.pac_bayes import pac_bayes_draw, pac_bayes_kl
-from pacexp.errors import NotApplicable
 from pacexp.facts import derived
 from pacexp.losses import Loss
 from pacexp.tasks import Task

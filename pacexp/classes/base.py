@@ -6,15 +6,13 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError
+from pacexp._core.inheritance import author_of, is_stale
+from pacexp._core.resources import slices
 from pacexp.bounds.growth import Growth
 from pacexp.classes.changes import Changes
-from pacexp.errors import InputError
-from pacexp.inheritance import author_of, is_stale
 from pacexp.models.base import Model
-from pacexp.resources import slices
 from pacexp.tasks import BINARY, as_examples, as_inputs
-
-__all__ = ["HypothesisClass", "Minimizer"]
 
 MOST_SHATTERED = 20
 MOST_LABELS_LISTED = 2**25

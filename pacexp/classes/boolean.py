@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_int
+from pacexp._core.fields import set_fields
 from pacexp.classes.base import Minimizer
 from pacexp.classes.boxes import tightest_box
 from pacexp.classes.changes import fewest_positives
 from pacexp.classes.finite import FiniteClass
-from pacexp.errors import InputError, require_int, settle
 from pacexp.models.regions import Box
-
-__all__ = ["Conjunctions", "Coordinates"]
 
 
 def conjunction(must_be_set: Tensor, must_be_clear: Tensor) -> Box:
@@ -29,7 +28,7 @@ class _OnBits(FiniteClass):
     vc_dim_is_exact = True
 
     def __post_init__(self) -> None:
-        settle(self, dim=require_int("dim", self.dim))
+        set_fields(self, dim=require_int("dim", self.dim))
 
     def random_points(self, m: int, generator: torch.Generator | None = None) -> Tensor:
         return torch.randint(2, (m, self.dim), generator=generator, dtype=torch.float64)

@@ -7,13 +7,12 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_int
+from pacexp._core.fields import set_fields
+from pacexp._core.resources import slices
 from pacexp.classes.base import HypothesisClass, Minimizer, compressed
 from pacexp.classes.changes import Changes, fewest_positives
-from pacexp.errors import InputError, require_int, settle
 from pacexp.models.regions import Box
-from pacexp.resources import slices
-
-__all__ = ["Boxes", "Intervals"]
 
 _INTERVAL = Changes(2, signed=False)
 _MOST_NOISY_POINTS = 4096
@@ -65,7 +64,7 @@ def best_strips(columns: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
 def _in_best_rectangle(x: Tensor, y: Tensor) -> Tensor:
     columns, rows, weights = _ranks(x[..., 0]), _ranks(x[..., 1]), fewest_positives(y)
     if x.device.type == "cpu":
-        from pacexp.classes.compiled_strips import best_strips_compiled
+        from pacexp.backends.cpu.strips import best_strips_compiled
 
         strips = torch.from_numpy(best_strips_compiled(columns.numpy(), rows.numpy(), weights.numpy()))
     else:
@@ -93,7 +92,7 @@ class Boxes(HypothesisClass):
     vc_dim_is_exact = True
 
     def __post_init__(self) -> None:
-        settle(self, dim=require_int("dim", self.dim))
+        set_fields(self, dim=require_int("dim", self.dim))
 
     @property
     def vc_dim(self) -> int:

@@ -11,13 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_int, require_number
+from pacexp._core.fields import set_fields
 from pacexp.classes.finite import FiniteClass
-from pacexp.errors import InputError, require_int, require_number, settle
 from pacexp.models.base import Model
 from pacexp.models.regions import SignChanges
 from pacexp.tasks import as_tensor
-
-__all__ = ["Codebook", "DyadicTrees", "kraft_sum"]
 
 _DEEPEST = 12
 
@@ -29,7 +28,7 @@ def kraft_sum(words: Sequence[str]) -> float:
     0.875
     >>> kraft_sum(["0", "01"])
     Traceback (most recent call last):
-    pacexp.errors.InputError: words must be prefix-free, but '01' begins with '0' (Kraft's sum is 0.75)
+    pacexp._core.errors.InputError: words must be prefix-free, but '01' begins with '0' (Kraft's sum is 0.75)
     """
     if not isinstance(words, list | tuple) or not all(
         isinstance(w, str) and set(w) <= {"0", "1"} for w in words
@@ -115,7 +114,7 @@ class Codebook(PrefixCode):
             raise InputError(
                 f"words must hold one word for each of the {self.of.size:,} rules, not {len(self.words)}"
             )
-        settle(self, words=tuple(self.words))
+        set_fields(self, words=tuple(self.words))
 
     def __repr__(self) -> str:
         digest = hashlib.blake2b(" ".join(self.words).encode(), digest_size=4).hexdigest()
@@ -165,7 +164,7 @@ class DyadicTrees(PrefixCode):
             raise InputError(
                 f"depth must be at most {_DEEPEST}, since the search takes 4^depth steps, not {depth}"
             )
-        settle(self, depth=depth, low=low, high=require_number("high", self.high, low, ends="()"))
+        set_fields(self, depth=depth, low=low, high=require_number("high", self.high, low, ends="()"))
 
     @property
     def kraft_sum(self) -> float:

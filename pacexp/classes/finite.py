@@ -12,15 +12,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_choice, require_int
+from pacexp._core.fields import set_fields
+from pacexp._core.resources import slices
 from pacexp.bounds.growth import Growth
 from pacexp.classes.base import HypothesisClass, Minimizer
-from pacexp.errors import InputError, require_choice, require_int, settle
 from pacexp.models.base import Model
 from pacexp.models.regions import LookupTable, domain_index
-from pacexp.resources import slices
 from pacexp.tasks import as_tensor
-
-__all__ = ["AllFunctions", "FiniteClass", "RuleTable"]
 
 _MOST_RULES = 2**20
 _SCORES_AT_ONCE = 2**22
@@ -135,7 +134,7 @@ class RuleTable(FiniteClass):
         signs, bits = (table.abs() == 1).all(), ((table == 0) | (table == 1)).all()
         if table.ndim != 2 or not table.numel() or not (signs or bits):
             raise InputError("table must have a row for each rule and a column for each input, of ±1 or 0/1")
-        settle(self, table=tuple(dict.fromkeys(map(tuple, (2 * (table > 0) - 1).tolist()))))
+        set_fields(self, table=tuple(dict.fromkeys(map(tuple, (2 * (table > 0) - 1).tolist()))))
 
     def __repr__(self) -> str:
         digest = hashlib.blake2b(self._labels.numpy().tobytes(), digest_size=4).hexdigest()
@@ -199,7 +198,7 @@ class AllFunctions(HypothesisClass):
 
     def __post_init__(self) -> None:
         require_choice("default", self.default, [-1, 1])
-        settle(self, points=require_int("points", self.points), default=int(self.default))
+        set_fields(self, points=require_int("points", self.points), default=int(self.default))
 
     @property
     def size(self) -> int:

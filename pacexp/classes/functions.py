@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from pacexp.errors import InputError, require_choice, require_int, settle
-
-__all__ = ["PolynomialFunctions"]
+from pacexp._core.errors import InputError, require_choice, require_int
+from pacexp._core.fields import set_fields
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class PolynomialFunctions:
     bias: bool = True
 
     def __post_init__(self) -> None:
-        settle(self, degree=require_int("degree", self.degree, 0), dim=require_int("dim", self.dim))
+        set_fields(self, degree=require_int("degree", self.degree, 0), dim=require_int("dim", self.dim))
         require_choice("bias", self.bias, [True, False])
         if not self.bias and self.degree != 1:
             raise InputError(f"the bias can be left out only at degree 1, not {self.degree}")

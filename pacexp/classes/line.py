@@ -7,13 +7,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_choice, require_int, require_number
+from pacexp._core.fields import set_fields
 from pacexp.bounds.growth import Growth
 from pacexp.classes.base import HypothesisClass, Minimizer, compressed
 from pacexp.classes.changes import Changes, fewest_positives
-from pacexp.errors import InputError, require_choice, require_int, require_number, settle
 from pacexp.models.regions import SignChanges
-
-__all__ = ["Grid", "Thresholds"]
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class Grid(HypothesisClass):
             )
         low = require_number("low", self.low)
         high = require_number("high", self.high, low, ends="()")
-        settle(self, cells=require_int("cells", self.cells), low=low, high=high)
+        set_fields(self, cells=require_int("cells", self.cells), low=low, high=high)
         if self.cells > (most := int((high - low) / max(abs(low), abs(high)) * 2**48)):
             raise InputError(f"cells must be at most {most:,}, the finest grid that float64 resolves here")
 

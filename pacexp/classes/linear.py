@@ -8,18 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_choice, require_int
+from pacexp._core.fields import set_fields
 from pacexp.bounds.growth import Growth, sauer
 from pacexp.classes.base import MOST_LABELS_LISTED, HypothesisClass, Minimizer
 from pacexp.classes.changes import Changes
 from pacexp.classes.plane import best_halfplane, best_ray, best_through_origin
-from pacexp.errors import InputError, require_choice, require_int, settle
 from pacexp.models.base import Model
 from pacexp.models.linear import Linear
 from pacexp.models.polynomial import Polynomial, legendre_features
 from pacexp.models.regions import SignChanges
 from pacexp.tasks import BINARY
-
-__all__ = ["Halfspaces", "PolynomialSigns"]
 
 _MOST_PLANAR_POINTS = 4096
 _MOST_MONOMIALS = 5000
@@ -117,7 +116,7 @@ class Halfspaces(_LinearInFeatures):
 
     def __post_init__(self) -> None:
         require_choice("bias", self.bias, [True, False])
-        settle(self, dim=require_int("dim", self.dim), bias=bool(self.bias))
+        set_fields(self, dim=require_int("dim", self.dim), bias=bool(self.bias))
 
     @property
     def vc_dim(self) -> int:
@@ -191,7 +190,7 @@ class PolynomialSigns(_LinearInFeatures):
     dim: int = 1
 
     def __post_init__(self) -> None:
-        settle(self, degree=require_int("degree", self.degree, 0), dim=require_int("dim", self.dim))
+        set_fields(self, degree=require_int("degree", self.degree, 0), dim=require_int("dim", self.dim))
 
     @property
     def vc_dim(self) -> int:

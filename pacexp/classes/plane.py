@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from pacexp._core.resources import slices
 from pacexp.classes.base import Minimizer
 from pacexp.classes.changes import Changes
 from pacexp.models.linear import Linear
-from pacexp.resources import slices
 
 #: Relative to the largest coordinate: how far from a line a point must be for w·x + b to tell.
 _RESOLUTION = 2.0**-48

@@ -6,12 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_instance, require_int
+from pacexp._core.seeding import generator_for
 from pacexp.classes.base import MOST_SHATTERED, HypothesisClass
-from pacexp.errors import InputError, require_instance, require_int
-from pacexp.seeding import generator_for
 from pacexp.tasks import as_inputs
-
-__all__ = ["ShatteredSet", "search_shattered"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
+from pacexp._core.errors import InputError, require_choice
 from pacexp.cli.catalogue import GROUPS, options
-from pacexp.errors import InputError, require_choice
 
 _GLOBAL_PACKAGE = re.compile(r"#\s*@package\s+_global_")
 _PATH_KEYS = ("data", "test", "resume", "dir")

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-from pacexp import protocols
+import pacexp
+from pacexp._core.errors import InputError, as_list, require_choice, require_int
 from pacexp.bounds import shipped_bounds
 from pacexp.cli.keys import unknown_key
 from pacexp.cli.locating import callable_at, is_address, locate, parameters_of
-from pacexp.errors import InputError, as_list, require_choice, require_int
-from pacexp.report.figures import drawing_of
-from pacexp.report.layout import Figure
+from pacexp.report.canvas import drawing_of
+from pacexp.store.layout import Figure
 
 
 def _require_given(prefix: str, named: dict[str, inspect.Parameter], given: Collection[str]) -> None:
@@ -63,7 +63,7 @@ def _loss(key: str, entry: Any) -> Any:
 
 
 def _protocol(name: Any) -> Callable[..., Any]:
-    return callable_at("protocol", name) if "." in str(name) else getattr(protocols, name)
+    return callable_at("protocol", name) if "." in str(name) else getattr(pacexp, name)
 
 
 def call(config: dict[str, Any]) -> partial[Any]:

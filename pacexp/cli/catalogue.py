@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
 
 GROUPS = {
     "exp": "Other experiments (+exp=)",

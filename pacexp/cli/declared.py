@@ -4,6 +4,8 @@ import ast
 import functools
 from pathlib import Path
 
+import pacexp
+
 _PACKAGE = Path(__file__).resolve().parents[1]
 _NOT_ARGUMENTS = ("ClassVar", "KW_ONLY", "init=False")
 
@@ -44,6 +46,8 @@ def parameters(address: str) -> list[str] | None:
     None if it is not ours, or may take any keyword.
     """
     module, _, name = address.rpartition(".")
+    if module == "pacexp" and name in pacexp._DEFINED_IN:
+        module = f"pacexp.{pacexp._DEFINED_IN[name]}"
     for statement in _statements(module):
         match statement:
             case ast.ImportFrom() if any(alias.name == name for alias in statement.names):
@@ -56,8 +60,8 @@ def parameters(address: str) -> list[str] | None:
 
 
 def protocol_names() -> list[str]:
-    imports = [each for each in _statements("pacexp.protocols") if isinstance(each, ast.ImportFrom)]
-    return sorted(alias.name for each in imports for alias in each.names)
+    others = ("Result", "RiskLogger", "draw_test", "draw_training", "evaluate", "load")
+    return sorted(name for name in pacexp._DEFINED_IN if name not in others)
 
 
 def _calls(statement: ast.stmt) -> list[ast.Call]:

@@ -15,11 +15,11 @@ from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from pacexp._core.errors import InputError
 from pacexp.cli.arguments import Command
 from pacexp.cli.catalogue import built_in_folder, help_text
 from pacexp.cli.printing import REFUSALS, one_line, print_where
 from pacexp.cli.resuming import folder_before_requeue
-from pacexp.errors import InputError
 
 
 class _Failed(BaseException):

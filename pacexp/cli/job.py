@@ -13,13 +13,13 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from pacexp._core.shell import shell_command
 from pacexp.cli import resuming
 from pacexp.cli.arguments import Command
 from pacexp.cli.catalogue import built_in_folder
 from pacexp.cli.keys import checked_studies
 from pacexp.cli.printing import Stopped, one_line, print_where, shortened
 from pacexp.cli.user_files import user_files
-from pacexp.shell import shell_command
 
 # What needs torch, pandas or matplotlib is imported where it is used, after the keys are checked.
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Job:
         requeued = resuming.is_requeued() and (self.folder / "run.json").exists()
         record = {}
         if config["resume"] is not None or requeued:
-            from pacexp.report.folder import read_record
+            from pacexp.store.folder import read_record
 
             record = read_record(self.folder)
             config = resuming.resumed_config(self.folder, record, config, self._written())
@@ -113,8 +113,8 @@ class Job:
         """`configs` has each study's, and `modules` names those imported before any of the user's."""
         from pacexp.cli import building
         from pacexp.cli.running import Studies, WatchedRecorder
-        from pacexp.report.folder import DamagedRun
         from pacexp.report.loading import load
+        from pacexp.store.folder import DamagedRun
 
         calls = {name: building.call(each) for name, each in configs.items()}
         # The exp file's titles speak of its own learner and distribution.

@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Callable, Collection
 from typing import Any
 
+from pacexp._core.errors import InputError, as_list, require_choice
 from pacexp.cli import declared
 from pacexp.cli.locating import callable_at, is_address, parameters_of
-from pacexp.errors import InputError, as_list, require_choice
 
 #: The keys that name bounds or losses, with what lists ours.
 _NAMES = {
@@ -58,7 +58,7 @@ def _keys_of(protocol: Any) -> list[str]:
     if "." in str(protocol):
         return list(parameters_of(callable_at("protocol", protocol))[0])
     require_choice("protocol", protocol, declared.protocol_names())
-    return declared.parameters(f"pacexp.protocols.{protocol}") or []
+    return declared.parameters(f"pacexp.{protocol}") or []
 
 
 def _check_targets(key: str, node: Any) -> None:

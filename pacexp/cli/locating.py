@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
 
 
 def is_address(entry: Any) -> bool:

@@ -8,8 +8,8 @@ import yaml
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
-from pacexp.errors import InputError
-from pacexp.shell import shell_command
+from pacexp._core.errors import InputError
+from pacexp._core.shell import shell_command
 
 #: What bad input raises.
 REFUSALS = (InputError, HydraException, OmegaConfBaseException, yaml.YAMLError)

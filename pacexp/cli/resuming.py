@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
 
 #: Keys that say how a run is carried out, and may differ when it is resumed.
 EXECUTION_KEYS = ("device", "workers", "scheduler", "resume")

@@ -12,16 +12,16 @@ from numba.core import event
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from pacexp._core.errors import ConvergenceWarning, InputError
+from pacexp._core.inheritance import is_ours
+from pacexp._core.resources import with_cpu_default
 from pacexp.engine.monitor import Monitor
-from pacexp.errors import ConvergenceWarning, InputError
-from pacexp.inheritance import is_ours
 from pacexp.report.figures import has_data
-from pacexp.report.folder import read_record, write_bytes
 from pacexp.report.joining import combine
-from pacexp.report.layout import Figure
 from pacexp.report.recorder import Recorder
 from pacexp.report.result import Result
-from pacexp.resources import with_cpu_default
+from pacexp.store.folder import read_record, write_bytes
+from pacexp.store.layout import Figure
 
 
 class _CompilingNotice(event.Listener):
@@ -50,7 +50,7 @@ class WatchedRecorder(Recorder):
         #: Each device that the run has taken, with what is still to be said of it.
         self._devices: dict[str, str] = {}
 
-    def placed(self, device: str, reason: str) -> None:
+    def device_chosen(self, device: str, reason: str) -> None:
         if device not in self._devices:
             choice = reason if device == "auto" else f"{device}, as {reason}"
             self._devices[device] = f"device=auto: {choice}." if reason else ""

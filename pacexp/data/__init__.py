@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from pacexp.reading.reader import Dataset, read_table
+from pacexp.data.reading.reader import Dataset, read_table
 
 if TYPE_CHECKING:
     from pacexp.data.predictor import Predictor, load_predictor

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 
-from pacexp.errors import InputError
-from pacexp.seeding import global_seed
+from pacexp._core.errors import InputError
+from pacexp._core.seeding import global_seed
 
 _BATCH = 1024
 _REREAD = 16

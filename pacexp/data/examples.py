@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pacexp.errors import InputError
-from pacexp.reading.columns import Kind
-from pacexp.reading.dates import usual_date
-from pacexp.reading.foreign import read_foreign
-from pacexp.reading.options import ReadOptions, as_tuple, entries, find_column, folded, tidy, unquoted
-from pacexp.reading.reader import Heading, is_text, read
-from pacexp.wording import counted, listed, quoted
+from pacexp._core.errors import InputError
+from pacexp._core.wording import counted, listed, quoted
+from pacexp.data.reading.columns import Kind
+from pacexp.data.reading.dates import usual_date
+from pacexp.data.reading.foreign import read_foreign
+from pacexp.data.reading.options import ReadOptions, as_tuple, entries, find_column, folded, tidy, unquoted
+from pacexp.data.reading.reader import Heading, is_text, read
 
 #: A target with more distinct numbers than this is a measurement, unless they are few and whole.
 FEW_VALUES = 20

@@ -19,16 +19,16 @@ import pandas as pd
 import torch
 
 from pacexp import models
+from pacexp._core.errors import InputError
+from pacexp._core.wording import listed, quoted
 from pacexp.data.arrays import as_floats
 from pacexp.data.examples import Labels
 from pacexp.data.preprocessing import OneHot, Preprocessing
-from pacexp.errors import InputError
+from pacexp.data.reading.columns import Kind
+from pacexp.data.reading.options import ReadOptions, as_tuple, folded, unquoted
+from pacexp.data.reading.reader import Heading, checked_options, read
 from pacexp.models.base import Model
-from pacexp.reading.columns import Kind
-from pacexp.reading.options import ReadOptions, as_tuple, folded, unquoted
-from pacexp.reading.reader import Heading, checked_options, read
 from pacexp.tasks import Task, as_tensor
-from pacexp.wording import listed, quoted
 
 FILE_NAME = "predictor.npz"
 #: Version 2 adds regressions and inputs of any shape. Other predictors are still written as version 1.

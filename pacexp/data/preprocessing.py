@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pacexp.errors import InputError
-from pacexp.memory import free_host_memory
-from pacexp.reading.dates import usual_date
-from pacexp.reading.options import folded, unquoted
-from pacexp.reading.reader import is_text
-from pacexp.wording import quoted
+from pacexp._core.errors import InputError
+from pacexp._core.memory import free_host_memory
+from pacexp._core.wording import quoted
+from pacexp.data.reading.dates import usual_date
+from pacexp.data.reading.options import folded, unquoted
+from pacexp.data.reading.reader import is_text
 
 #: The most values of one text column that get a coordinate of their own.
 MOST_LEVELS = 64

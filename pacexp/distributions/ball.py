@@ -10,18 +10,17 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from pacexp._core.errors import require_choice, require_number
+from pacexp._core.fields import set_fields
+from pacexp._core.memory import require_dim
 from pacexp.distributions.base import Distribution, Nodes, register
 from pacexp.distributions.linear_rules import coefficients, holds_polynomials
 from pacexp.distributions.noise import flipped_bayes_risk
 from pacexp.distributions.normal import fast_bits, standard_normal
 from pacexp.distributions.quadrature import cached, cube_nodes
-from pacexp.errors import require_choice, require_number, settle
 from pacexp.losses import HINGE, ZERO_ONE, Loss, as_loss
-from pacexp.memory import require_dim
 from pacexp.models.base import Model, model_inputs
 from pacexp.tasks import BINARY, as_inputs
-
-__all__ = ["BallHalfspace"]
 
 #: Where the risk's integral is split: at these falls in the log-density of the distance ...
 _DENSITY_FALLS = np.array([0.0, 3.0, 12.0, 36.0])
@@ -59,7 +58,7 @@ class BallHalfspace(Distribution):
 
     def __post_init__(self) -> None:
         require_choice("profile", self.profile, ["ball", "even"])
-        settle(
+        set_fields(
             self,
             dim=require_dim(self.dim),
             margin=require_number("margin", self.margin, 0, 0.999),

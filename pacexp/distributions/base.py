@@ -8,15 +8,13 @@ from typing import Any, ClassVar, TypeVar
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_choice
+from pacexp._core.inheritance import author_of, is_stale
+from pacexp._core.seeding import generator_for
 from pacexp.distributions.estimate import Estimate
-from pacexp.errors import InputError, require_choice
-from pacexp.inheritance import author_of, is_stale
 from pacexp.losses import HINGE, LOGISTIC, SQUARED, Loss, as_loss, shipped_loss
 from pacexp.models.base import Model
-from pacexp.seeding import generator_for
 from pacexp.tasks import Task, as_tensor, infer_task
-
-__all__ = ["Distribution", "Nodes", "make", "register", "registered"]
 
 #: The methods that make a distribution's examples, and those that say what is true of them.
 SAMPLING = ("sample", "draw")
@@ -210,7 +208,7 @@ def register(name: str) -> Callable[[Registered], Registered]:
 
     >>> register("two_gaussians")(Distribution)
     Traceback (most recent call last):
-    pacexp.errors.InputError: the name 'two_gaussians' is taken by TwoGaussians
+    pacexp._core.errors.InputError: the name 'two_gaussians' is taken by TwoGaussians
     """
 
     def add(cls: Registered) -> Registered:

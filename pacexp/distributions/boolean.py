@@ -8,6 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_int, require_number, unwrapped
+from pacexp._core.fields import set_fields
+from pacexp._core.memory import require_dim
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.boolean import Conjunctions, conjunction
 from pacexp.classes.boxes import Boxes
@@ -15,12 +18,8 @@ from pacexp.classes.linear import Halfspaces, PolynomialSigns
 from pacexp.distributions.base import Nodes, register
 from pacexp.distributions.noisy_target import NoisyTarget, box_sides
 from pacexp.distributions.quadrature import cached
-from pacexp.errors import InputError, require_int, require_number, settle, unwrapped
-from pacexp.memory import require_dim
 from pacexp.models.base import Model
 from pacexp.models.regions import Box
-
-__all__ = ["BooleanCube"]
 
 _MOST_LISTED_BITS = 14
 
@@ -43,12 +42,12 @@ class BooleanCube(NoisyTarget):
     noise: float = 0.0
 
     def __post_init__(self) -> None:
-        settle(self, dim=require_dim(self.dim), noise=require_number("noise", self.noise, 0, 0.5))
+        set_fields(self, dim=require_dim(self.dim), noise=require_number("noise", self.noise, 0, 0.5))
         listed = unwrapped(self.literals)
         if isinstance(listed, list | tuple):
             literals = tuple(require_int("each of literals", each, -self.dim) for each in listed)
             if len({abs(each) for each in literals if 1 <= abs(each) <= self.dim}) == len(literals):
-                return settle(self, literals=literals)
+                return set_fields(self, literals=literals)
         raise InputError(
             f"literals must list different bits from 1 to dim = {self.dim}, negated or not, not {listed!r}"
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pacexp.resources import slices
+from pacexp._core.resources import slices
 from pacexp.tasks import Task
 
 _MOST_FLOAT32_DEVIATIONS = 2**13

@@ -8,11 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_choice, require_number, unwrapped
+from pacexp._core.fields import set_fields
 from pacexp.distributions.base import register
 from pacexp.distributions.finite_support import FiniteSupport, Layout
-from pacexp.errors import InputError, require_choice, require_number, settle, unwrapped
-
-__all__ = ["Discrete"]
 
 
 @register("discrete")
@@ -42,7 +41,7 @@ class Discrete(FiniteSupport):
 
     def __post_init__(self) -> None:
         self._settle_support()
-        settle(
+        set_fields(
             self,
             masses=self._named_or_listed("masses", self.masses, ["uniform", "geometric", "zipf"]),
             target=self._named_or_listed("target", self.target, ["alternating", "halves", "random"]),

@@ -2,8 +2,6 @@
 
 from typing import Self
 
-__all__ = ["Estimate"]
-
 
 class Estimate(float):
     """A float with a standard `error`, and the `method` that found it: "quadrature" or "sample".

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_choice, require_int
+from pacexp._core.fields import set_fields
 from pacexp.distributions.base import Distribution, Nodes
-from pacexp.errors import InputError, require_choice, require_int, settle
 from pacexp.losses import ZERO_ONE, Loss, as_loss
 from pacexp.tasks import BINARY, as_inputs
 
@@ -104,7 +105,7 @@ class FiniteSupport(Distribution):
         most = _MOST_RANDOM_POINTS if self.random_target else _MOST_POINTS
         if points > most:
             raise InputError(f"points must be at most {most:,} for {type(self).__name__}, not {points:,}")
-        settle(self, points=points, layout=_checked_layout(self.layout, points))
+        set_fields(self, points=points, layout=_checked_layout(self.layout, points))
 
     @property
     def random_target(self) -> bool:

@@ -9,20 +9,19 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from pacexp._core.errors import require_int, require_number
+from pacexp._core.fields import set_fields
+from pacexp._core.memory import require_dim
+from pacexp._core.resources import CPU, require_memory
+from pacexp._core.seeding import generator_for
 from pacexp.classes.linear import Halfspaces
 from pacexp.distributions import overlap
 from pacexp.distributions.base import register
 from pacexp.distributions.components import Components
 from pacexp.distributions.mixture import Mixture
 from pacexp.distributions.normal import labelled_normals
-from pacexp.errors import require_int, require_number, settle
 from pacexp.losses import ZERO_ONE, Loss, as_loss
-from pacexp.memory import require_dim
-from pacexp.resources import CPU, require_memory
-from pacexp.seeding import generator_for
 from pacexp.tasks import BINARY
-
-__all__ = ["ESLMixture", "KGaussians", "TwoGaussians"]
 
 
 def bayes_two_gaussians(distance: float, prior: float = 0.5) -> float:
@@ -57,7 +56,7 @@ class TwoGaussians(Mixture):
     task = BINARY
 
     def __post_init__(self) -> None:
-        settle(
+        set_fields(
             self,
             dim=require_dim(self.dim),
             distance=require_number("distance", self.distance, 0),
@@ -102,7 +101,7 @@ class KGaussians(Mixture):
     distance: float = 2.5
 
     def __post_init__(self) -> None:
-        settle(
+        set_fields(
             self,
             classes=require_int("classes", self.classes, 2),
             dim=require_dim(self.dim),
@@ -174,7 +173,7 @@ class ESLMixture(Mixture):
 
     def __post_init__(self) -> None:
         if self.centres_seed is not None:
-            settle(self, centres_seed=require_int("centres_seed", self.centres_seed, 0))
+            set_fields(self, centres_seed=require_int("centres_seed", self.centres_seed, 0))
 
     def components(self) -> Components:
         centres = torch.tensor(_ESL_CENTRES, dtype=torch.float64)

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import require_int, require_number
+from pacexp._core.fields import set_fields
 from pacexp.distributions.base import Distribution, register
-from pacexp.errors import require_int, require_number, settle
 from pacexp.tasks import Task
-
-__all__ = ["Glyphs"]
 
 _CLASSES = 4
 
@@ -35,7 +34,7 @@ class Glyphs(Distribution):
     task = Task(_CLASSES)
 
     def __post_init__(self) -> None:
-        settle(
+        set_fields(
             self,
             side=require_int("side", self.side, 4),
             noise=require_number("noise", self.noise, 0),

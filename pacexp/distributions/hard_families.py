@@ -6,11 +6,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import require_int, require_number
+from pacexp._core.fields import set_fields
 from pacexp.distributions.base import register
 from pacexp.distributions.finite_support import FiniteSupport, Layout
-from pacexp.errors import require_int, require_number, settle
-
-__all__ = ["MinimaxAgnostic", "MinimaxRealizable", "RandomTarget"]
 
 
 @register("random_target")
@@ -57,7 +56,7 @@ class MinimaxRealizable(FiniteSupport):
 
     def __post_init__(self) -> None:
         self._settle_support(least=2)
-        settle(self, mass=require_number("mass", self.mass, 0, 1, "(]"))
+        set_fields(self, mass=require_number("mass", self.mass, 0, 1, "(]"))
 
     @classmethod
     def hardest(cls, points: int, m: int, layout: Layout = "integers") -> Self:
@@ -92,7 +91,7 @@ class MinimaxAgnostic(FiniteSupport):
 
     def __post_init__(self) -> None:
         self._settle_support()
-        settle(self, edge=require_number("edge", self.edge, 0, 1))
+        set_fields(self, edge=require_number("edge", self.edge, 0, 1))
 
     def point_masses(self) -> Tensor:
         return torch.full((self.points,), 1 / self.points, dtype=torch.float64)

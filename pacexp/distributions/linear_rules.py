@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
+from pacexp._core.errors import InputError
 from pacexp.classes.linear import Halfspaces, PolynomialSigns
-from pacexp.errors import InputError
 from pacexp.models.base import Model
 from pacexp.models.linear import Linear
 

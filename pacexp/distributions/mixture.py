@@ -9,6 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError
+from pacexp._core.fields import set_fields
+from pacexp._core.resources import with_cpu_default
+from pacexp._core.seeding import generator_for
 from pacexp.distributions.base import Distribution, Nodes, register
 from pacexp.distributions.components import Components
 from pacexp.distributions.estimate import scaled
@@ -16,14 +20,9 @@ from pacexp.distributions.linear_rules import coefficients, holds_polynomials
 from pacexp.distributions.normal import fast_bits, margin_risk, standard_normal
 from pacexp.distributions.overlap import least_risk
 from pacexp.distributions.quadrature import cached, density_nodes, lattices, with_outcomes
-from pacexp.errors import InputError, settle
 from pacexp.losses import HINGE, ZERO_ONE, Loss, as_loss, shipped_loss
 from pacexp.models.base import Model, model_inputs
-from pacexp.resources import with_cpu_default
-from pacexp.seeding import generator_for
 from pacexp.tasks import BINARY, Task, as_inputs, as_tensor, require_finite
-
-__all__ = ["GaussianMixture"]
 
 _BOX_DEVIATIONS = 5.5
 _WIDEST_BOX = 40
@@ -205,10 +204,10 @@ class GaussianMixture(Mixture):
                 raise InputError(
                     f"weights must be {len(means)} positive numbers that sum to 1, not {self.weights}"
                 )
-            settle(self, weights=_frozen(weights.tolist()))
+            set_fields(self, weights=_frozen(weights.tolist()))
         covariances = _frozen(_numbers("covariances", self.covariances).tolist())
-        settle(self, means=_frozen(means.tolist()), labels=_frozen(labels.long().tolist()))
-        settle(self, covariances=covariances, _parts=self.components())
+        set_fields(self, means=_frozen(means.tolist()), labels=_frozen(labels.long().tolist()))
+        set_fields(self, covariances=covariances, _parts=self.components())
 
     def components(self) -> Components:
         means, covariances = _numbers("means", self.means), _numbers("covariances", self.covariances)

@@ -8,16 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import require_number
+from pacexp._core.fields import set_fields
 from pacexp.distributions.base import Distribution, Nodes, register
 from pacexp.distributions.linear_rules import coefficients, holds_polynomials
 from pacexp.distributions.normal import normal_cdf
 from pacexp.distributions.quadrature import cached, cube_nodes
-from pacexp.errors import require_number, settle
 from pacexp.losses import HINGE, LOGISTIC, SQUARED, ZERO_ONE, Loss, as_loss, shipped_loss
 from pacexp.models.base import Model, model_inputs
 from pacexp.tasks import BINARY, as_inputs
-
-__all__ = ["ConstantNoise"]
 
 #: The mass of a standard normal on [−½, ½].
 _MASS = math.erf(0.5 / math.sqrt(2))
@@ -51,7 +50,7 @@ class ConstantNoise(Distribution):
     task = BINARY
 
     def __post_init__(self) -> None:
-        settle(self, eta=require_number("eta", self.eta, 0, 1))
+        set_fields(self, eta=require_number("eta", self.eta, 0, 1))
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None

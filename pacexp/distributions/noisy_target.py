@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_int
+from pacexp._core.resources import CPU
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.finite import FiniteClass
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.noise import flipped_bayes_risk
-from pacexp.errors import InputError, require_int
 from pacexp.losses import ZERO_ONE, Loss, as_loss
 from pacexp.models.base import Model
 from pacexp.models.regions import Box, SignChanges
-from pacexp.resources import CPU
 from pacexp.tasks import BINARY, as_inputs
 
 

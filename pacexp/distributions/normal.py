@@ -29,7 +29,7 @@ def labelled_normals(
     shape: Sequence[int], prior: float, shift: float, generator: torch.Generator | None
 ) -> tuple[Tensor, Tensor]:
     """`standard_normal` moved by y · shift along e₁, and the labels y, +1 with probability `prior`."""
-    from pacexp.distributions.compiled_normal import fill_with_bits, to_normal_pairs, to_signs
+    from pacexp.backends.cpu.normal import fill_with_bits, to_normal_pairs, to_signs
 
     count, dim = math.prod(shape[:-1]), shape[-1]
     half = (count * dim + 1) // 2
@@ -43,7 +43,7 @@ def labelled_normals(
 
 def standard_normal(shape: Sequence[int], bits: np.random.SFC64) -> Tensor:
     """Float32 normals by Box and Muller's method, a pair from each 64 random bits."""
-    from pacexp.distributions.compiled_normal import to_normal_pairs
+    from pacexp.backends.cpu.normal import to_normal_pairs
 
     count = math.prod(shape)
     half = (count + 1) // 2

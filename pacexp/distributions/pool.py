@@ -11,16 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_choice, require_int, require_number
+from pacexp._core.fields import set_fields
+from pacexp._core.resources import with_cpu_default
+from pacexp._core.wording import counted, listed
 from pacexp.data.arrays import as_arrays, as_floats, fingerprints, npz_parts
 from pacexp.data.examples import FEW_VALUES
 from pacexp.distributions.base import Distribution, Nodes, register
-from pacexp.errors import InputError, require_choice, require_int, require_number, settle
 from pacexp.losses import Loss, as_loss
-from pacexp.resources import with_cpu_default
 from pacexp.tasks import REGRESSION, Task
-from pacexp.wording import counted, listed
-
-__all__ = ["Pool"]
 
 
 @register("pool")
@@ -57,16 +56,18 @@ class Pool(Distribution):
     @with_cpu_default
     def __post_init__(self) -> None:
         require_choice("regression", self.regression, [None, True, False])
-        settle(self, label_noise=require_number("label_noise", self.label_noise, 0, 1))
+        set_fields(self, label_noise=require_number("label_noise", self.label_noise, 0, 1))
         (x, y), (test_x, test_y) = self._read()
         targets, task, meaning = self._encoded(np.concatenate([y, test_y]))
-        settle(self, _x=x, _y=targets[: len(y)], _task=task)
-        settle(self, _test=self._as_nodes(as_floats(test_x).flatten(1), targets[len(y) :]))
+        set_fields(self, _x=x, _y=targets[: len(y)], _task=task)
+        set_fields(self, _test=self._as_nodes(as_floats(test_x).flatten(1), targets[len(y) :]))
 
         rows, test_rows = fingerprints(x), fingerprints(test_x.astype(x.dtype))
         digest = hashlib.blake2b(b"".join([*rows, *test_rows, targets.numpy().tobytes()]), digest_size=6)
         sizes = f"train={len(x)}, test={len(test_x)}, shape={x.shape[1:]}"
-        settle(self, _description=f"{sizes}, label_noise={self.label_noise:g}, content={digest.hexdigest()}")
+        set_fields(
+            self, _description=f"{sizes}, label_noise={self.label_noise:g}, content={digest.hexdigest()}"
+        )
         notes = [
             f"Samples are drawn without replacement from {counted(len(x), 'row')}, so trials share rows. "
             f"The test risk is that on {counted(len(test_x), 'other row')}. {meaning}"
@@ -76,7 +77,7 @@ class Pool(Distribution):
                 f"{shared:,} of the test rows have the inputs of a training row. That is harmless if such "
                 "rows recur by nature, but if they are copies the test risk is too low."
             )
-        settle(self, _notes=notes)
+        set_fields(self, _notes=notes)
 
     def _read(self) -> list[tuple[np.ndarray, np.ndarray]]:
         if self.train is None:

@@ -12,11 +12,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError
+from pacexp._core.seeding import generator_for
 from pacexp.distributions.base import Nodes
-from pacexp.errors import InputError
-from pacexp.seeding import generator_for
-
-__all__ = ["cube_nodes", "density_nodes"]
 
 REPLICATES = 8
 _POINTS = {1: 1024, 2: 2048}

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pacexp._core.errors import InputError, require_int, require_number
+from pacexp._core.fields import set_fields
 from pacexp.distributions.base import register
 from pacexp.distributions.regression import LinearGaussian
-from pacexp.errors import InputError, require_int, require_number, settle
-
-__all__ = ["RankedFeatures"]
 
 
 @register("ranked_features")
@@ -38,5 +37,5 @@ class RankedFeatures(LinearGaussian):
         shares = np.arange(1.0, total + 1) ** -require_number("decay", self.decay, 0)
         unseen = shares[dim:].sum() / shares.sum()
         noise = math.sqrt(unseen + require_number("label_noise", self.label_noise, 0) ** 2)
-        settle(self, total=total, signal=math.sqrt(1 - unseen), noise=noise)
+        set_fields(self, total=total, signal=math.sqrt(1 - unseen), noise=noise)
         super().__post_init__()

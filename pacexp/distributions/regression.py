@@ -11,18 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_number
+from pacexp._core.fields import set_fields
+from pacexp._core.memory import require_dim
 from pacexp.classes.functions import PolynomialFunctions
 from pacexp.distributions.base import KNOWLEDGE, Distribution, Nodes, register
 from pacexp.distributions.quadrature import cached, cube_nodes
-from pacexp.errors import InputError, require_number, settle
 from pacexp.losses import SQUARED, Loss, as_loss
-from pacexp.memory import require_dim
 from pacexp.models.base import Model
 from pacexp.models.linear import Linear
 from pacexp.models.polynomial import Polynomial, legendre_features
 from pacexp.tasks import REGRESSION
-
-__all__ = ["LinearGaussian", "NoisyPolynomial", "NoisySine"]
 
 _MOST_GAUSS_POINTS = 2048
 
@@ -61,7 +60,7 @@ class NoisyFunction(Distribution):
 
     def _settle_noise(self) -> None:
         variation = require_number("noise_variation", self.noise_variation, 0, 1)
-        settle(self, noise=require_number("noise", self.noise, 0, 1e12), noise_variation=variation)
+        set_fields(self, noise=require_number("noise", self.noise, 0, 1e12), noise_variation=variation)
 
     def noise_variance(self, x: Tensor) -> Tensor:
         """Var(y | x), (..., n)."""
@@ -134,7 +133,7 @@ class _OnInterval(NoisyFunction):
 
     def _settle_interval(self) -> None:
         low = require_number("low", self.low)
-        settle(self, low=low, high=require_number("high", self.high, low, ends="()"))
+        set_fields(self, low=low, high=require_number("high", self.high, low, ends="()"))
         self._settle_noise()
 
     def _place(self, share: Tensor) -> Tensor:
@@ -196,7 +195,9 @@ class NoisyPolynomial(_OnInterval):
     def __post_init__(self) -> None:
         if np.ndim(np.asarray(self.coefficients, dtype=object)) != 1 or not len(self.coefficients):
             raise InputError(f"coefficients must be a list such as [1, 0, 2], not {self.coefficients!r}")
-        settle(self, coefficients=tuple(require_number("each of coefficients", c) for c in self.coefficients))
+        set_fields(
+            self, coefficients=tuple(require_number("each of coefficients", c) for c in self.coefficients)
+        )
         self._settle_interval()
 
     @property
@@ -232,7 +233,7 @@ class NoisySine(_OnInterval):
     def __post_init__(self) -> None:
         self._settle_interval()
         fastest = 500 / (self.high - self.low)
-        settle(self, frequency=require_number("frequency", self.frequency, 0, fastest))
+        set_fields(self, frequency=require_number("frequency", self.frequency, 0, fastest))
 
     @property
     def _target_degree(self) -> int:
@@ -266,7 +267,7 @@ class LinearGaussian(NoisyFunction):
     noise_variation: float = 0.0
 
     def __post_init__(self) -> None:
-        settle(
+        set_fields(
             self,
             dim=require_dim(self.dim),
             signal=require_number("signal", self.signal, 0, 1e12),

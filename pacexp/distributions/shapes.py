@@ -9,13 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import require_number
+from pacexp._core.fields import set_fields
 from pacexp.distributions.base import register
 from pacexp.distributions.components import Components
 from pacexp.distributions.mixture import Mixture
-from pacexp.errors import require_number, settle
 from pacexp.tasks import BINARY
-
-__all__ = ["XOR", "Circles", "Moons"]
 
 #: A curve needs about 1 / noise components, so a sharper one would be slow.
 _LEAST_NOISE = 0.02
@@ -77,7 +76,7 @@ class Moons(_Curves):
     noise: float = 0.25
 
     def __post_init__(self) -> None:
-        settle(self, noise=require_number("noise", self.noise, _LEAST_NOISE))
+        set_fields(self, noise=require_number("noise", self.noise, _LEAST_NOISE))
 
     def _curve(self, position: Tensor, y: Tensor) -> Tensor:
         return y[..., None] * (position.new_tensor([0.5, 0.25]) - _on_circle(math.pi * position))
@@ -103,7 +102,7 @@ class Circles(_Curves):
 
     def __post_init__(self) -> None:
         noise = require_number("noise", self.noise, _LEAST_NOISE)
-        settle(self, noise=noise, factor=require_number("factor", self.factor, 0, 1, "[)"))
+        set_fields(self, noise=noise, factor=require_number("factor", self.factor, 0, 1, "[)"))
 
     def _curve(self, position: Tensor, y: Tensor) -> Tensor:
         return (1 + (self.factor - 1) * (y[..., None] + 1) / 2) * _on_circle(2 * math.pi * position)
@@ -132,7 +131,7 @@ class XOR(Mixture):
     noise: float = 0.5
 
     def __post_init__(self) -> None:
-        settle(self, noise=require_number("noise", self.noise, 0, ends="()"))
+        set_fields(self, noise=require_number("noise", self.noise, 0, ends="()"))
 
     def components(self) -> Components:
         corners = torch.tensor([[1, 1], [-1, -1], [1, -1], [-1, 1]])

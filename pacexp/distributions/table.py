@@ -10,18 +10,17 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, NotApplicable, require_choice, require_int
+from pacexp._core.fields import set_fields
+from pacexp._core.wording import counted, listed, quoted
 from pacexp.data.examples import FEW_VALUES, Examples, Labels, id_like, read_examples
 from pacexp.data.preprocessing import Preprocessing
+from pacexp.data.reading.options import ReadOptions, as_tuple
+from pacexp.data.reading.reader import is_text
 from pacexp.distributions.base import Distribution, Nodes, register
-from pacexp.errors import InputError, NotApplicable, require_choice, require_int, settle
 from pacexp.facts import derived
 from pacexp.losses import Loss
-from pacexp.reading.options import ReadOptions, as_tuple
-from pacexp.reading.reader import is_text
 from pacexp.tasks import REGRESSION, Task
-from pacexp.wording import counted, listed, quoted
-
-__all__ = ["Table"]
 
 _TEST_RISK = (
     "The test risk is the mean loss over all of these rows, those drawn for training included, so it "
@@ -100,7 +99,7 @@ class Table(Distribution):
         notes = [*examples.notes, f"{population} {meaning}", _TEST_RISK]
         if suspects := id_like(examples.features):
             notes.append(f"Used as features, though they look like ids: {listed(suspects)} (see ignore=).")
-        settle(self, _population=_Population(x, y, task, nodes, description, notes))
+        set_fields(self, _population=_Population(x, y, task, nodes, description, notes))
 
     def _targets(self, examples: Examples) -> tuple[Tensor, Task, str]:
         column, singled_out = examples.target, bool(as_tuple(self.positive))

@@ -9,19 +9,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from pacexp._core.errors import InputError, require_number, unwrapped
+from pacexp._core.fields import set_fields
+from pacexp._core.inheritance import is_stale
+from pacexp._core.memory import require_dim
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.boxes import Boxes
 from pacexp.distributions.base import SAMPLING, Nodes, register
 from pacexp.distributions.linear_rules import coefficients
 from pacexp.distributions.noisy_target import NoisyTarget, box_sides
 from pacexp.distributions.quadrature import cached, cube_nodes
-from pacexp.errors import InputError, require_number, settle, unwrapped
-from pacexp.inheritance import is_stale
-from pacexp.memory import require_dim
 from pacexp.models.base import Model
 from pacexp.models.regions import Box, SignChanges
-
-__all__ = ["BoxTarget", "IntervalTarget", "PolynomialTarget", "ThresholdTarget"]
 
 
 def _doubles(values: Any) -> Tensor:
@@ -138,7 +137,7 @@ class ThresholdTarget(UniformTarget):
 
     def __post_init__(self) -> None:
         threshold = require_number("threshold", self.threshold, 0, 1)
-        settle(self, threshold=threshold, noise=require_number("noise", self.noise, 0, 0.5))
+        set_fields(self, threshold=threshold, noise=require_number("noise", self.noise, 0, 0.5))
 
     def target(self) -> SignChanges:
         return SignChanges.of(_doubles([self.threshold]), _doubles(-1))
@@ -164,7 +163,7 @@ class IntervalTarget(UniformTarget):
     def __post_init__(self) -> None:
         low = require_number("low", self.low, 0, 1)
         high = require_number("high", self.high, low, 1)
-        settle(self, low=low, high=high, noise=require_number("noise", self.noise, 0, 0.5))
+        set_fields(self, low=low, high=high, noise=require_number("noise", self.noise, 0, 0.5))
 
     def target(self) -> Box:
         return Box.of(_doubles([self.low]), _doubles([self.high]))
@@ -192,7 +191,7 @@ class PolynomialTarget(UniformTarget):
         if not isinstance(roots, list | tuple):
             raise InputError(f"roots must be a list of numbers in [0, 1], not {roots!r}")
         roots = tuple(sorted(require_number("each of roots", root, 0, 1) for root in roots))
-        settle(self, roots=roots, noise=require_number("noise", self.noise, 0, 0.5))
+        set_fields(self, roots=roots, noise=require_number("noise", self.noise, 0, 0.5))
 
     def target(self) -> SignChanges:
         return SignChanges.of(_doubles(self.roots), _doubles((-1) ** len(self.roots)))
@@ -216,8 +215,8 @@ class BoxTarget(UniformTarget):
     noise: float = 0.0
 
     def __post_init__(self) -> None:
-        settle(self, dim=require_dim(self.dim), noise=require_number("noise", self.noise, 0, 0.5))
-        settle(self, low=self._side("low", self.low), high=self._side("high", self.high))
+        set_fields(self, dim=require_dim(self.dim), noise=require_number("noise", self.noise, 0, 0.5))
+        set_fields(self, low=self._side("low", self.low), high=self._side("high", self.high))
         if (_doubles(self.low) > _doubles(self.high)).any():
             raise InputError(f"high must be at least low on every axis, not {self.high} against {self.low}")
 

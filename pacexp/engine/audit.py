@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from pacexp._core.schema import BASELINES, FROM_TEST_RISK, MODES, UPPER_MODES, Column
 from pacexp.bounds.declaration import Bound
 from pacexp.engine.claims import LEAST_TRIALS_FOR_MEANS, ROUNDING, Claim, allowance
 from pacexp.facts import VOCABULARY
-from pacexp.schema import BASELINES, FROM_TEST_RISK, MODES, UPPER_MODES, Column
 
 #: The facts that a bound on each quantity can be audited against, hardest first.
 _AUDITED = {"risk": ("test_risk",), "supremum": ("sup_gap", "gap"), "excess": ("excess_risk",)}

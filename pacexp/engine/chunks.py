@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import torch
 
+from pacexp._core.resources import CPU, free_memory, require_memory, with_cpu_default
 from pacexp.distributions.base import Distribution
 from pacexp.engine.devices import Work, resolve_device
 from pacexp.engine.executors import executor_for
 from pacexp.engine.jobs import Job, Measured
-from pacexp.engine.monitor import RunOptions, device_of, monitor_of, placed
+from pacexp.engine.monitor import RunOptions, device_of, monitor_of, with_chosen_device
 from pacexp.engine.tables import Point
 from pacexp.learners.base import Samples
-from pacexp.resources import CPU, free_memory, require_memory, with_cpu_default
 
 _Drawn = tuple[Samples, Distribution]
 
@@ -119,7 +119,9 @@ class _Queue:
 
 def _chunks(jobs: Sequence[Job], options: RunOptions) -> Iterator[tuple[Job, int, Measured]]:
     """Every chunk of every job, in order, with its number of trials."""
-    options = placed(options, [Work(job.learners, job.m, job.source.dim, job.trials) for job in jobs])
+    options = with_chosen_device(
+        options, [Work(job.learners, job.m, job.source.dim, job.trials) for job in jobs]
+    )
     device, monitor = device_of(options), monitor_of(options)
     for job in jobs:
         require_memory(f"sizes: one trial at m = {job.m:,}", job.trial_bytes, device)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import torch
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
+from pacexp._core.resources import CPU, free_memory, require_float64
 from pacexp.learners.base import Learner
-from pacexp.resources import CPU, free_memory, require_float64
 
 _GPU = torch.device("cuda")
 

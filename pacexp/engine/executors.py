@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from threadpoolctl import ThreadpoolController
 
-from pacexp.errors import InputError, require_int
+from pacexp._core.errors import InputError, require_int
 
 _CONNECT_SECONDS = 4
 # Finding the loaded libraries takes milliseconds, so it is done once.

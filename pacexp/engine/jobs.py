@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pacexp._core.schema import Column
 from pacexp.distributions.base import Distribution
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant, distinct_learners
 from pacexp.engine.tables import Point, joined
 from pacexp.learners.base import Learner, Samples
-from pacexp.schema import Column
 
 
 class Measured(NamedTuple):

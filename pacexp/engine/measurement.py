@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from pacexp._core.errors import InputError, NotApplicable
+from pacexp._core.fields import set_fields
+from pacexp._core.schema import BASELINES, Column
 from pacexp.bounds.declaration import Bound, to_numpy
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.engine.audit import audited_facts, doubt_facts
 from pacexp.engine.jobs import Job, Measured
 from pacexp.engine.sampling import Source
 from pacexp.engine.tables import Point
-from pacexp.errors import InputError, NotApplicable, settle
 from pacexp.facts import VOCABULARY, Facts, Unavailable, suggestion
 from pacexp.learners.base import Fit, Learner, Samples, fit_all
 from pacexp.losses import Loss
 from pacexp.measures.risk import scores_of, true_risks
-from pacexp.schema import BASELINES, Column
 
 DEFAULT_TEST_SIZE = 10_000
 
@@ -55,7 +56,9 @@ class Measurement(Job):
 
     def __post_init__(self) -> None:
         if not self.known:
-            settle(self, known=[known_facts(self.source, each, self.m, self.delta) for each in self.learners])
+            set_fields(
+                self, known=[known_facts(self.source, each, self.m, self.delta) for each in self.learners]
+            )
         for name in self.record:
             if name not in VOCABULARY and all(known.get(name) is None for known in self.known):
                 raise InputError(f"record: there is no fact named {name!r}{suggestion(name)}")

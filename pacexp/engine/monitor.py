@@ -6,9 +6,9 @@ from typing import Any, TypedDict
 import numpy as np
 import torch
 
+from pacexp._core.errors import require_choice
+from pacexp._core.resources import CPU
 from pacexp.engine.devices import Work, choose_device, resolve_device
-from pacexp.errors import require_choice
-from pacexp.resources import CPU
 
 Arrays = dict[str, np.ndarray]
 
@@ -16,7 +16,7 @@ Arrays = dict[str, np.ndarray]
 class Monitor:
     """Hears of a run's progress and may keep its finished chunks. This one does nothing."""
 
-    def placed(self, device: str, reason: str) -> None:
+    def device_chosen(self, device: str, reason: str) -> None:
         """The next trials run on that device. There is a reason if "auto" chose it."""
 
     def begin(self, trials: int) -> None:
@@ -63,11 +63,11 @@ def checked(options: RunOptions) -> RunOptions:
     return options
 
 
-def placed(options: RunOptions, work: Sequence[Work]) -> RunOptions:
+def with_chosen_device(options: RunOptions, work: Sequence[Work]) -> RunOptions:
     """The options, with the device chosen for this work. Their monitor hears of it."""
     remote = checked(options).get("scheduler") is not None
     device, reason = choose_device(options.get("device", "auto"), work, remote)
-    monitor_of(options).placed(device, reason)
+    monitor_of(options).device_chosen(device, reason)
     return options | {"device": device}
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 import torch
 
+from pacexp._core.errors import InputError, require_instance, require_int
+from pacexp._core.resources import CPU, with_cpu_default
+from pacexp._core.seeding import generator_for, seeds
 from pacexp.distributions.base import Distribution, Nodes, checked_draw
-from pacexp.errors import InputError, require_instance, require_int
 from pacexp.learners.base import Learner, Samples
-from pacexp.resources import CPU, with_cpu_default
-from pacexp.seeding import generator_for, seeds
 from pacexp.tasks import Task, as_examples
 
 _BLOCK_NUMBERS = 2**17
@@ -43,7 +43,7 @@ class Source:
         drawn = torch.as_tensor(distribution.draw(m, (4,), generator_for("probe"))[0])
         return cls(distribution, x.shape[-1], task, seed, tuple(drawn.shape[2:]))
 
-    def suited(self, learner: Learner) -> Learner:
+    def learner_for_inputs(self, learner: Learner) -> Learner:
         return learner.for_inputs(self.shape) if len(self.shape) > 1 else learner
 
     def block_size(self, m: int) -> int:

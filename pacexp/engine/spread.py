@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError
+from pacexp._core.resources import slices
+from pacexp._core.schema import Column
+from pacexp._core.seeding import generator_for
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.distributions.quadrature import standard_error
 from pacexp.engine.jobs import Job, Measured
 from pacexp.engine.sampling import Source
-from pacexp.errors import InputError
 from pacexp.learners.base import Samples, fit_all
 from pacexp.measures.risk import scores_of
-from pacexp.resources import slices
-from pacexp.schema import Column
-from pacexp.seeding import generator_for
 from pacexp.tasks import Task
 
 #: Trials' seeds step by an odd number, so seeds modulo this deal them evenly into the jackknife's groups.

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from pacexp._core.errors import InputError, as_list
+from pacexp._core.schema import AUDIT_COLUMNS, STATISTICS
 from pacexp.distributions.base import Distribution
-from pacexp.errors import InputError, as_list
 from pacexp.learners.base import Learner
-from pacexp.schema import AUDIT_COLUMNS, STATISTICS
 
 Learners = Learner | Sequence[Learner] | Mapping[str, Learner]
 Sweep = Mapping[str, Sequence[Any]]

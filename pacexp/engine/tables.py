@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pacexp._core.schema import AUDIT_COLUMNS, STATISTICS, Column, judge
+from pacexp._core.summary import summary_rows
 from pacexp.bounds.declaration import Bound
 from pacexp.engine.audit import audit_row
-from pacexp.schema import AUDIT_COLUMNS, STATISTICS, Column, judge
-from pacexp.summary import summary_rows
 
 
 @dataclass(frozen=True)

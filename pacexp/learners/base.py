@@ -10,15 +10,14 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from pacexp.errors import ConvergenceWarning, InputError, require_int, settle
+from pacexp._core.errors import ConvergenceWarning, InputError, require_int
+from pacexp._core.fields import CheckedFields, set_fields
+from pacexp._core.inheritance import author_of, by_type, is_ours, is_stale
+from pacexp._core.resources import require_float64, with_cpu_default
+from pacexp._core.seeding import seeds
 from pacexp.facts import Unavailable
-from pacexp.inheritance import author_of, by_type, is_ours, is_stale
 from pacexp.models.base import Model
-from pacexp.resources import require_float64, with_cpu_default
-from pacexp.seeding import seeds
 from pacexp.tasks import Task, as_examples, flattened
-
-__all__ = ["Fit", "Learner", "Samples"]
 
 
 @dataclass(frozen=True)
@@ -54,11 +53,11 @@ class Fit:
     def __post_init__(self) -> None:
         if self.converged is None and isinstance(self.model, Model):
             like = next(itertools.chain(self.model.parameters(), self.model.buffers()), torch.empty(0))
-            settle(self, converged=like.new_ones(self.model.batch_shape, dtype=torch.bool))
+            set_fields(self, converged=like.new_ones(self.model.batch_shape, dtype=torch.bool))
 
 
 @dataclass(frozen=True)
-class Learner(ABC):
+class Learner(CheckedFields, ABC):
     """An algorithm. A subclass is a frozen dataclass that implements `train`.
 
     Trials must not influence each other: each has its own step size, stopping rule and seed.

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from pacexp._core.errors import InputError
+from pacexp._core.inheritance import author_of, is_ours
 from pacexp.classes.base import HypothesisClass
-from pacexp.errors import InputError
-from pacexp.inheritance import author_of, is_ours
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.tasks import Task
-
-__all__ = ["ERM"]
 
 
 @dataclass(frozen=True)

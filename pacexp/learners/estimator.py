@@ -11,13 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.adapters import EstimatorModel, Recoded
 from pacexp.models.foreign import isolated, require_rowwise_estimator
 from pacexp.tasks import Task
-
-__all__ = ["EstimatorLearner"]
 
 _FEW_EXAMPLES = 10
 #: How many examples are added to a refused sample, to learn whether its size was the cause.

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
 from pacexp.learners.fresh_weights import without_reused_weights
 
 

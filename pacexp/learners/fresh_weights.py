@@ -5,9 +5,9 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
+from pacexp._core.wording import listed
 from pacexp.models.foreign import deep_copy
-from pacexp.wording import listed
 
 #: Added to a weight before its layer is reset. A weight that still has it was passed over.
 _MARK = 0.7311

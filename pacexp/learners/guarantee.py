@@ -7,12 +7,12 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from pacexp.errors import InputError, require_instance
-from pacexp.inheritance import is_stale
+from pacexp._core.errors import InputError, require_instance
+from pacexp._core.inheritance import is_stale
+from pacexp._core.seeding import generator_for
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.watch import Watch, watched_by
 from pacexp.models.foreign import require_deterministic
-from pacexp.seeding import generator_for
 from pacexp.tasks import Task
 
 UNSEEN = "no pretrained weights, scaler or other part of the learner was fitted to these examples beforehand"

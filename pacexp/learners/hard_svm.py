@@ -7,20 +7,19 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from pacexp.errors import require_choice, require_int, require_number, settle
+from pacexp._core.errors import require_choice, require_int, require_number
+from pacexp._core.fields import set_fields
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.convex.batching import rows_at
-from pacexp.learners.convex.design import BIASES, halfspace_facts, norm_of
-from pacexp.learners.convex.hard_margin import LEAST_NEWCOMERS, Separator, largest_margin
-from pacexp.learners.convex.kernel_checks import probe_kernel, require_double
-from pacexp.learners.convex.problem import dot
 from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import FeatureMap, Kernel, KernelFunction, make_kernel
 from pacexp.models.linear import Linear
+from pacexp.solvers.batching import rows_at
+from pacexp.solvers.design import BIASES, halfspace_facts, norm_of
+from pacexp.solvers.hard_margin import LEAST_NEWCOMERS, Separator, largest_margin
+from pacexp.solvers.kernel_checks import probe_kernel, require_double
+from pacexp.solvers.problem import dot
 from pacexp.tasks import Task
-
-__all__ = ["HardSVM"]
 
 #: Points that lie this close to the margin are treated as on it.
 ON_MARGIN = 1e-6
@@ -62,7 +61,7 @@ class HardSVM(Learner):
     def __post_init__(self) -> None:
         require_choice("bias", self.bias, BIASES)
         gamma = require_number("gamma", self.gamma, 0, ends="(]")
-        settle(self, gamma=gamma, degree=require_int("degree", self.degree))
+        set_fields(self, gamma=gamma, degree=require_int("degree", self.degree))
         make_kernel(self.kernel)
 
     @property

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pacexp.errors import require_number, settle
+from pacexp._core.errors import require_number
+from pacexp._core.fields import set_fields
 from pacexp.learners.base import Fit, Samples, fit_all
 from pacexp.learners.guarantee import UNSEEN, Guarantee, Wrapper, split
 from pacexp.models.foreign import require_deterministic
 from pacexp.tasks import Task
-
-__all__ = ["HeldOut"]
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class HeldOut(Wrapper):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(self, fraction=require_number("fraction", self.fraction, 0, 1, "()"))
+        set_fields(self, fraction=require_number("fraction", self.fraction, 0, 1, "()"))
 
     def _kept(self, m: int) -> int:
         return max(1, m - max(1, round(self.fraction * m)))

@@ -3,13 +3,12 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from pacexp.errors import require_choice, require_number, settle
+from pacexp._core.errors import require_choice, require_number
+from pacexp._core.fields import set_fields
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.convex.design import BIASES, Whitened, halfspace_facts, norm_of
-from pacexp.learners.convex.near_margin import minimise_hinge
+from pacexp.solvers.design import BIASES, Whitened, halfspace_facts, norm_of
+from pacexp.solvers.near_margin import minimise_hinge
 from pacexp.tasks import Task
-
-__all__ = ["HingeMinimizer"]
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class HingeMinimizer(Learner):
 
     def __post_init__(self) -> None:
         require_choice("bias", self.bias, BIASES)
-        settle(self, tol=require_number("tol", self.tol, 0, 1, "()"))
+        set_fields(self, tol=require_number("tol", self.tol, 0, 1, "()"))
 
     @property
     def surrogate(self) -> str:

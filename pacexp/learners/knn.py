@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
-from pacexp.errors import require_choice, require_int, require_number, settle
+from pacexp._core.errors import require_choice, require_int, require_number
+from pacexp._core.fields import set_fields
 from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.neighbours import METRICS, Neighbours
 from pacexp.tasks import Task
-
-__all__ = ["KNN"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class KNN(Learner):
 
     def __post_init__(self) -> None:
         require_choice("metric", self.metric, METRICS)
-        settle(self, k=require_int("k", self.k), power=require_number("power", self.power, 0, 1, "[)"))
+        set_fields(self, k=require_int("k", self.k), power=require_number("power", self.power, 0, 1, "[)"))
 
     @property
     def label(self) -> str:

@@ -6,18 +6,17 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_choice, require_number
+from pacexp._core.fields import set_fields
+from pacexp._core.resources import float64_copy
 from pacexp.classes.functions import PolynomialFunctions
 from pacexp.classes.linear import Halfspaces, PolynomialSigns
-from pacexp.errors import InputError, require_choice, require_number, settle
 from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.normal_equations import solve
 from pacexp.models.linear import Linear
 from pacexp.models.polynomial import Polynomial, legendre_features
-from pacexp.resources import float64_copy
+from pacexp.solvers.normal_equations import solve
 from pacexp.tasks import Task
-
-__all__ = ["LeastSquares"]
 
 _MOST_TERMS = 20_000
 _LEAST_UNTRANSPOSED = 16
@@ -51,7 +50,7 @@ class LeastSquares(Learner):
     def __post_init__(self) -> None:
         require_choice("bias", self.bias, ("free", "none"))
         degree = PolynomialFunctions(self.degree, bias=self._has_bias).degree
-        settle(self, degree=degree, lam=require_number("lam", self.lam, 0))
+        set_fields(self, degree=degree, lam=require_number("lam", self.lam, 0))
 
     @property
     def _has_bias(self) -> bool:

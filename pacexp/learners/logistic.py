@@ -7,16 +7,15 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from pacexp.errors import require_choice, require_number, settle
+from pacexp._core.errors import require_choice, require_number
+from pacexp._core.fields import set_fields
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.convex.design import BIASES, MANY_CLASSES, halfspace_facts, indicators, norm_of
-from pacexp.learners.convex.likelihood import Likelihood, Rules
-from pacexp.learners.convex.newton import MAX_STEPS
 from pacexp.losses import LOGISTIC
 from pacexp.models.linear import Linear, MulticlassLinear
+from pacexp.solvers.design import BIASES, MANY_CLASSES, halfspace_facts, indicators, norm_of
+from pacexp.solvers.likelihood import Likelihood, Rules
+from pacexp.solvers.newton import MAX_STEPS
 from pacexp.tasks import Task
-
-__all__ = ["Logistic"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Logistic(Learner):
 
     def __post_init__(self) -> None:
         require_choice("bias", self.bias, BIASES)
-        settle(
+        set_fields(
             self, lam=require_number("lam", self.lam, 0), tol=require_number("tol", self.tol, 1e-14, 1, "[)")
         )
 

@@ -8,15 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pacexp.errors import InputError, NotApplicable, require_instance
+from pacexp._core.errors import InputError, NotApplicable, require_instance
 from pacexp.facts import Facts, Unavailable
 from pacexp.learners.base import Fit, Learner, Samples, fit_all, guarded
 from pacexp.learners.trajectory import last_step_of
 from pacexp.models.kernels import FeatureMap
 from pacexp.models.mapped import FixedMap, MappedKernel, MappedModel
 from pacexp.tasks import Task
-
-__all__ = ["Mapped"]
 
 #: What stays true of a learner behind a fixed map: its capacity and its algorithm, but not its class.
 _KEPT = (

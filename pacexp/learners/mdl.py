@@ -7,20 +7,13 @@ from typing import Any, Self
 
 import torch
 
+from pacexp._core.errors import InputError, require_choice, require_delta, require_int
+from pacexp._core.fields import set_fields
+from pacexp._core.inheritance import author_of, is_ours
 from pacexp.classes.codes import Candidates, DyadicTrees, PrefixCode
-from pacexp.errors import (
-    InputError,
-    require_choice,
-    require_delta,
-    require_int,
-    settle,
-)
 from pacexp.facts import Unavailable
-from pacexp.inheritance import author_of, is_ours
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.tasks import Task
-
-__all__ = ["MDL"]
 
 _NATS_PER_BIT = {"mdl": math.log(2), "textbook": 1.0}
 
@@ -54,9 +47,9 @@ class MDL(Learner):
         if (total := self.code.kraft_sum) > 1 + 1e-12:
             raise InputError(f"code: Kraft's sum is {total:g}, and no prefix-free code has one above 1")
         require_choice("penalty", self.penalty, [*_NATS_PER_BIT, "none"])
-        settle(self, delta=require_delta(self.delta))
+        set_fields(self, delta=require_delta(self.delta))
         if self.max_bits is not None:
-            settle(self, max_bits=require_int("max_bits", self.max_bits, self.code.length_range[0]))
+            set_fields(self, max_bits=require_int("max_bits", self.max_bits, self.code.length_range[0]))
 
     @property
     def label(self) -> str:

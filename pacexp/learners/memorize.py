@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pacexp.errors import require_choice, settle
+from pacexp._core.errors import require_choice
+from pacexp._core.fields import set_fields
 from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.memory import Memory
 from pacexp.tasks import Task
-
-__all__ = ["Memorize"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Memorize(Learner):
 
     def __post_init__(self) -> None:
         require_choice("default", self.default, [-1, 1])
-        settle(self, default=int(self.default))
+        set_fields(self, default=int(self.default))
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         return {

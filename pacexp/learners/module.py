@@ -9,7 +9,9 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import InputError, require_choice, require_int, require_number, settle
+from pacexp._core.errors import InputError, require_choice, require_int, require_number
+from pacexp._core.fields import set_fields
+from pacexp._core.resources import GPU_STEP_WORK, require_memory
 from pacexp.learners.adam import Adam
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.factory import activation_count, build, one_line, required_arguments, trainable
@@ -19,9 +21,6 @@ from pacexp.learners.watch import is_watched, progress_bar
 from pacexp.models.adapters import ModuleModel
 from pacexp.models.base import Model
 from pacexp.models.foreign import SCORES, deep_copy, isolated, output_kind, require_rowwise_module
-from pacexp.resources import GPU_STEP_WORK, require_memory
-
-__all__ = ["ModuleLearner"]
 
 _ASSUMED_UNITS = 64
 #: A trial that needs more is a chunk by itself, and its batches are checked when it starts.
@@ -98,7 +97,7 @@ class ModuleLearner(Learner):
             raise InputError(f"augment must be a function of a batch of inputs, not {self.augment!r}")
         if not callable(self.schedule):
             require_choice("schedule, unless it is a function of the share done,", self.schedule, SCHEDULES)
-        settle(
+        set_fields(
             self,
             steps=require_int("steps", self.steps, 0),
             lr=require_number("lr", self.lr, 0, ends="()"),

@@ -10,27 +10,25 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from pacexp.bounds.growth import Growth
-from pacexp.bounds.networks import network_growth
-from pacexp.errors import (
+from pacexp._core.errors import (
     InputError,
     NotApplicable,
     require_choice,
     require_int,
     require_number,
-    settle,
     unwrapped,
 )
+from pacexp._core.fields import set_fields
+from pacexp._core.resources import GPU_STEP_WORK
+from pacexp.bounds.growth import Growth
+from pacexp.bounds.networks import network_growth
 from pacexp.facts import Unavailable
 from pacexp.learners.adam import Adam, mean_loss
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.quantise import code_length, quantised
 from pacexp.losses import as_loss
 from pacexp.models.network import ACTIVATIONS, LayeredNetwork
-from pacexp.resources import GPU_STEP_WORK
 from pacexp.tasks import Task, as_tensor
-
-__all__ = ["Network"]
 
 _MOST_BITS = 16
 
@@ -79,7 +77,7 @@ class Network(Learner):
         require_choice("activation", self.activation, ACTIVATIONS)
         hidden: Any = unwrapped(self.hidden)
         widths = hidden if isinstance(hidden, Sequence) and not isinstance(hidden, str) else [hidden]
-        settle(
+        set_fields(
             self,
             hidden=tuple(require_int("each of hidden", width) for width in widths),
             steps=require_int("steps", self.steps, 0),
@@ -87,7 +85,7 @@ class Network(Learner):
             lam=require_number("lam", self.lam, 0),
         )
         if self.bits is not None:
-            settle(self, bits=require_int("bits", self.bits, 2))
+            set_fields(self, bits=require_int("bits", self.bits, 2))
             if self.bits > _MOST_BITS:
                 raise InputError(f"bits must be from 2 to {_MOST_BITS}, or None for float32, not {self.bits}")
         if self.masks is not None:
@@ -95,7 +93,7 @@ class Network(Learner):
                 raise InputError(
                     f"masks must list a mask, or None, for each of {len(self.hidden) + 1} layers"
                 )
-            settle(self, masks=tuple(map(_frozen_mask, self.masks)))
+            set_fields(self, masks=tuple(map(_frozen_mask, self.masks)))
 
     @property
     def label(self) -> str:
@@ -141,7 +139,7 @@ class Network(Learner):
         for shared, group in trajectories.items():
             start, stops = shared._start(samples), sorted({learner.steps for learner in group})
             if samples.x.device.type == "cpu":
-                from pacexp.learners.compiled_network import descend
+                from pacexp.backends.cpu.network import descend
             else:
                 descend = descend_in_torch
             weights = descend(start, samples.x, samples.y, shared.lr, shared.lam, stops)

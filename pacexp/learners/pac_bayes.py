@@ -7,8 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pacexp._core.errors import InputError, require_choice, require_int, require_number
+from pacexp._core.fields import set_fields
+from pacexp._core.resources import slices
+from pacexp._core.seeding import generator_for
 from pacexp.bounds.pac_bayes import pac_bayes_draw
-from pacexp.errors import InputError, require_choice, require_int, require_number, settle
 from pacexp.learners.base import Fit, Samples
 from pacexp.learners.guarantee import UNSEEN, Guarantee, Wrapper, split
 from pacexp.learners.module import ModuleLearner
@@ -19,11 +22,7 @@ from pacexp.learners.watch import progress_bar
 from pacexp.models.adapters import ModuleModel
 from pacexp.models.drawn import DrawnModel, load_weights
 from pacexp.models.foreign import SCORES, deep_copy, isolated, module_scores, require_deterministic
-from pacexp.resources import slices
-from pacexp.seeding import generator_for
 from pacexp.tasks import Task
-
-__all__ = ["PACBayes"]
 
 #: Draws are compared by their bound at this δ. Any choice among them is paid for.
 _COMPARED_AT = 0.01
@@ -72,7 +71,7 @@ class PACBayes(Wrapper):
                 "one, or trains in its own way; HeldOut and PickToLearn wrap any learner"
             )
         require_choice("randomised", self.randomised, [False, True])
-        settle(
+        set_fields(
             self,
             prior=require_number("prior", self.prior, 0, 1, "[)"),
             lr=None if self.lr is None else require_number("lr", self.lr, 0, ends="()"),

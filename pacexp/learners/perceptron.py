@@ -6,15 +6,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from pacexp.errors import require_choice, require_int, settle
+from pacexp._core.errors import require_choice, require_int
+from pacexp._core.fields import set_fields
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.convex.batching import State, iterate
-from pacexp.learners.convex.design import halfspace_facts, norm_of, with_constant
-from pacexp.learners.convex.problem import matvec
 from pacexp.models.linear import Linear
+from pacexp.solvers.batching import State, iterate
+from pacexp.solvers.design import halfspace_facts, norm_of, with_constant
+from pacexp.solvers.problem import matvec
 from pacexp.tasks import Task
-
-__all__ = ["Perceptron"]
 
 _CHECK_EVERY = 32
 
@@ -45,7 +44,7 @@ class Perceptron(Learner):
 
     def __post_init__(self) -> None:
         require_choice("bias", self.bias, ["penalized", "none"])
-        settle(self, max_updates=require_int("max_updates", self.max_updates))
+        set_fields(self, max_updates=require_int("max_updates", self.max_updates))
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         return halfspace_facts(dim, self.bias) | {"mistake_driven": True}
@@ -73,7 +72,7 @@ class Perceptron(Learner):
 
 def _cycle_compiled(x: Tensor, y: Tensor, bias: bool, max_updates: int) -> tuple[Tensor, Tensor, Tensor]:
     """w in float64 with any bias last, the updates at each point, and convergence."""
-    from pacexp.learners.compiled_perceptron import cycle
+    from pacexp.backends.cpu.perceptron import cycle
 
     arrays = x.contiguous().numpy(), y.float().contiguous().numpy()
     weights, counts, converged = cycle(*arrays, bias, min(max_updates, 2**62))

@@ -8,18 +8,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pacexp.errors import InputError, require_int, require_number, settle
+from pacexp._core.errors import InputError, require_int, require_number
+from pacexp._core.fields import set_fields
+from pacexp._core.resources import slices
+from pacexp._core.seeding import generator_for, seeds
 from pacexp.learners.base import Fit, Samples, fit_all
 from pacexp.learners.guarantee import UNSEEN, Guarantee, Wrapper, rows_of
 from pacexp.learners.watch import State, Watch, current_watch, progress_bar, watched_by
 from pacexp.models.adapters import TrialModels
 from pacexp.models.base import Model
 from pacexp.models.foreign import differ, require_deterministic
-from pacexp.resources import slices
-from pacexp.seeding import generator_for, seeds
 from pacexp.tasks import Task
-
-__all__ = ["PickToLearn"]
 
 #: Each round turns the circle of tags by this much, so that rounds start far from each other.
 _TURN = (math.sqrt(5) - 1) / 2
@@ -64,7 +63,7 @@ class PickToLearn(Wrapper):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(
+        set_fields(
             self,
             rounds=require_int("rounds", self.rounds),
             picks=require_int("picks", self.picks),

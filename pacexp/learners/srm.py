@@ -7,25 +7,23 @@ from typing import Any, ClassVar, Self
 
 import torch
 
-from pacexp.bounds.structural import class_gap
-from pacexp.classes import PolynomialSigns
-from pacexp.classes.base import HypothesisClass
-from pacexp.errors import (
+from pacexp._core.errors import (
     InputError,
     require_choice,
     require_delta,
     require_int,
     require_number,
-    settle,
     unwrapped,
 )
+from pacexp._core.fields import set_fields
+from pacexp.bounds.structural import class_gap
+from pacexp.classes import PolynomialSigns
+from pacexp.classes.base import HypothesisClass
 from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.erm import ERM
 from pacexp.models.selected import select
 from pacexp.tasks import Task
-
-__all__ = ["SRM"]
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class SRM(Learner):
                 raise InputError(
                     f"classes: {each!r} has no bound on its growth, so SRM has no penalty for it"
                 )
-        settle(
+        set_fields(
             self,
             classes=classes,
             weights=_checked_weights(self.weights, len(classes)),

@@ -8,9 +8,14 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from pacexp.errors import require_choice, require_int, require_number, settle
+from pacexp._core.errors import require_choice, require_int, require_number
+from pacexp._core.fields import set_fields
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.convex.design import (
+from pacexp.models.base import Model
+from pacexp.models.kernel_model import KernelModel
+from pacexp.models.kernels import Kernel, KernelFunction, make_kernel
+from pacexp.models.linear import Linear, MulticlassLinear
+from pacexp.solvers.design import (
     BIASES,
     FREE_BIAS,
     MANY_CLASSES,
@@ -18,16 +23,10 @@ from pacexp.learners.convex.design import (
     indicators,
     norm_of,
 )
-from pacexp.learners.convex.kernel_checks import probe_kernel
-from pacexp.learners.convex.problem import Solution
-from pacexp.learners.convex.soft_margin import SoftMargin, Solved, gram_bytes
-from pacexp.models.base import Model
-from pacexp.models.kernel_model import KernelModel
-from pacexp.models.kernels import Kernel, KernelFunction, make_kernel
-from pacexp.models.linear import Linear, MulticlassLinear
+from pacexp.solvers.kernel_checks import probe_kernel
+from pacexp.solvers.problem import Solution
+from pacexp.solvers.soft_margin import SoftMargin, Solved, gram_bytes
 from pacexp.tasks import Task
-
-__all__ = ["SoftSVM", "TunedLam"]
 
 _DEFAULT_TOL = {"gd": 1e-3, "dual": 1e-4}
 _FLOAT32_TOL = 1e-5
@@ -51,7 +50,7 @@ class TunedLam:
     rho: float
 
     def __post_init__(self) -> None:
-        settle(
+        set_fields(
             self, **{name: require_number(name, getattr(self, name), 0, ends="(]") for name in ("B", "rho")}
         )
 
@@ -106,7 +105,7 @@ class SoftSVM(Learner):
     def __post_init__(self) -> None:
         require_choice("bias", self.bias, BIASES)
         require_choice("solver", self.solver, ("auto", *_DEFAULT_TOL))
-        settle(
+        set_fields(
             self,
             lam=self.lam if isinstance(self.lam, TunedLam) else require_number("lam", self.lam, 0, ends="(]"),
             tol=None if self.tol is None else require_number("tol", self.tol, 0, 1, "()"),

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
 from pacexp.learners.adam import mean_loss
 from pacexp.losses import ZERO_ONE, Loss, as_loss
 from pacexp.models.adapters import ModuleModel

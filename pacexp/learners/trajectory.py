@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
+from pacexp._core.inheritance import is_stale
 from pacexp.facts import Unavailable
-from pacexp.inheritance import is_stale
 from pacexp.learners.base import Fit, Learner, Samples, guarded
 from pacexp.tasks import Task
 

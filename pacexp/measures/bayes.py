@@ -9,16 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, require_int
+from pacexp._core.seeding import generator_for
 from pacexp.distributions.base import Distribution, checked_draw
 from pacexp.distributions.estimate import Estimate
 from pacexp.distributions.quadrature import standard_error
-from pacexp.errors import InputError, require_int
 from pacexp.measures.risk import Risk
 from pacexp.models.base import Model
-from pacexp.seeding import generator_for
 from pacexp.tasks import as_inputs, as_tensor, require_finite
-
-__all__ = ["bayes_risk", "bayes_rule", "risk_under"]
 
 _POINTS_AT_ONCE = 2**12
 

@@ -4,11 +4,11 @@ import functools
 import math
 from collections.abc import Callable
 
+from pacexp._core.errors import NotApplicable
 from pacexp.bounds.growth import Growth
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.linear import Halfspaces, PolynomialSigns
 from pacexp.distributions.base import Distribution
-from pacexp.errors import NotApplicable
 from pacexp.facts import derived
 
 # A class of real-valued functions has none of these attributes, hence `getattr`.

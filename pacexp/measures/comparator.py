@@ -12,9 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import NotApplicable
+from pacexp._core.resources import CPU
+from pacexp._core.seeding import generator_for
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.distributions.linear_rules import coefficients
-from pacexp.errors import NotApplicable
 from pacexp.facts import derived
 from pacexp.learners.base import Samples
 from pacexp.learners.svm import SoftSVM
@@ -24,8 +26,6 @@ from pacexp.measures.support import fresh_examples
 from pacexp.models.base import Model
 from pacexp.models.kernels import FeatureMap
 from pacexp.models.linear import Linear
-from pacexp.resources import CPU
-from pacexp.seeding import generator_for
 from pacexp.tasks import BINARY
 
 #: An estimated risk is raised by this many standard errors.

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import NotApplicable
+from pacexp._core.seeding import generator_for
 from pacexp.distributions.base import Distribution
-from pacexp.errors import NotApplicable
 from pacexp.facts import derived
 from pacexp.learners.base import Samples
 from pacexp.learners.hard_svm import ON_MARGIN
@@ -22,7 +23,6 @@ from pacexp.measures.reference import affordable_refit
 from pacexp.measures.support import fresh_examples
 from pacexp.models.base import Model
 from pacexp.models.kernels import FeatureMap
-from pacexp.seeding import generator_for
 from pacexp.tasks import BINARY
 
 #: Where one more example can move no margin further than this, that is conceded and nothing is refitted.

@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
+from pacexp._core.errors import NotApplicable
+from pacexp._core.seeding import generator_for
 from pacexp.distributions.base import Distribution, checked_draw
 from pacexp.distributions.noise import ConstantNoise
-from pacexp.errors import NotApplicable
 from pacexp.facts import derived
-from pacexp.seeding import generator_for
 
 _MOST_INPUTS = 2**17
 _MOST_NUMBERS = 2**24

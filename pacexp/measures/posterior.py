@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import NotApplicable
+from pacexp._core.seeding import generator_for
+from pacexp._core.seeding import seeds as stream
 from pacexp.distributions.base import Distribution, Nodes, checked_draw
-from pacexp.errors import NotApplicable
 from pacexp.facts import derived
 from pacexp.losses import ZERO_ONE
 from pacexp.measures.risk import Risk, risks_on_nodes
 from pacexp.models.base import Model
 from pacexp.models.drawn import DrawnModel
-from pacexp.seeding import generator_for
-from pacexp.seeding import seeds as stream
 from pacexp.tasks import as_examples
 
 _DRAWS = 32

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, NotApplicable
+from pacexp._core.inheritance import author_of, is_ours
+from pacexp._core.resources import slices
+from pacexp._core.seeding import generator_for
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.finite import FiniteClass
-from pacexp.errors import InputError, NotApplicable
 from pacexp.facts import derived
-from pacexp.inheritance import author_of, is_ours
 from pacexp.models.kernels import FeatureMap
-from pacexp.resources import slices
-from pacexp.seeding import generator_for
 
 DRAWS = 4
 #: The largest sample, and the largest finite class, that are fitted to signs unasked.

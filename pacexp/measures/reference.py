@@ -5,11 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, NotApplicable
+from pacexp._core.inheritance import author_of, is_ours
+from pacexp._core.seeding import generator_for
 from pacexp.bounds.shifted import BINS, count_bins
 from pacexp.distributions.base import SAMPLING, Distribution
-from pacexp.errors import InputError, NotApplicable
 from pacexp.facts import derived
-from pacexp.inheritance import author_of, is_ours
 from pacexp.learners.base import Learner, Samples, fit_all
 from pacexp.learners.svm import SoftSVM
 from pacexp.measures.risk import scores_of
@@ -17,7 +18,6 @@ from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import FeatureMap
 from pacexp.models.linear import Linear
-from pacexp.seeding import generator_for
 from pacexp.tasks import Task
 
 #: The largest sample that is refitted unasked: its inputs, or its Gram matrix, hold this many numbers.

@@ -6,17 +6,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import NotApplicable
+from pacexp._core.inheritance import author_of, by_type, is_ours, is_stale
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.distributions.estimate import Estimate
 from pacexp.distributions.quadrature import standard_error
-from pacexp.errors import NotApplicable
 from pacexp.facts import derived
-from pacexp.inheritance import author_of, by_type, is_ours, is_stale
 from pacexp.losses import ZERO_ONE, Loss
 from pacexp.models.base import Model
 from pacexp.tasks import Task
-
-__all__ = ["Risk"]
 
 _SCORES_AT_ONCE = {"cpu": 2**20, "cuda": 2**23}
 #: The relative error that single precision may leave in a fitted prediction.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pacexp._core.errors import NotApplicable
 from pacexp.bounds.structural import class_gap
 from pacexp.classes.base import HypothesisClass
 from pacexp.distributions.base import Distribution
-from pacexp.errors import NotApplicable
 from pacexp.facts import derived
 
 

@@ -5,17 +5,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError, NotApplicable, require_instance
+from pacexp._core.resources import slices
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.finite import FiniteClass
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.noisy_target import listed_risks
 from pacexp.distributions.targets import UniformTarget
-from pacexp.errors import InputError, NotApplicable, require_instance
 from pacexp.facts import derived
-from pacexp.resources import slices
 from pacexp.tasks import BINARY, as_examples
-
-__all__ = ["supremum_gap"]
 
 _BYTES_AT_ONCE = 2**27
 

@@ -11,13 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
+from pacexp._core.resources import slices
 from pacexp.models.base import Model, model_inputs
 from pacexp.models.foreign import SCORES, deep_copy, isolated, module_scores, output_kind
-from pacexp.resources import slices
 from pacexp.tasks import BINARY, Task, as_tensor
-
-__all__ = ["EstimatorModel", "ModuleModel"]
 
 _POINTS_AT_ONCE = 2**13
 #: Images are scored in parts of this many numbers, whose activations stay near the cache.

@@ -8,11 +8,9 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import InputError
-from pacexp.inheritance import is_ours
+from pacexp._core.errors import InputError
+from pacexp._core.inheritance import is_ours
 from pacexp.tasks import BINARY, Task, as_inputs, as_tensor
-
-__all__ = ["Model"]
 
 
 class Model(nn.Module):

@@ -6,10 +6,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from pacexp._core.seeding import generator_for
 from pacexp.models.adapters import ModuleModel
-from pacexp.seeding import generator_for
-
-__all__ = ["DrawnModel"]
 
 _VECTORS = ("mean", "scale", "prior_mean")
 

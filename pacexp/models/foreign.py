@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import InputError
-from pacexp.resources import slices
-from pacexp.seeding import global_seed
+from pacexp._core.errors import InputError
+from pacexp._core.resources import slices
+from pacexp._core.seeding import global_seed
 from pacexp.tasks import Task
 
 #: What a classifier's outputs can be.

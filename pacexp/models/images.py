@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import as_list, require_int, require_number
-
-__all__ = ["RandomAffine", "convnet"]
+from pacexp._core.errors import as_list, require_int, require_number
 
 _MOST_COLOURS = 4
 #: The first layer's stride brings an image's side to about this.

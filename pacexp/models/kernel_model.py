@@ -6,13 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import InputError, require_int
+from pacexp._core.errors import InputError, require_int
+from pacexp._core.resources import slices
 from pacexp.models.base import Model, model_inputs
 from pacexp.models.kernels import MOST_FUSED_DIMS, RBF, Kernel, KernelFunction, PolynomialKernel, make_kernel
-from pacexp.resources import slices
 from pacexp.tasks import Task, as_tensor
-
-__all__ = ["KernelModel"]
 
 _CPU_KERNELS_AT_ONCE = 2**18
 _DEVICE_KERNELS_AT_ONCE = 2**24
@@ -121,7 +119,7 @@ class KernelModel(Model):
         return small and type(self.kernel) in (RBF, PolynomialKernel) and not torch.is_grad_enabled()
 
     def _fused_sums(self, points: Tensor, coefficients: Tensor, x: Tensor, single: bool) -> Tensor:
-        from pacexp.models.compiled_kernels import polynomial_sums, rbf_sums
+        from pacexp.backends.cpu.kernels import polynomial_sums, rbf_sums
 
         def summed(trials: Tensor | slice, dtype: torch.dtype) -> Tensor:
             tensors = points[trials], coefficients[trials], (x if len(x) == 1 else x[trials]).mT

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pacexp.errors import InputError, require_int, require_number, settle
-from pacexp.resources import slices
-
-__all__ = ["FeatureMap", "Kernel"]
+from pacexp._core.errors import InputError, require_int, require_number
+from pacexp._core.fields import set_fields
+from pacexp._core.resources import slices
 
 KernelFunction = Callable[[Tensor, Tensor], Tensor]
 
@@ -94,7 +93,7 @@ class RBF(Kernel):
     gamma: float = 1.0
 
     def __post_init__(self) -> None:
-        settle(self, gamma=require_number("gamma", self.gamma, 0, ends="(]"))
+        set_fields(self, gamma=require_number("gamma", self.gamma, 0, ends="(]"))
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
         return squared_distances(a, b).mul_(-self.gamma).exp_()
@@ -115,7 +114,7 @@ class PolynomialKernel(Kernel):
 
     def __post_init__(self) -> None:
         gamma = require_number("gamma", self.gamma, 0, ends="(]")
-        settle(self, gamma=gamma, degree=require_int("degree", self.degree))
+        set_fields(self, gamma=gamma, degree=require_int("degree", self.degree))
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
         return ((self.gamma * a.double()) @ b.double().mT).add_(1).pow_(self.degree)
@@ -181,7 +180,7 @@ class FeatureMap:
         """φ(x_i)·φ(x_j) in float64, of shape (..., n, n)."""
         x = x.double()
         if type(self.kernel) is RBF and x.is_cpu and x.ndim == 3 and x.shape[-1] <= MOST_FUSED_DIMS:
-            from pacexp.models.compiled_kernels import rbf_gram
+            from pacexp.backends.cpu.kernels import rbf_gram
 
             gram, x = x.new_empty(*x.shape[:-1], x.shape[-2]), x.detach().contiguous()
             rbf_gram(x.mT.contiguous().numpy(), x.numpy(), self.kernel.gamma, float(self.bias), gram.numpy())

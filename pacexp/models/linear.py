@@ -6,11 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import require_int
+from pacexp._core.errors import require_int
 from pacexp.models.base import Model, full_matmul, model_inputs
 from pacexp.tasks import Task
-
-__all__ = ["Linear", "MulticlassLinear"]
 
 
 class Linear(Model):

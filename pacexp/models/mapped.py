@@ -9,15 +9,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import InputError, require_int, require_number, settle
+from pacexp._core.errors import InputError, require_int, require_number
+from pacexp._core.fields import set_fields
+from pacexp._core.resources import slices
+from pacexp._core.seeding import generator_for
 from pacexp.models.base import Model
 from pacexp.models.foreign import evaluating, require_rowwise_module
 from pacexp.models.kernels import Kernel
-from pacexp.resources import slices
-from pacexp.seeding import generator_for
 from pacexp.tasks import as_tensor, require_finite
-
-__all__ = ["MappedModel", "RandomFourier"]
 
 _NUMBERS_AT_ONCE = 2**22
 
@@ -43,7 +42,7 @@ class RandomFourier:
 
     def __post_init__(self) -> None:
         gamma, seed = require_number("gamma", self.gamma, 0, ends="(]"), require_int("seed", self.seed, 0)
-        settle(self, features=require_int("features", self.features), gamma=gamma, seed=seed)
+        set_fields(self, features=require_int("features", self.features), gamma=gamma, seed=seed)
 
     def __call__(self, x: Tensor) -> Tensor:
         pairs, rows = -(-self.features // 2), x.flatten(1).double()

@@ -6,10 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import require_choice, require_int
+from pacexp._core.errors import require_choice, require_int
 from pacexp.models.base import Model, model_inputs
-
-__all__ = ["Memory"]
 
 
 def _ranks(stored: Tensor, asked: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,12 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pacexp.errors import require_choice, require_int
+from pacexp._core.errors import require_choice, require_int
+from pacexp._core.resources import slices
 from pacexp.models.base import Model, model_inputs
-from pacexp.resources import slices
 from pacexp.tasks import Task
-
-__all__ = ["Neighbours"]
 
 #: Each metric's Minkowski exponent.
 METRICS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
@@ -126,8 +124,8 @@ def _score_on_cpu(
     classes: int,
     exponent: float,
 ) -> None:
-    from pacexp.models.compiled_neighbours import untied_scores
-    from pacexp.models.compiled_votes import exact_scores
+    from pacexp.backends.cpu.neighbours import untied_scores
+    from pacexp.backends.cpu.votes import exact_scores
 
     points, examples, values, scores = (each.numpy() for each in (queries, stored, targets, out))
     left = untied_scores(points, examples, values, scores, ks, classes, exponent, _CASTING_VOTE)

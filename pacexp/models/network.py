@@ -7,12 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import InputError, require_choice, require_int
+from pacexp._core.errors import InputError, require_choice, require_int
+from pacexp._core.resources import slices
 from pacexp.models.base import Model, full_matmul, model_inputs
-from pacexp.resources import slices
 from pacexp.tasks import Task, as_tensor, sign
-
-__all__ = ["LayeredNetwork", "boolean_network"]
 
 #: Units × points that are computed at once: what fits a CPU's cache, or keeps a GPU busy.
 _CPU_TILE, _GPU_TILE = 2**18, 2**26

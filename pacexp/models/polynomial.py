@@ -9,12 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import require_int
+from pacexp._core.errors import require_int
+from pacexp._core.resources import slices
 from pacexp.models.base import Model, model_inputs
-from pacexp.resources import slices
 from pacexp.tasks import Task, as_tensor
-
-__all__ = ["Polynomial"]
 
 _NUMBERS_AT_ONCE = {"cpu": 2**19, "cuda": 2**25}
 
@@ -88,7 +86,7 @@ class Polynomial(Model):
         x, several = model_inputs(given, self.centre.shape[-1], self.weight), self.task.classes > 2
         dtype = given.dtype if given.is_floating_point() else x.dtype
         if x.shape[-1] == 1 and not several and x.device.type == "cpu" and not torch.is_grad_enabled():
-            from pacexp.models.compiled_polynomial import evaluate
+            from pacexp.backends.cpu.polynomial import evaluate
 
             return evaluate(self.weight, self.centre, self.radius, x).to(dtype)
         weight = self.weight if several else self.weight.unsqueeze(-2)

@@ -10,11 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pacexp.errors import require_choice, require_int
+from pacexp._core.errors import require_choice, require_int
+from pacexp._core.resources import slices
 from pacexp.models.base import Model, model_inputs
-from pacexp.resources import slices
-
-__all__ = ["Box", "LookupTable", "SignChanges"]
 
 _COMPARISONS_AT_ONCE = 2**22
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from pacexp.errors import as_list, require_choice, unwrapped
-from pacexp.report.data import ResultData
-from pacexp.report.layout import Figure, Panel
+from pacexp._core.errors import as_list, require_choice, unwrapped
+from pacexp._core.schema import Column
 from pacexp.report.selection import OBJECTIVES, RISKS, axis_of, distinguishing, series_name, split, varying
-from pacexp.schema import Column
+from pacexp.store.data import ResultData
+from pacexp.store.layout import Figure, Panel
 
 _LEARNERS_IN_PANELS = 6
 _MOST_CELLS = 12

@@ -22,12 +22,12 @@ from matplotlib.patches import Rectangle
 from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
 
-from pacexp.errors import InputError, require_choice
+from pacexp._core.errors import InputError, require_choice
 from pacexp.report import panels, style
-from pacexp.report.data import ResultData
 from pacexp.report.description import caption, fixed_size
-from pacexp.report.layout import Figure, Panel
 from pacexp.report.words import power_of_ten, readable
+from pacexp.store.data import ResultData
+from pacexp.store.layout import Figure, Panel
 
 _PANEL_WIDTH, _PANEL_HEIGHT, _LEGEND_ROW = 6.6, 4.7, 0.27
 _CHARACTERS_PER_INCH = 9.4

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pacexp.report.data import ResultData
+from pacexp._core.schema import UPPER_MODES, Column
 from pacexp.report.description import bound_label
 from pacexp.report.selection import (
     OBJECTIVES,
@@ -35,7 +35,7 @@ from pacexp.report.series import in_words
 from pacexp.report.steps import STEP, Curves, Points, finished_points, folder_name, points, steps
 from pacexp.report.summaries import over_seeds
 from pacexp.report.words import readable
-from pacexp.schema import UPPER_MODES, Column
+from pacexp.store.data import ResultData
 
 COLOURS = 7
 #: Mathematics that a folder's name cannot hold.

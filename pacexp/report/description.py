@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from pacexp.report.data import ResultData
+from pacexp._core.wording import counted
 from pacexp.report.selection import chosen_bounds, distinguishing, number_text, series_name, split
 from pacexp.report.words import distribution_words, learner_words, readable
-from pacexp.wording import counted
+from pacexp.store.data import ResultData
 
 #: A point's verdict is the first of these that any of its bounds has.
 VERDICTS = ("violated", "untested", "consistent", "vacuous")

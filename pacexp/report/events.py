@@ -14,8 +14,8 @@ from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_p
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from pacexp._core.schema import Column
 from pacexp.report.charts import chart_curves, topics, writing_order
-from pacexp.report.data import ResultData
 from pacexp.report.selection import (
     RISK_QUANTITIES,
     RISKS,
@@ -26,7 +26,7 @@ from pacexp.report.selection import (
 )
 from pacexp.report.steps import STEP, Curves, finished_points, folder_name, is_whole, points, steps
 from pacexp.report.terminal import as_text
-from pacexp.schema import Column
+from pacexp.store.data import ResultData
 
 Value: Any = summary_pb2.Summary.Value
 

@@ -13,16 +13,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from pacexp.errors import InputError, require_choice, require_instance
+from pacexp._core.errors import InputError, require_choice, require_instance
+from pacexp._core.schema import Column
 from pacexp.report import style
 from pacexp.report.arrangement import CONTENT, check_names, risk_figure, stored_figures, with_options
-from pacexp.report.canvas import can_draw, draw_on, drawing_of, options_of, render
-from pacexp.report.data import ResultData
-from pacexp.report.folder import write_bytes
-from pacexp.report.layout import Figure, Panel
-from pacexp.schema import Column
-
-__all__ = ["drawing_of", "has_data", "pictures", "plot", "write_figures"]
+from pacexp.report.canvas import can_draw, draw_on, options_of, render
+from pacexp.store.data import ResultData
+from pacexp.store.folder import write_bytes
+from pacexp.store.layout import Figure, Panel
 
 
 def has_data(result: ResultData, figure: Figure) -> bool:

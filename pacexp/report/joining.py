@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
+from pacexp._core.schema import judge
 from pacexp.report.arrangement import risk_figure
-from pacexp.report.data import study_folder
-from pacexp.report.layout import Figure
 from pacexp.report.result import Result
 from pacexp.report.selection import series_name
 from pacexp.report.settings import columns_of
-from pacexp.schema import judge
+from pacexp.store.data import study_folder
+from pacexp.store.layout import Figure
 
 #: In each main table, the first column that is not a key.
 _FIRST_VALUES = {"trials": "trial", "summary": "loss", "audit": "bound"}

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 
-from pacexp.errors import InputError, require_choice
-from pacexp.report.data import ResultData
+from pacexp._core.errors import InputError, require_choice
 from pacexp.report.tables import Table, own_table, tables_of
+from pacexp.store.data import ResultData
 
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 _MATHS = {"√": r"\surd", "≤": r"\leq", "≥": r"\geq", "−": "-", "×": r"\times", "·": r"\cdot", "±": r"\pm"}

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from pacexp.errors import InputError
-from pacexp.report.folder import read_run
+from pacexp._core.errors import InputError
 from pacexp.report.joining import Job, join_runs
 from pacexp.report.result import Result
+from pacexp.store.folder import read_run
 
 #: A job of a sweep that fails leaves its message in this file.
 ERROR_FILE = "error.txt"

@@ -5,11 +5,11 @@ import warnings
 from contextlib import suppress
 from html import escape
 
-from pacexp.errors import InputError
-from pacexp.report.data import ResultData
+from pacexp._core.errors import InputError
 from pacexp.report.description import audit_lines, problem, status_lines
 from pacexp.report.figures import plot
 from pacexp.report.tables import tables_of
+from pacexp.store.data import ResultData
 
 _MOST_ROWS = 24
 

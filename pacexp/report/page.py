@@ -12,13 +12,13 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from pacexp.report.data import ResultData
+from pacexp._core.schema import MODES
+from pacexp._core.wording import counted
 from pacexp.report.description import VERDICTS, audit_lines, problem, status_lines
-from pacexp.report.folder import write_bytes
 from pacexp.report.selection import declarations, loss_title, series_name
 from pacexp.report.tables import tables_of
-from pacexp.schema import MODES
-from pacexp.wording import counted
+from pacexp.store.data import ResultData
+from pacexp.store.folder import write_bytes
 
 _MOST_PLACES = 3
 Row = dict[str, Any]

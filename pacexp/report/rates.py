@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pacexp.errors import InputError, require_choice, require_number
-from pacexp.report.data import ResultData
+from pacexp._core.errors import InputError, require_choice, require_number
+from pacexp._core.schema import FROM_TEST_RISK, Column
 from pacexp.report.selection import axis_of, number_text, split, varying
-from pacexp.schema import FROM_TEST_RISK, Column
+from pacexp.store.data import ResultData
 
 #: The chance that a true power law is said not to be one.
 _FALSE_BEND = 0.01

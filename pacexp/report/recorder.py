@@ -13,13 +13,13 @@ from typing import Any, Self, TypeVar
 import filelock
 import numpy as np
 
+from pacexp._core.errors import InputError
 from pacexp.engine.monitor import Arrays, Monitor
-from pacexp.errors import InputError
-from pacexp.report.data import ResultData
 from pacexp.report.events import EventWriter
 from pacexp.report.figures import write_figures
-from pacexp.report.folder import read_record, write_bytes, write_record, write_tables
 from pacexp.report.page import write_page
+from pacexp.store.data import ResultData
+from pacexp.store.folder import read_record, write_bytes, write_record, write_tables
 
 _RUN_ENTRIES = (
     *("run.json", "summary.csv", "audit.csv", "trials.parquet"),

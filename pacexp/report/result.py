@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pacexp.errors import as_list
-from pacexp.report.data import ResultData, study_folder
+from pacexp._core.errors import as_list
+from pacexp.store.data import ResultData, study_folder
 
 # Each method imports its writer, since matplotlib, rich and TensorBoard are slow to load.
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pacexp._core.schema import BASELINES, UPPER_MODES
 from pacexp.losses import LOSSES
-from pacexp.report.data import ResultData
-from pacexp.schema import BASELINES, UPPER_MODES
+from pacexp.store.data import ResultData
 
 _FEW_BOUNDS = 4
 RISKS = ("empirical_risk", "test_risk", "bayes_risk", "unseen_risk")

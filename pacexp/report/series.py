@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pacexp.errors import as_list, require_choice, require_number, settle
-from pacexp.report.data import ResultData
+from pacexp._core.errors import as_list, require_choice, require_number
+from pacexp._core.fields import set_fields
+from pacexp._core.schema import STATISTICS, Column
 from pacexp.report.selection import (
     NAMING_KEYS,
     RISK_QUANTITIES,
@@ -23,7 +24,7 @@ from pacexp.report.selection import (
     varying,
 )
 from pacexp.report.summaries import over_seeds
-from pacexp.schema import STATISTICS, Column
+from pacexp.store.data import ResultData
 
 #: For each quantity that is made of risks, the quantities whose bounds speak of it.
 _BOUND_KINDS = {
@@ -66,8 +67,10 @@ class CurveOptions:
     def __post_init__(self) -> None:
         require_choice("statistic", self.statistic, STATISTICS)
         require_choice("band", self.band or "none", ["spread", "stderr", "none"])
-        settle(self, quantities=as_list(self.quantities), labels=self.labels or {}, marks=self.marks or {})
-        settle(
+        set_fields(
+            self, quantities=as_list(self.quantities), labels=self.labels or {}, marks=self.marks or {}
+        )
+        set_fields(
             self,
             slopes={
                 name: require_number("each of slopes", each) for name, each in (self.slopes or {}).items()

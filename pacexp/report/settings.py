@@ -7,8 +7,8 @@ from contextlib import suppress
 from numbers import Real
 from typing import Any
 
-from pacexp.report.data import ResultData
-from pacexp.schema import AUDIT_COLUMNS, STATISTICS
+from pacexp._core.schema import AUDIT_COLUMNS, STATISTICS
+from pacexp.store.data import ResultData
 
 Settings = dict[str, Any]
 

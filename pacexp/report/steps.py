@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from pacexp.report.data import ResultData
 from pacexp.report.selection import studies
+from pacexp.store.data import ResultData
 
 #: The column that holds a row's step in TensorBoard. No swept parameter can have this name.
 STEP = "at step"

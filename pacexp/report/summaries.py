@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pacexp.report.data import ResultData
-from pacexp.schema import STATISTICS, Column
-from pacexp.summary import summary_rows
+from pacexp._core.schema import STATISTICS, Column
+from pacexp._core.summary import summary_rows
+from pacexp.store.data import ResultData
 
 
 def summarise(trials: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:

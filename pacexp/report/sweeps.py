@@ -5,11 +5,11 @@ from pathlib import Path
 
 from pacexp.report.events import write_sweep_events
 from pacexp.report.figures import write_figures
-from pacexp.report.folder import write_summaries
 from pacexp.report.loading import load
 from pacexp.report.page import write_page
 from pacexp.report.result import Result
 from pacexp.report.terminal import show
+from pacexp.store.folder import write_summaries
 
 
 def report_sweep(folder: Path) -> Result:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pacexp.errors import as_list
-from pacexp.report.data import ResultData
+from pacexp._core.errors import as_list
+from pacexp._core.schema import UPPER_MODES, Column
 from pacexp.report.description import VERDICTS, bound_label, free_settings, listed_bounds
 from pacexp.report.selection import (
     OBJECTIVES,
@@ -26,7 +26,7 @@ from pacexp.report.selection import (
     varying,
 )
 from pacexp.report.series import CurveOptions, in_words
-from pacexp.schema import UPPER_MODES, Column
+from pacexp.store.data import ResultData
 
 _MOST_FEATURED = 5
 _MOST_KEYS = 5

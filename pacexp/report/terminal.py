@@ -12,9 +12,9 @@ from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from pacexp.report.data import ResultData
 from pacexp.report.description import audit_lines, problem, status_lines
 from pacexp.report.tables import Table, tables_of
+from pacexp.store.data import ResultData
 
 _MOST_ROWS = 24
 _HEADING_WIDTH, _CELL_WIDTH = 14, 44

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pacexp._core.errors import ConvergenceWarning
 from pacexp.bounds.declaration import Bound
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.gaussians import TwoGaussians
-from pacexp.errors import ConvergenceWarning
 from pacexp.learners.base import Learner
 from pacexp.learners.svm import SoftSVM
-from pacexp.protocols.learning_curve import learning_curve
 from pacexp.report.result import Result
+from pacexp.studies.learning_curve import learning_curve
 from pacexp.testing.checks import checking, expect
 
 _FEW_TRIALS, _DELTA = 3, 0.05

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
+from pacexp._core.resources import CPU
 from pacexp.distributions.base import Distribution
 from pacexp.engine.sampling import Source
 from pacexp.learners.base import Samples
 from pacexp.losses import losses_of
 from pacexp.models.base import Model
-from pacexp.resources import CPU
 
 #: A normal mean strays this many standard errors with probability 2e-9.
 _STANDARD_ERRORS = 6

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pacexp._core.resources import CPU
+from pacexp._core.seeding import generator_for
 from pacexp.distributions.base import Distribution, checked_draw
 from pacexp.distributions.estimate import Estimate
 from pacexp.engine.sampling import Source
@@ -16,8 +18,6 @@ from pacexp.measures.risk import risks_on_nodes
 from pacexp.models.base import Model
 from pacexp.models.linear import Linear
 from pacexp.models.network import LayeredNetwork
-from pacexp.resources import CPU
-from pacexp.seeding import generator_for
 from pacexp.tasks import as_examples, as_tensor
 from pacexp.testing.checks import checking, expect, expect_exact_risks, expect_mean, large_sample
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from pacexp._core.errors import InputError
+from pacexp._core.resources import CPU
+from pacexp._core.seeding import global_seed
 from pacexp.distributions.base import Distribution
 from pacexp.engine.measurement import known_facts
 from pacexp.engine.sampling import Source
-from pacexp.errors import InputError
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.base import Model
-from pacexp.resources import CPU
-from pacexp.seeding import global_seed
 from pacexp.tasks import Task
 from pacexp.testing.checks import Failure, checking, expect, expect_exact_risks, large_sample
 
@@ -66,7 +66,10 @@ def check_learner(
     with checking(learner.label, "setting"):
         given = [distribution] if distribution is not None else _default_distributions(learner, m)
     for source in (Source.of(each, seed=0) for each in given):
-        name, learner = f"{learner.label} on {type(source.distribution).__name__}", source.suited(learner)
+        name, learner = (
+            f"{learner.label} on {type(source.distribution).__name__}",
+            source.learner_for_inputs(learner),
+        )
         samples, _ = source.draw(m, 0, _TRIALS, CPU)
         points = torch.cat([samples.x, samples.x.roll(1, 0)], 1)
         with checking(name, "fitting"):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-import pacexp.protocols  # Importing it declares every fact.
+import pacexp.studies  # Importing it declares every fact.
 from pacexp.bounds import Bound, shipped_bounds
 from pacexp.facts import VOCABULARY
 

@@ -3,7 +3,7 @@ import re
 from pacexp import refute
 from pacexp.bounds import shipped_bounds
 from pacexp.bounds.declaration import MODES
-from pacexp.protocols.refutation.battery import BATTERY
+from pacexp.refutation.battery import BATTERY
 from tests.bounds.page import PAGE, regenerated, source
 
 

@@ -2,9 +2,9 @@
 
 import torch
 
+from pacexp._core.resources import CPU
 from pacexp.engine.measurement import known_facts, observed_facts
 from pacexp.engine.sampling import Source
-from pacexp.resources import CPU
 
 
 @torch.no_grad()

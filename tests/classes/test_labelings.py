@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize
 
+from pacexp._core.errors import InputError
 from pacexp.bounds import growth_halfspaces, growth_intervals, growth_polynomial, growth_thresholds, sauer
 from pacexp.classes import (
     AllFunctions,
@@ -22,7 +23,6 @@ from pacexp.classes import (
     Thresholds,
     search_shattered,
 )
-from pacexp.errors import InputError
 from tests.classes.brute_force import GRIDS, ON_BITS, ON_INTEGERS, WITH_ERM, labelings, samples
 
 CLASSES = [*WITH_ERM, Boxes(3), Halfspaces(3), Halfspaces(3, bias=False)]

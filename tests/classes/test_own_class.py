@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import pytest
 import torch
 
-from pacexp import learning_curve
+from pacexp import learning_curve, shattering
+from pacexp._core.errors import InputError
 from pacexp.bounds import sauer
 from pacexp.classes import HypothesisClass, Intervals, search_shattered
 from pacexp.distributions import IntervalTarget
-from pacexp.errors import InputError
 from pacexp.learners import ERM
-from pacexp.protocols import shattering
 
 
 class TwoIntervals(HypothesisClass):

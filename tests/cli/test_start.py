@@ -8,7 +8,6 @@ import numba
 import pytest
 
 import pacexp
-from pacexp import protocols
 from pacexp.bounds import shipped_bounds
 from pacexp.cli import declared, main
 from pacexp.cli.locating import parameters_of
@@ -44,8 +43,7 @@ def test_a_misspelt_key_or_name_is_refused_before_torch_is_imported():
 def test_the_names_read_from_the_source_are_those_that_the_code_has():
     assert declared.bound_names() == list(shipped_bounds())
     assert declared.loss_names() == list(LOSSES)
-    assert declared.protocol_names() == sorted(protocols.__all__)
-    for module in (protocols, pacexp.learners, pacexp.distributions, pacexp.classes, pacexp.models):
+    for module in (pacexp.learners, pacexp.distributions, pacexp.classes, pacexp.models):
         for name in module.__all__:
             defined, read = getattr(module, name), declared.parameters(f"{module.__name__}.{name}")
             if read is not None and not inspect.isabstract(defined):

@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
 from pacexp import InputError, certify, certify_model
+from pacexp.certificates.from_table import example_table
 from pacexp.classes import Boxes
 from pacexp.data import load_predictor, read_table
 from pacexp.data.preprocessing import OneHot, Preprocessing
@@ -24,7 +25,6 @@ from pacexp.learners import (
     Network,
     SoftSVM,
 )
-from pacexp.protocols.certification.from_table import example_table
 
 TABLE = example_table(120)
 VERSION_1 = Path(__file__).parent / "predictors_v1"

@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy import integrate, special, stats
 
+from pacexp._core.errors import InputError
 from pacexp.classes import Boxes, Halfspaces
 from pacexp.distributions import BallHalfspace
-from pacexp.errors import InputError
 from pacexp.models import Linear
 
 

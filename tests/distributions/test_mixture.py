@@ -9,6 +9,7 @@ from scipy import integrate, optimize, stats
 from sklearn.datasets import make_moons
 
 from pacexp import draw_test, learning_curve, measures
+from pacexp._core.errors import InputError
 from pacexp.classes import Boxes, Halfspaces, PolynomialSigns
 from pacexp.distributions import (
     XOR,
@@ -23,7 +24,6 @@ from pacexp.distributions import (
 )
 from pacexp.distributions.gaussians import bayes_two_gaussians
 from pacexp.distributions.mixture import Mixture
-from pacexp.errors import InputError
 from pacexp.learners import LeastSquares
 from pacexp.losses import HINGE, ZERO_ONE
 from pacexp.measures.risk import risks_on_nodes

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from pacexp._core.errors import InputError
 from pacexp.distributions import (
     XOR,
     BallHalfspace,
@@ -15,7 +16,6 @@ from pacexp.distributions import (
     cube_nodes,
     density_nodes,
 )
-from pacexp.errors import InputError
 from pacexp.learners import KNN
 from pacexp.losses import ZERO_ONE
 from pacexp.measures.risk import risks_on_nodes

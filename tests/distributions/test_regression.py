@@ -6,9 +6,9 @@ import pytest
 import torch
 from scipy import integrate
 
+from pacexp._core.errors import InputError
 from pacexp.classes import PolynomialFunctions
 from pacexp.distributions import LinearGaussian, NoisyPolynomial, NoisySine
-from pacexp.errors import InputError
 from pacexp.learners import LeastSquares
 
 DISTRIBUTIONS = [

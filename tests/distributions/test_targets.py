@@ -3,6 +3,7 @@ import math
 import pytest
 import torch
 
+from pacexp._core.errors import InputError
 from pacexp.classes import (
     Boxes,
     Conjunctions,
@@ -14,7 +15,6 @@ from pacexp.classes import (
     Thresholds,
 )
 from pacexp.distributions import BooleanCube, BoxTarget, IntervalTarget, PolynomialTarget, ThresholdTarget
-from pacexp.errors import InputError
 from pacexp.learners import ERM
 from pacexp.losses import LOSSES
 from pacexp.models import Box, Linear, SignChanges

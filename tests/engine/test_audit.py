@@ -9,12 +9,12 @@ import torch
 from scipy import stats
 
 from pacexp import NotApplicable, learning_curve, refute
+from pacexp._core.schema import FALSE_ALARM, judge
 from pacexp.bounds import bound
 from pacexp.classes import Thresholds
 from pacexp.distributions import Estimate, LinearGaussian, Pool, ThresholdTarget, TwoGaussians
 from pacexp.engine.claims import ESTIMATE_MISS, Claim, allowance
 from pacexp.learners import ERM, LeastSquares
-from pacexp.schema import FALSE_ALARM, judge
 
 NO_ERROR = np.zeros(1000)
 

@@ -2,10 +2,10 @@ import pytest
 import torch
 
 from pacexp import InputError, draw_test, draw_training, learning_curve
+from pacexp._core.seeding import seeds
 from pacexp.distributions import Distribution, TwoGaussians
 from pacexp.engine.sampling import Source
 from pacexp.learners import LeastSquares
-from pacexp.seeding import seeds
 
 CPU = torch.device("cpu")
 

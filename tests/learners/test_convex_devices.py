@@ -6,11 +6,11 @@ from torch.overrides import TorchFunctionMode
 
 from pacexp.distributions import TwoGaussians
 from pacexp.learners import HingeMinimizer, Logistic, SoftSVM, svm
-from pacexp.learners.convex import batching, interior, newton
-from pacexp.learners.convex.likelihood import Likelihood
-from pacexp.learners.convex.soft_margin import SoftMargin
 from pacexp.models import LayeredNetwork, Linear
 from pacexp.models.kernels import RBF
+from pacexp.solvers import batching, interior, newton
+from pacexp.solvers.likelihood import Likelihood
+from pacexp.solvers.soft_margin import SoftMargin
 
 every_bias = pytest.mark.parametrize("bias", ["penalized", "free", "none"])
 
@@ -84,7 +84,7 @@ def test_a_learner_scores_alike_with_the_torch_and_the_compiled_solver(learner, 
     ],
     ids=repr,
 )
-@pytest.mark.filterwarnings("ignore::pacexp.errors.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::pacexp._core.errors.ConvergenceWarning")
 def test_no_tensor_strays_to_the_cpu(learner, lazy_device, monkeypatch):
     """It shows that the device changes nothing. The tests above show that the torch solvers are right."""
     # The lazy device's time grows steeply with the steps, and all steps run the same code.

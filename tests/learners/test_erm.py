@@ -6,6 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pacexp import learning_curve
+from pacexp._core.errors import InputError
+from pacexp.backends.cpu.strips import best_strips_compiled
 from pacexp.classes import (
     AllFunctions,
     Boxes,
@@ -20,9 +22,7 @@ from pacexp.classes import (
 )
 from pacexp.classes.boxes import best_strips
 from pacexp.classes.changes import fewest_positives
-from pacexp.classes.compiled_strips import best_strips_compiled
 from pacexp.distributions import BooleanCube, BoxTarget, ThresholdTarget
-from pacexp.errors import InputError
 from pacexp.learners import ERM
 from tests.classes.brute_force import ON_LINE, PLANAR, TABLE, WITH_ERM, fewest_errors, samples
 

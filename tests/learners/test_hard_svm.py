@@ -5,11 +5,11 @@ from scipy import optimize
 from sklearn.svm import SVC
 
 from pacexp import learning_curve
+from pacexp._core.errors import ConvergenceWarning, InputError
 from pacexp.distributions import BallHalfspace, Circles, KGaussians, Moons, TwoGaussians
-from pacexp.errors import ConvergenceWarning, InputError
 from pacexp.facts import Unavailable
 from pacexp.learners import HardSVM
-from pacexp.learners.convex import active_set, hard_margin
+from pacexp.solvers import active_set, hard_margin
 from pacexp.tasks import BINARY
 from tests.learners.fitting import assert_same_fit_on, train
 

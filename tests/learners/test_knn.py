@@ -9,10 +9,11 @@ import torch
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from pacexp import learning_curve
+from pacexp._core.errors import InputError
+from pacexp.backends.cpu import neighbours as compiled_neighbours
 from pacexp.distributions import ESLMixture, KGaussians, NoisySine
-from pacexp.errors import InputError
 from pacexp.learners import KNN, HardSVM
-from pacexp.models import Neighbours, compiled_neighbours
+from pacexp.models import Neighbours
 from pacexp.models.neighbours import _vote
 from pacexp.tasks import Task
 

@@ -7,9 +7,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
 from pacexp import learning_curve
+from pacexp._core.errors import InputError
 from pacexp.classes import Halfspaces, PolynomialSigns
 from pacexp.distributions import KGaussians, LinearGaussian, NoisySine, TwoGaussians
-from pacexp.errors import InputError
 from pacexp.learners import LeastSquares
 from pacexp.models import Polynomial
 from pacexp.tasks import BINARY

@@ -9,11 +9,11 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC, LinearSVC
 
 from pacexp import certify, learning_curve, training_curve
+from pacexp._core.errors import ConvergenceWarning
 from pacexp.data import load_predictor
 from pacexp.distributions import KGaussians
-from pacexp.errors import ConvergenceWarning
 from pacexp.learners import Logistic, SoftSVM
-from pacexp.learners.convex import newton
+from pacexp.solvers import newton
 from pacexp.tasks import Task
 from pacexp.testing import check_learner
 
@@ -126,7 +126,7 @@ def test_a_training_ends_at_the_fit_with_its_gap_closed(learner):
     assert (objective.to_numpy() - gap.to_numpy() <= objective.iloc[-1] + 1e-9).all()
 
 
-@pytest.mark.filterwarnings("ignore::pacexp.errors.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore::pacexp._core.errors.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("learner", "dim"),
     [(Logistic(bias="free"), 2), (Logistic(), 70), (SoftSVM(kernel="rbf", solver="gd", max_steps=1), 2)],

@@ -122,7 +122,7 @@ def test_a_progress_bar_shows_each_stage_and_changes_nothing(capsys):
 
 
 def test_a_batch_that_cannot_fit_is_refused_before_it_is_tried(monkeypatch):
-    monkeypatch.setattr("pacexp.resources.free_host_memory", lambda: 10**7)
+    monkeypatch.setattr("pacexp._core.resources.free_host_memory", lambda: 10**7)
     x, y = Glyphs().sample(400, generator=GENERATOR)
     with pytest.raises(InputError, match=r"batch_size: a training step on 400 examples at once needs"):
         ModuleLearner(convnet).fit(x, y)

@@ -7,8 +7,9 @@ import torch
 from torch import nn
 
 from pacexp import ConvergenceWarning, InputError, learning_curve
+from pacexp.backends.cpu import network as compiled_network
 from pacexp.distributions import XOR, Moons
-from pacexp.learners import Network, Samples, compiled_network
+from pacexp.learners import Network, Samples
 from pacexp.learners.network import descend_in_torch
 from pacexp.learners.quantise import SPACINGS
 from pacexp.tasks import BINARY, Task

@@ -3,9 +3,9 @@ import torch
 from sklearn.linear_model import Perceptron as Peer
 
 from pacexp import learning_curve
+from pacexp._core.errors import ConvergenceWarning, InputError
 from pacexp.bounds import shipped_bounds
 from pacexp.distributions import BallHalfspace, TwoGaussians
-from pacexp.errors import ConvergenceWarning, InputError
 from pacexp.facts import Facts
 from pacexp.learners import Logistic, Perceptron, perceptron
 from pacexp.tasks import BINARY

@@ -8,10 +8,10 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from pacexp import learning_curve
+from pacexp._core.errors import ConvergenceWarning
 from pacexp.distributions import BallHalfspace, TwoGaussians
-from pacexp.errors import ConvergenceWarning
 from pacexp.learners import HingeMinimizer, Logistic
-from pacexp.learners.convex import near_margin
+from pacexp.solvers import near_margin
 
 every_bias = pytest.mark.parametrize("bias", ["penalized", "free", "none"])
 

@@ -9,11 +9,11 @@ import torch
 from sklearn.svm import SVC, LinearSVC
 
 from pacexp import learning_curve
+from pacexp._core.errors import ConvergenceWarning, InputError, NotApplicable
 from pacexp.classes import Halfspaces, PolynomialSigns
 from pacexp.distributions import BallHalfspace, Moons, TwoGaussians
 from pacexp.engine.measurement import known_facts
 from pacexp.engine.sampling import Source
-from pacexp.errors import ConvergenceWarning, InputError, NotApplicable
 from pacexp.learners import SoftSVM, TunedLam
 
 LAM = 0.01

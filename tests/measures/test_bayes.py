@@ -3,9 +3,9 @@ import math
 import pytest
 import torch
 
+from pacexp._core.errors import InputError
 from pacexp.distributions import Discrete, KGaussians, RandomTarget, TwoGaussians
 from pacexp.distributions.gaussians import bayes_two_gaussians
-from pacexp.errors import InputError
 from pacexp.measures import bayes_risk, bayes_rule, risk_under
 from pacexp.models import Linear
 

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pacexp import learning_curve
+from pacexp._core.errors import InputError, NotApplicable
 from pacexp.bounds import bound, shipped_bounds
 from pacexp.classes import (
     AllFunctions,
@@ -26,7 +27,6 @@ from pacexp.distributions import (
     ThresholdTarget,
     TwoGaussians,
 )
-from pacexp.errors import InputError, NotApplicable
 from pacexp.learners import ERM
 from pacexp.measures import supremum_gap
 from tests.classes.brute_force import GRIDS, ON_BITS, ON_INTEGERS, ON_LINE, TABLE, labelings

@@ -8,11 +8,11 @@ import pytest
 import pacexp
 
 FILES = {
-    "solver.py": "from pacexp.models.compiled import cached\nfrom solvers.helper import step\n"
+    "solver.py": "from pacexp.backends.cpu.jit import cached\nfrom solvers.helper import step\n"
     "from solvers.settings import SHIFT\n@cached()\ndef solve(x):\n    return step(x) + SHIFT\n",
-    "helper.py": "from pacexp.models.compiled import inner\nfrom solvers.deeper import scale\n"
+    "helper.py": "from pacexp.backends.cpu.jit import inner\nfrom solvers.deeper import scale\n"
     "@inner\ndef step(x):\n    return scale(x)\n",
-    "deeper.py": "from pacexp.models.compiled import inner\n@inner\ndef scale(x):\n    return 2 * x\n",
+    "deeper.py": "from pacexp.backends.cpu.jit import inner\n@inner\ndef scale(x):\n    return 2 * x\n",
     "settings.py": "SHIFT = 100\n",
 }
 

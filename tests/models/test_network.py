@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from pacexp.errors import InputError
+from pacexp._core.errors import InputError
 from pacexp.losses import logistic
 from pacexp.models import LayeredNetwork, boolean_network
 

@@ -11,7 +11,7 @@ import yaml
 from omegaconf import OmegaConf
 
 import pacexp
-import pacexp.protocols
+import pacexp.studies
 from pacexp.cli.catalogue import GROUPS, built_in_folder, options
 from pacexp.facts import VOCABULARY
 
@@ -146,7 +146,3 @@ def test_every_public_function_and_class_has_an_example(name):
     value = public_objects()[name]
     if callable(value) and not (inspect.isclass(value) and issubclass(value, BaseException)):
         assert doctest.DocTestParser().get_examples(value.__doc__ or "")
-
-
-def test_the_top_level_offers_every_protocol():
-    assert set(pacexp.protocols.__all__) <= set(pacexp.__all__)

@@ -9,8 +9,8 @@ import pytest
 from pacexp import InputError, bias_variance, learning_curve, load
 from pacexp.distributions import NoisySine, TwoGaussians
 from pacexp.learners import KNN, LeastSquares
-from pacexp.report.folder import write_record, write_tables
 from pacexp.report.recorder import Recorder
+from pacexp.store.folder import write_record, write_tables
 
 RUN = {"sizes": [8, 16], "trials": 5, "test_size": 50, "bounds": ["vc_classic", "finite_class"]}
 

@@ -12,7 +12,7 @@ from pacexp.distributions import TwoGaussians
 from pacexp.learners import LeastSquares, Logistic, Perceptron, SoftSVM
 from pacexp.report.charts import writing_order
 from pacexp.report.events import EventWriter, write_sweep_events
-from pacexp.report.folder import write_record, write_tables
+from pacexp.store.folder import write_record, write_tables
 
 
 class Board:

@@ -12,8 +12,8 @@ from pacexp.distributions import BallHalfspace, Distribution, LinearGaussian, Tw
 from pacexp.learners import LeastSquares
 from pacexp.losses import Loss
 from pacexp.report.bound_looks import bound_look
-from pacexp.report.layout import Figure, Panel
 from pacexp.report.words import distribution_words
+from pacexp.store.layout import Figure, Panel
 
 
 @pytest.fixture(scope="module")

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from pacexp import Result, certify
+from pacexp.certificates.from_table import example_table
 from pacexp.data import load_predictor
 from pacexp.learners import LeastSquares
-from pacexp.protocols.certification.from_table import example_table
 from pacexp.report.joining import combine
 
 

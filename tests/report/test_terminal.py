@@ -5,8 +5,8 @@ import numpy as np
 from pacexp import learning_curve
 from pacexp.distributions import Table, TwoGaussians
 from pacexp.learners import KNN, LeastSquares, Logistic, Network
-from pacexp.report.layout import Figure, Panel
 from pacexp.report.tables import tables_of
+from pacexp.store.layout import Figure, Panel
 
 
 def first_table(result):

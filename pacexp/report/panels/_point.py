@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from pacexp._core.schema import UPPER_MODES
 from pacexp.report import style
 from pacexp.report.description import bound_label
 from pacexp.report.series import CurveOptions, Curves
-from pacexp.schema import UPPER_MODES
 
 
 def band_ends(rows: pd.DataFrame, band: str) -> tuple[pd.Series, pd.Series]:

@@ -2,10 +2,10 @@
 
 from matplotlib.axes import Axes
 
+from pacexp._core.wording import percent, rounded_up
 from pacexp.report import style
-from pacexp.report.data import ResultData
 from pacexp.report.words import readable
-from pacexp.wording import percent, rounded_up
+from pacexp.store.data import ResultData
 
 _PARTS = {"held-out": style.BLUE, "training": style.AMBER}
 

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from pacexp._core.schema import Column
 from pacexp.report import style
-from pacexp.report.data import ResultData
-from pacexp.schema import Column
+from pacexp.store.data import ResultData
 
 _BARS = 20
 

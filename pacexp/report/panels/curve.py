@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from pacexp._core.schema import UPPER_MODES, Column
 from pacexp.report import style
 from pacexp.report.bound_looks import bound_look
-from pacexp.report.data import ResultData
 from pacexp.report.description import bound_label
 from pacexp.report.panels import _point
 from pacexp.report.selection import loss_title, series_name, trivial_risk
 from pacexp.report.series import CurveOptions, Curves, curves_of, in_words
 from pacexp.report.words import readable
-from pacexp.schema import UPPER_MODES, Column
+from pacexp.store.data import ResultData
 
 Options = CurveOptions
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from pacexp.report import style
-from pacexp.report.data import ResultData
+from pacexp.store.data import ResultData
 
 TERMS = {
     "bayes_risk": ("Bayes risk", "#BBBBBB"),

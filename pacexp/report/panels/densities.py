@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pacexp.report import style
-from pacexp.report.data import ResultData
+from pacexp.store.data import ResultData
 
 
 def draw(axes: Axes, result: ResultData) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pacexp.report import style
-from pacexp.report.data import ResultData
+from pacexp.store.data import ResultData
 
 _MOST_NUMBERED = 24
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")

@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from pacexp.errors import require_number
+from pacexp._core.errors import require_number
 from pacexp.report import style
-from pacexp.report.data import ResultData
 from pacexp.report.selection import number_text, split
+from pacexp.store.data import ResultData
 
 _BINS_TO_EPS = 10
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from pacexp.errors import as_list
+from pacexp._core.errors import as_list
 from pacexp.report import style
 from pacexp.report.bound_looks import bound_look
-from pacexp.report.data import ResultData
 from pacexp.report.selection import declarations, series_name, split
 from pacexp.report.series import in_words
 from pacexp.report.words import readable
+from pacexp.store.data import ResultData
 
 
 def _colour(column: str, columns: list[str], dashed: Sequence[str]) -> str:

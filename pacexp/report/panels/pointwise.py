@@ -3,8 +3,8 @@
 from matplotlib.axes import Axes
 
 from pacexp.report import style
-from pacexp.report.data import ResultData
 from pacexp.report.panels.decomposition import TERMS
+from pacexp.store.data import ResultData
 
 
 def draw(axes: Axes, result: ResultData) -> bool:

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgba_array
 from scipy.ndimage import gaussian_filter
 
 from pacexp.report import style
-from pacexp.report.data import ResultData
+from pacexp.store.data import ResultData
 
 _LINES = {"learned": ("learned rule", style.INK, "-"), "bayes": ("Bayes rule", style.GREEN, "--")}
 

@@ -4,9 +4,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from pacexp.report import style
-from pacexp.report.data import ResultData
 from pacexp.report.panels.rule import scatter
 from pacexp.report.words import readable
+from pacexp.store.data import ResultData
 
 
 def draw(

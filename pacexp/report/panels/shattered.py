@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Rectangle
 
 from pacexp.report import style
-from pacexp.report.data import ResultData
+from pacexp.store.data import ResultData
 
 _SIDE = 0.92
 

@@ -6,8 +6,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from pacexp.report import style
-from pacexp.report.data import ResultData
 from pacexp.report.selection import number_text
+from pacexp.store.data import ResultData
 
 _MOST_BARS = 3
 Bar = tuple[str, float, str, str]

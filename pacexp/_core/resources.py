@@ -1,0 +1,67 @@
+"""The devices that pacexp computes on, their free memory, and the parts in which to stay within it."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pacexp._core.errors import InputError
+from pacexp._core.memory import free_host_memory, require_room
+
+CPU = torch.device("cpu")
+#: The multiply-adds in a step of training from which a GPU should gain. An estimate: the step's hundred
+#: launches take about a millisecond, and so does this much arithmetic on a CPU.
+GPU_STEP_WORK = 2**24
+
+_Arguments = ParamSpec("_Arguments")
+_Returned = TypeVar("_Returned")
+
+
+def require_float64(name: str, device: torch.device) -> None:
+    if device.type == "mps":
+        raise InputError(
+            f"{name}: Apple's mps has no float64, which the solvers and risks need; use the CPU. "
+            "Only certify_model takes a module on mps"
+        )
+
+
+def with_cpu_default(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
+    """The function, with new tensors on the CPU whatever `torch.set_default_device` was told."""
+
+    @functools.wraps(function)
+    def on_cpu(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Returned:
+        # Under a device's context every operation passes through Python, so it is entered only at need.
+        if torch.get_default_device() == CPU:
+            return function(*arguments, **keywords)
+        with CPU:
+            return function(*arguments, **keywords)
+
+    return on_cpu
+
+
+def free_memory(device: torch.device) -> int:
+    """In bytes. On a GPU, what torch keeps cached is free for it too."""
+    if device.type != "cuda":
+        return free_host_memory()
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def require_memory(what: str, needed: int, device: torch.device) -> None:
+    require_room(what, needed, free_memory(device))
+
+
+def float64_copy(tensor: Tensor) -> Tensor:
+    """A contiguous copy. NumPy asks for huge pages; torch's cost a large sample more than its arithmetic."""
+    if not tensor.is_cpu:
+        return tensor.new_empty(tensor.shape, dtype=torch.float64).copy_(tensor)
+    return torch.from_numpy(np.empty(tensor.shape)).copy_(tensor)
+
+
+def slices(count: int, at_once: int) -> list[slice]:
+    """Consecutive parts of an axis, at least one. The lazy device of the tests lacks `Tensor.split`."""
+    step = max(1, at_once)
+    return [slice(start, start + step) for start in range(0, max(1, count), step)]

@@ -1,0 +1,1 @@
+"""Fast routines for particular devices, and the table that chooses among them."""

@@ -1,0 +1,1 @@
+"""Routines that numba compiles for the CPU."""

@@ -1,0 +1,73 @@
+"""Random bits, and Box and Muller's transform, with a logarithm and a sine that vectorise."""
+
+import math
+
+import numpy as np
+from numpy import float32, int32, ndarray, uint64
+
+from pacexp.backends.cpu.jit import reproducible
+
+_ATANH = tuple(float32(1 / k) for k in (9, 7, 5, 3, 1))
+_SINE = tuple(float32((-1) ** k / math.factorial(2 * k + 1)) for k in range(6, -1, -1))
+_ROOT_HALF_BITS = int32(float32(math.sqrt(0.5)).view(int32))
+_QUARTER_TURN = int32(2**30)
+
+
+@reproducible
+def _log_of_share(word: float32) -> float32:
+    """ln(word / 2³¹), from its power of two and a factor between √½ and √2."""
+    bits = float32(word).view(int32)
+    power = int32(bits - _ROOT_HALF_BITS) >> 23
+    factor = int32(bits - (power << 23)).view(float32)
+    ratio = (factor - float32(1)) / (factor + float32(1))
+    total = _ATANH[0]
+    for term in _ATANH[1:]:
+        total = total * (ratio * ratio) + term
+    return float32(int32(power - 31)) * float32(math.log(2)) + float32(2) * ratio * total
+
+
+@reproducible
+def _sine(word: int32) -> float32:
+    """sin(π word / 2³¹). Whole numbers wrap as angles do, so folding to ±π/2 is exact."""
+    folded = word if int32(word + _QUARTER_TURN) >= 0 else int32(-(2**31) - word)
+    angle = float32(folded) * float32(math.pi / 2**31)
+    total = _SINE[0]
+    for term in _SINE[1:]:
+        total = total * (angle * angle) + term
+    return angle * total
+
+
+@reproducible
+def to_normal_pairs(left: ndarray, right: ndarray) -> None:
+    """Replace two rows of random int32 words by the bits of independent float32 standard normals."""
+    for i in range(len(left)):
+        # Odd words are never 0, which keeps the logarithm finite.
+        left[i] = float32(_log_of_share(abs(float32(int32(left[i] | 1))))).view(int32)
+    # Two short chains of dependent steps overlap better than one long one.
+    for i in range(len(left)):
+        word, radius = right[i], np.sqrt(float32(-2) * int32(left[i]).view(float32))
+        left[i] = float32(radius * _sine(int32(word + _QUARTER_TURN))).view(int32)
+        right[i] = float32(radius * _sine(word)).view(int32)
+
+
+@reproducible
+def fill_with_bits(seed: ndarray, out: ndarray) -> None:
+    """The stream of NumPy's SFC64 from its three words of seed. Like it, this discards the first twelve."""
+    a, b, c, count = seed[0], seed[1], seed[2], uint64(1)
+    # A zero that the compiler cannot see stops it from multiplying out eight steps, which is twice as slow.
+    zero = uint64(len(seed) - 3)
+    for part in (np.empty(12, uint64), out):
+        for i in range(len(part)):
+            word = part[i] = (a + b + count) ^ zero
+            a, b, count = b ^ (b >> uint64(11)), c + (c << uint64(3)), count + uint64(1)
+            c = ((c << uint64(24)) | (c >> uint64(40))) + word
+
+
+@reproducible
+def to_signs(words: ndarray, below: int, x: ndarray, shift: float32) -> None:
+    """Replace each uint32 word by a float32 label, +1 if `below`, and move x[:, 0] by label · shift."""
+    labels = words.view(float32)
+    for i in range(len(x)):
+        labels[i] = float32(1) if words[i] < below else float32(-1)
+    for i in range(len(x)):
+        x[i, 0] += labels[i] * shift

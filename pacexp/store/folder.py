@@ -1,0 +1,227 @@
+"""The run folder's tables and run.json: written atomically, and read back whole."""
+
+import io
+import json
+import platform
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cache
+from importlib import metadata
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import pandas as pd
+
+from pacexp._core.errors import InputError
+from pacexp.report.summaries import audit_is_cut, summarise, summary_is_cut
+from pacexp.store.data import ResultData
+from pacexp.store.layout import Figure
+
+FORMAT_VERSION = 1
+
+_PACKAGES = ("pacexp", "torch", "numpy", "scipy", "pandas", "numba", "hydra-core", "tensorboard")
+# A spreadsheet would run a cell that starts with one of these. The quote is listed so that it can be undone.
+_FORMULA_START = re.compile(r"^(?=[=+\-@\t\r'])")
+_NEVER_MISSING = ("reason", "audited")
+
+
+def write_atomically(path: Path, write: Callable[[Path], Any]) -> None:
+    """Whatever interrupts `write`, `path` holds its old content or all of the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.tmp")
+    try:
+        write(temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    write_atomically(path, lambda temporary: temporary.write_bytes(content))
+
+
+def _as_json(value: Any) -> bytes:
+    def plain(other: Any) -> Any:
+        return other.tolist() if hasattr(other, "tolist") else str(other)
+
+    return (json.dumps(value, indent=2, ensure_ascii=False, default=plain) + "\n").encode(errors="replace")
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
+
+
+def _column_types(table: pd.DataFrame) -> dict[str, str]:
+    kinds = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}
+    return {str(name): kinds.get(dtype.kind, "str") for name, dtype in table.infer_objects().dtypes.items()}
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    def inert(cell: Any) -> Any:
+        return _FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell
+
+    text = {name: table[name].map(inert) for name, kind in _column_types(table).items() if kind == "str"}
+    return table.assign(**text).to_csv(index=False, lineterminator="\n").encode(errors="replace")
+
+
+def _read_csv(content: bytes, types: dict[str, str], rows: int | None = None) -> pd.DataFrame:
+    if not content.endswith(b"\n"):
+        raise ValueError("it is cut short")
+    # Python's own parser restores every float exactly, which that of some pandas versions does not.
+    floats = {name: lambda cell: float(cell or "nan") for name, kind in types.items() if kind == "float64"}
+    others = {name: kind for name, kind in types.items() if name not in floats}
+    table = pd.read_csv(
+        io.BytesIO(content), dtype=others, converters=floats, keep_default_na=False, na_values=[""]
+    )
+    if len(table) < (rows or 0):
+        raise ValueError(f"it has {len(table):,} of its {rows:,} rows")
+    for name in table.columns.intersection([name for name, kind in types.items() if kind == "str"]):
+        table[name] = table[name].str.removeprefix("'")
+    return table.fillna({name: "" for name in _NEVER_MISSING if types.get(name) == "str"})
+
+
+def write_summaries(result: ResultData, folder: Path) -> None:
+    write_bytes(folder / "summary.csv", _csv(result.summary))
+    write_bytes(folder / "audit.csv", _csv(result.audit))
+
+
+def write_tables(result: ResultData, folder: Path) -> None:
+    write_atomically(folder / "trials.parquet", lambda path: result.trials.to_parquet(path, index=False))
+    write_summaries(result, folder)
+    for name, table in result.tables.items():
+        write_bytes(folder / "tables" / f"{name}.parquet", table.to_parquet(index=False))
+    for name, document in result.documents.items():
+        write_bytes(folder / f"{name}.json", _as_json(document))
+    for name, content in result.files.items():
+        write_bytes(folder / name, content)
+
+
+def write_record(result: ResultData, folder: Path) -> None:
+    """Write run.json. It goes last, so that it never promises more than the folder holds."""
+    record: dict[str, Any] = {"format_version": FORMAT_VERSION, "finished": result.finished}
+    record |= {"config": None, "device": None, "versions": _versions()} | result.info
+    contents = {
+        "columns": {"summary": _column_types(result.summary), "audit": _column_types(result.audit)},
+        "rows": {"summary": len(result.summary), "audit": len(result.audit)},
+        "sizes": {name: len(content) for name, content in result.files.items()},
+        "tables": list(result.tables),
+        "documents": list(result.documents),
+        "files": list(result.files),
+        "figures": [asdict(figure) for figure in result.figures],
+        "notes": result.notes,
+    }
+    write_bytes(folder / "run.json", _as_json(record | {"contents": contents}))
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    try:
+        record = json.loads((folder / "run.json").read_text(encoding="utf-8"))
+        version = int(record["format_version"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{folder} is not a run folder: it has no run.json") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder / 'run.json'} is damaged: {error!r}") from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {version}; this pacexp reads up to {FORMAT_VERSION}, so upgrade it"
+        )
+    return record
+
+
+class DamagedRun(InputError):
+    """A file of a run is missing or cut short, and cannot be made again from the others."""
+
+
+def _read(folder: Path, name: str, parse: Callable[[bytes], Any], size: int = 0) -> Any:
+    if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
+        raise InputError(f"{folder / 'run.json'} names {name}, which is outside its folder")
+    try:
+        if len(content := (folder / name).read_bytes()) < size:
+            raise ValueError(f"it has {len(content):,} of its {size:,} bytes")
+        return parse(content)
+    except (OSError, ValueError) as error:
+        raise DamagedRun(
+            f"the run folder {folder} is damaged: {name} cannot be read ({error}). "
+            f"If the command line made it, resume={folder} runs it again"
+        ) from error
+
+
+def _read_parquet(content: bytes) -> pd.DataFrame:
+    return pd.read_parquet(io.BytesIO(content))
+
+
+def _with_trials(run: ResultData, folder: Path, contents: dict[str, Any]) -> ResultData:
+    return replace(run, trials=_read(folder, "trials.parquet", _read_parquet))
+
+
+def _with_summary(run: ResultData, folder: Path, contents: dict[str, Any]) -> ResultData:
+    """With summary.csv, or with what its trials give if that is damaged."""
+    types, rows = contents["columns"]["summary"], contents.get("rows", {}).get("summary")
+    keys = list(types)[: list(types).index("loss")]
+
+    def parse(content: bytes) -> pd.DataFrame:
+        summary = _read_csv(content, types, rows if run.finished else None)
+        if rows is None and run.finished and summary_is_cut(replace(run, summary=summary)):
+            raise ValueError("it lacks its last rows")
+        return summary
+
+    try:
+        return replace(run, summary=_read(folder, "summary.csv", parse))
+    except DamagedRun:
+        # A decomposition of the risk has rows, such as the variance, that no single trial has.
+        if run.trials.empty or "decomposition" in run.tables or not {"trial", *keys} <= set(run.trials):
+            raise
+        if len(summary := summarise(run.trials, keys)) != (rows or len(summary)) and run.finished:
+            raise
+    note = f"summary.csv in {folder} is damaged, so the summary was rebuilt from trials.parquet."
+    warnings.warn(note, stacklevel=4)
+    return replace(run, summary=_read_csv(_csv(summary), types), notes=[*run.notes, note])
+
+
+def _with_audit(run: ResultData, folder: Path, contents: dict[str, Any]) -> ResultData:
+    types, rows = contents["columns"]["audit"], contents.get("rows", {}).get("audit")
+    counted = rows if run.finished else None
+    run = replace(run, audit=_read(folder, "audit.csv", lambda content: _read_csv(content, types, counted)))
+    # An audit without rows has no columns of numbers.
+    if rows is None and run.finished and types.get("p_value") == "float64" and audit_is_cut(run):
+        note = f"audit.csv in {folder} seems damaged: it lacks its last rows, and with them any violation."
+        warnings.warn(note, stacklevel=4)
+        return replace(run, notes=[*run.notes, note], finished=False)
+    return run
+
+
+def read_run(folder: Path) -> ResultData:
+    info = read_record(folder)
+    try:
+        _, contents, finished = (info.pop(key) for key in ("format_version", "contents", "finished"))
+        sizes = contents.get("sizes", {})
+        run = ResultData(
+            tables={
+                name: _read(folder, f"tables/{name}.parquet", _read_parquet) for name in contents["tables"]
+            },
+            documents={name: _read(folder, f"{name}.json", json.loads) for name in contents["documents"]},
+            files={name: _read(folder, name, bytes, sizes.get(name, 0)) for name in contents["files"]},
+            figures=[Figure.of(figure) for figure in contents["figures"]],
+            notes=contents["notes"],
+            info=info,
+            finished=finished,
+        )
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{folder / 'run.json'} is damaged: {error!r}") from error
+    for name, add in {
+        "trials.parquet": _with_trials,
+        "summary.csv": _with_summary,
+        "audit.csv": _with_audit,
+    }.items():
+        # A run writes its first record before any table.
+        if finished or (folder / name).exists():
+            run = add(run, folder, contents)
+    return run

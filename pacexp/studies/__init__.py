@@ -1,0 +1,1 @@
+"""The protocols that draw curves. Each returns a `Result`."""

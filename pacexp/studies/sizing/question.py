@@ -1,0 +1,184 @@
+"""How much data is needed: guaranteed, unavoidable and simulated sample sizes."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+from pacexp._core.errors import InputError, NotApplicable, require_delta, require_int, require_number
+from pacexp._core.resources import with_cpu_default
+from pacexp.bounds.declaration import Bound, Bounds, select_bounds
+from pacexp.bounds.sample_complexity import LEAST_EPS, held_out_m
+from pacexp.classes.base import HypothesisClass
+from pacexp.distributions.base import Distribution
+from pacexp.engine.monitor import RunOptions, with_chosen_device
+from pacexp.engine.sampling import Source
+from pacexp.engine.sweep import Learners, Sweep, Variant, expand
+from pacexp.facts import Facts
+from pacexp.learners.base import Learner
+from pacexp.learners.erm import ERM
+from pacexp.report.result import Result
+from pacexp.studies.plan import checked_sizes, described, provenance
+from pacexp.studies.sizing.answers import Answer, as_result
+from pacexp.studies.sizing.guarantees import (
+    GOALS,
+    PROBE_SIZE,
+    Setting,
+    guaranteed_sizes,
+    lower_sizes,
+    points_shattered,
+)
+from pacexp.studies.sizing.simulation import simulate
+from pacexp.tasks import BINARY
+
+_USUAL_ERROR_RATES = (0.0, 0.01, 0.1)
+
+
+@with_cpu_default
+def sample_size(
+    learner: HypothesisClass | Learners,
+    eps: float = 0.05,
+    delta: float = 0.05,
+    *,
+    distribution: Distribution | None = None,
+    dim: int | None = None,
+    width: float | None = None,
+    error_rate: float | None = None,
+    trials: int = 1000,
+    seed: int = 0,
+    sizes: Sequence[int] | None = None,
+    max_size: int = 2**14,
+    bounds: Bounds = "all",
+    sweep: Sweep | None = None,
+    **options: Unpack[RunOptions],
+) -> Result:
+    """The examples needed for accuracy ε with probability 1 − δ, in the 0-1 loss.
+
+    `learner` is a learner, several, or a hypothesis class, which stands for exact ERM in it. `dim` is
+    the input dimension, where neither a class nor a distribution gives it. Printing the result gives
+    the answer in words, and its tables are:
+
+    - `guaranteed`: the least m under each high-probability bound that applies, for each goal. "excess"
+      (the PAC size) needs exact ERM; "realizable" is for a rule with no training error; "gap" is uniform
+      convergence; "one_sided" is L_D ≤ L_S + ε; "nonuniform" is for SRM and MDL. A bound that must be
+      checked at every training error is rounded up by about 2% past 20,000, and left out past 10⁷.
+    - `lower`: with fewer examples, every learner of the class fails on some distribution.
+    - `answers` and `failures`, given a `distribution`: the m from which the risk is within ε of the best
+      in the class (else of the Bayes risk, else of 0), with a 95% interval. The search runs up to
+      `max_size`, or tries just `sizes`. The bounds are then audited at that m.
+    - `held_out`: the rows that bring a certificate within `width` (by default ε) of the held-out
+      error: at any error rate, and at `error_rate` or else at some usual ones.
+
+    With a `sweep`, only the goal that each distribution is held to is worked out.
+
+    >>> from pacexp.classes import Thresholds
+    >>> answer = sample_size(Thresholds(), eps=0.1, bounds=["vc_classic"]).documents["sample_size"]
+    >>> answer["answers"][0]["guaranteed"]["gap"], answer["held_out"]["0"]
+    ({'vc_classic': 11544}, 29)
+    """
+    eps, delta = require_number("eps", eps, LEAST_EPS, 1, "[)"), require_delta(delta)
+    trials, seed = require_int("trials", trials), require_int("seed", seed, 0)
+    max_size, selected = require_int("max_size", max_size), select_bounds(bounds)
+    dim = None if dim is None else require_int("dim", dim)
+    sizes = None if sizes is None else checked_sizes(sizes)
+    width = eps if width is None else width
+    rates = [*_USUAL_ERROR_RATES, None] if error_rate is None else [error_rate, None]
+    held_out = {rate: held_out_m(width, delta, rate) for rate in rates}
+    search: dict[str, Any] = {"delta": delta, "trials": trials, "sizes": sizes, "max_size": max_size}
+    # The search runs many small batches in turn, which would not gain from a GPU.
+    options = with_chosen_device(options, [])
+
+    answers = []
+    learners = ERM(learner) if isinstance(learner, HypothesisClass) else learner
+    for varied, variants in expand(distribution, learners, sweep, ["low", "high"]):  # type: ignore[arg-type]
+        source = None if varied is None else Source.of(varied, seed)
+        for variant in variants:
+            variant = (
+                variant
+                if source is None
+                else replace(variant, learner=source.learner_for_inputs(variant.learner))
+            )
+            answer = _in_theory(variant, source, dim, selected, eps, delta, every_goal=not sweep)
+            if source is not None and not answer.refusal:
+                allowed = answer.least_risk + eps
+                found = simulate(source, variant, allowed, selected, options, **search)
+                answer = replace(answer, simulation=found)
+            answers.append(answer)
+    info = provenance(distribution, learners, sweep, options) | described(bounds, selected, [])
+    info |= {"eps": eps, "delta": delta, "width": width, "trials": trials, "seed": seed}
+    return as_result(answers, held_out, info)
+
+
+def _input_dim(learner: Learner, source: Source | None, dim: int | None) -> int:
+    own = learner.hypothesis_class.input_dim if isinstance(learner, ERM) else None
+    if own is not None and dim not in (None, own):
+        raise InputError(f"dim is {dim}, but {learner.label} takes inputs of dimension {own}")
+    if dim is None and source is None and not isinstance(learner, ERM):
+        raise InputError(f"dim: give the input dimension, or a distribution, to size {learner.label}")
+    return own or dim or (1 if source is None else source.dim)
+
+
+def _setting(learner: Learner, source: Source | None, inputs: int) -> Setting:
+    """The known facts at any size, less those that need the distribution itself."""
+    task = BINARY if source is None else source.task
+    if not task.classes:
+        raise InputError("distribution: sample sizes are for the 0-1 loss, and this is a regression task")
+    learner.require_task(task)
+    given = {} if source is None else source.distribution.facts()
+
+    def own_facts(m: int) -> dict[str, Any]:
+        # The theory of exact ERM holds beyond the sizes at which it can be run.
+        if isinstance(learner, ERM) and type(learner).facts is ERM.facts:
+            return {"hypothesis_class": learner.hypothesis_class, "exact_erm": True}
+        return learner.facts(m, inputs, task)
+
+    # A refusal here is the user's to mend; one at a larger size only ends a search.
+    own_facts(PROBE_SIZE)
+
+    @functools.lru_cache(maxsize=8)
+    def setting(m: int, delta: float) -> Facts:
+        try:
+            own = own_facts(m)
+        except InputError as limit:
+            raise NotApplicable(str(limit)) from limit
+        return Facts(given | own | {"m": m, "delta": delta, "dim": inputs, "task": task})
+
+    return setting
+
+
+def _in_theory(
+    variant: Variant,
+    source: Source | None,
+    dim: int | None,
+    bounds: Sequence[Bound],
+    eps: float,
+    delta: float,
+    every_goal: bool,
+) -> Answer:
+    """All that needs no simulation."""
+    inputs, refusal = _input_dim(variant.learner, source, dim), ""
+    if source is not None and source.dim != inputs:
+        refusal = f"the distribution's inputs have dimension {source.dim}, and not {inputs}"
+        source = None
+    elif source is not None and source.distribution.pool_size:
+        refusal = "a pool's samples share rows, so their failures cannot be counted as independent"
+    setting = _setting(variant.learner, source, inputs)
+    known = setting(PROBE_SIZE, delta)
+    own_class, exact_erm = known.get("hypothesis_class"), bool(known.get("exact_erm"))
+    against, least = "0", 0.0
+    if source is not None:
+        best = None if own_class is None else source.distribution.best_risk(own_class, "zero_one")
+        if best is not None:
+            against, least = "the best in the class", best
+        elif (bayes := source.distribution.bayes_risk("zero_one")) is not None:
+            against, least = "the Bayes risk", bayes
+        try:
+            variant.learner.facts(1, inputs, source.task)
+        except InputError as limit:
+            refusal = str(limit)
+    goal = "realizable" if exact_erm and against == "the best in the class" and least == 0 else "excess"
+    goals = GOALS if every_goal or source is None else (goal, "risk")
+    guaranteed = guaranteed_sizes(setting, bounds, eps, delta, goals)
+    shattered = points_shattered(own_class)
+    lower = lower_sizes(shattered, eps, delta)
+    return Answer(variant.keys, exact_erm, shattered, goal, guaranteed, lower, against, least, refusal)
