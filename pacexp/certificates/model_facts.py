@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from pacexp._core.errors import NotApplicable
 from pacexp.bounds.networks import network_growth
 from pacexp.classes import AllFunctions, Boxes, PolynomialSigns
+from pacexp.classes.halfspace_facts import halfspace_facts, norm_of
 from pacexp.facts import Unavailable
 from pacexp.models import (
     Box,
@@ -26,7 +27,6 @@ from pacexp.models import (
     SignChanges,
 )
 from pacexp.models.kernels import RBF, PolynomialKernel
-from pacexp.solvers.design import halfspace_facts, norm_of
 from pacexp.tasks import Task
 
 #: Layers that leave a row's numbers as they are, in evaluation mode.

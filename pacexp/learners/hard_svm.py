@@ -9,13 +9,13 @@ from torch import Tensor
 
 from pacexp._core.errors import require_choice, require_int, require_number
 from pacexp._core.fields import set_fields
+from pacexp.classes.halfspace_facts import BIASES, halfspace_facts, norm_of
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import FeatureMap, Kernel, KernelFunction, make_kernel
 from pacexp.models.linear import Linear
 from pacexp.solvers.batching import rows_at
-from pacexp.solvers.design import BIASES, halfspace_facts, norm_of
 from pacexp.solvers.hard_margin import LEAST_NEWCOMERS, Separator, largest_margin
 from pacexp.solvers.kernel_checks import probe_kernel, require_double
 from pacexp.solvers.problem import dot

@@ -5,8 +5,9 @@ from typing import Any
 
 from pacexp._core.errors import require_choice, require_number
 from pacexp._core.fields import set_fields
+from pacexp.classes.halfspace_facts import BIASES, halfspace_facts, norm_of
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.solvers.design import BIASES, Whitened, halfspace_facts, norm_of
+from pacexp.solvers.design import Whitened
 from pacexp.solvers.near_margin import minimise_hinge
 from pacexp.tasks import Task
 

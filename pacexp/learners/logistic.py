@@ -9,10 +9,11 @@ from torch import Tensor
 
 from pacexp._core.errors import require_choice, require_number
 from pacexp._core.fields import set_fields
+from pacexp.classes.halfspace_facts import BIASES, MANY_CLASSES, halfspace_facts, norm_of
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.losses import LOGISTIC
 from pacexp.models.linear import Linear, MulticlassLinear
-from pacexp.solvers.design import BIASES, MANY_CLASSES, halfspace_facts, indicators, norm_of
+from pacexp.solvers.design import indicators
 from pacexp.solvers.likelihood import Likelihood, Rules
 from pacexp.solvers.newton import MAX_STEPS
 from pacexp.tasks import Task

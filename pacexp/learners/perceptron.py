@@ -8,10 +8,11 @@ from torch import Tensor
 
 from pacexp._core.errors import require_choice, require_int
 from pacexp._core.fields import set_fields
+from pacexp.classes.halfspace_facts import halfspace_facts, norm_of
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.linear import Linear
 from pacexp.solvers.batching import State, iterate
-from pacexp.solvers.design import halfspace_facts, norm_of, with_constant
+from pacexp.solvers.design import with_constant
 from pacexp.solvers.problem import matvec
 from pacexp.tasks import Task
 

@@ -10,19 +10,13 @@ from torch import Tensor
 
 from pacexp._core.errors import require_choice, require_int, require_number
 from pacexp._core.fields import set_fields
+from pacexp.classes.halfspace_facts import BIASES, FREE_BIAS, MANY_CLASSES, halfspace_facts, norm_of
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import Kernel, KernelFunction, make_kernel
 from pacexp.models.linear import Linear, MulticlassLinear
-from pacexp.solvers.design import (
-    BIASES,
-    FREE_BIAS,
-    MANY_CLASSES,
-    halfspace_facts,
-    indicators,
-    norm_of,
-)
+from pacexp.solvers.design import indicators
 from pacexp.solvers.kernel_checks import probe_kernel
 from pacexp.solvers.problem import Solution
 from pacexp.solvers.soft_margin import SoftMargin, Solved, gram_bytes

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pacexp._core.errors import NotApplicable
 from pacexp._core.seeding import generator_for
+from pacexp.classes.halfspace_facts import FREE_BIAS
 from pacexp.distributions.base import Distribution, checked_draw
 from pacexp.facts import derived
 from pacexp.learners.base import Learner, Samples
@@ -14,7 +15,6 @@ from pacexp.learners.hard_svm import ON_MARGIN, HardSVM
 from pacexp.learners.svm import SoftSVM
 from pacexp.models.base import Model
 from pacexp.models.kernels import FeatureMap
-from pacexp.solvers.design import FREE_BIAS
 from pacexp.tasks import BINARY, as_examples
 
 #: A tight refit leaves few points that might or might not be support vectors.

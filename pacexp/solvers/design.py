@@ -1,40 +1,13 @@
 """What the linear learners share: the three kinds of bias, and the features that their solvers see."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from pacexp.classes.linear import Halfspaces, PolynomialSigns
-from pacexp.facts import Unavailable
-from pacexp.models.kernels import FeatureMap, Kernel, PolynomialKernel, gram_of
-from pacexp.models.linear import Linear, MulticlassLinear
+from pacexp.models.kernels import gram_of
+from pacexp.models.linear import Linear
 from pacexp.solvers.problem import EPS, dot
-
-BIASES = ("penalized", "free", "none")
-FREE_BIAS = Unavailable("needs a penalised bias or none, and this learner's bias is free")
-#: What a rule with a score for each of three or more classes gives in place of the facts of a halfspace.
-MANY_CLASSES = dict.fromkeys(
-    ["hypothesis_class", "feature_map"],
-    Unavailable("is defined for binary rules, and this task is multiclass"),
-)
-
-
-def feature_map(kernel: Kernel | None, bias: str) -> FeatureMap | Unavailable:
-    return FREE_BIAS if bias == "free" else FeatureMap(kernel, bias == "penalized")
-
-
-def halfspace_facts(dim: int, bias: str, kernel: Kernel | None = None) -> dict[str, Any]:
-    """The class and the feature map of the rules w·φ(x) + b."""
-    rules: object = Unavailable(
-        "needs a class of finite VC dimension, and this kernel's is infinite or unknown"
-    )
-    if kernel is None:
-        rules = Halfspaces(dim=dim, bias=bias != "none")
-    elif type(kernel) is PolynomialKernel:
-        rules = PolynomialSigns(degree=kernel.degree, dim=dim)
-    return {"hypothesis_class": rules, "feature_map": feature_map(kernel, bias)}
 
 
 def with_constant(x: Tensor) -> Tensor:
@@ -44,12 +17,6 @@ def with_constant(x: Tensor) -> Tensor:
 def indicators(y: Tensor, classes: int) -> Tensor:
     """Whether each example is of each class, (trials, classes, m), from class indices (trials, m)."""
     return y.unsqueeze(-2) == torch.arange(classes, device=y.device).unsqueeze(-1)
-
-
-def norm_of(model: Linear | MulticlassLinear, bias: str) -> Tensor:
-    """|w| in float64, with the bias if it is penalised."""
-    weight, offset = model.weight.double(), model.bias.double()
-    return (dot(weight, weight) + offset.square() * (bias == "penalized")).sqrt()
 
 
 @dataclass(frozen=True)

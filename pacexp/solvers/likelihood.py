@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from pacexp._core.resources import require_memory, slices
-from pacexp.solvers.design import BIASES, RowSpace, Whitened, indicators, with_constant
+from pacexp.classes.halfspace_facts import BIASES
+from pacexp.solvers.design import RowSpace, Whitened, indicators, with_constant
 from pacexp.solvers.newton import logistic, newton, softmax
 from pacexp.solvers.problem import dot
 

@@ -8,9 +8,10 @@ from torch import Tensor
 
 from pacexp._core.errors import InputError
 from pacexp._core.resources import free_memory, slices
+from pacexp.classes.halfspace_facts import BIASES
 from pacexp.models.kernels import FeatureMap, Kernel
 from pacexp.solvers.descent import gradient_descent
-from pacexp.solvers.design import BIASES, with_constant
+from pacexp.solvers.design import with_constant
 from pacexp.solvers.interior import interior_point
 from pacexp.solvers.kernel_checks import is_users, require_semidefinite
 from pacexp.solvers.problem import Features, Gram, Problem, Solution, dot, matvec
