@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from pacexp._core.errors import InputError, require_choice, require_int, require_number
 from pacexp._core.fields import set_fields
 from pacexp._core.resources import GPU_STEP_WORK, require_memory
-from pacexp.learners.adam import Adam
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.factory import activation_count, build, one_line, required_arguments, trainable
 from pacexp.learners.steps import SCHEDULES, Schedule, Steps
@@ -21,6 +20,7 @@ from pacexp.learners.watch import is_watched, progress_bar
 from pacexp.models.adapters import ModuleModel
 from pacexp.models.base import Model
 from pacexp.models.foreign import SCORES, deep_copy, isolated, output_kind, require_rowwise_module
+from pacexp.solvers.adam import Adam
 
 _ASSUMED_UNITS = 64
 #: A trial that needs more is a chunk by itself, and its batches are checked when it starts.

@@ -23,11 +23,11 @@ from pacexp._core.resources import GPU_STEP_WORK
 from pacexp.bounds.growth import Growth
 from pacexp.bounds.networks import network_growth
 from pacexp.facts import Unavailable
-from pacexp.learners.adam import Adam, mean_loss
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.quantise import code_length, quantised
 from pacexp.losses import as_loss
 from pacexp.models.network import ACTIVATIONS, LayeredNetwork
+from pacexp.solvers.adam import Adam, mean_loss
 from pacexp.tasks import Task, as_tensor
 
 _MOST_BITS = 16

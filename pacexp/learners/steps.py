@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from pacexp._core.errors import InputError, require_number
 from pacexp._core.seeding import seeds
-from pacexp.learners.adam import Adam
 from pacexp.learners.factory import trainable
 from pacexp.learners.watch import State, current_watch
 from pacexp.models.foreign import isolated
+from pacexp.solvers.adam import Adam
 
 #: The factor on the learning rate, given the share of the training that is done.
 Schedule = Callable[[float], float]

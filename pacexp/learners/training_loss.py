@@ -5,10 +5,10 @@ from collections.abc import Callable
 from torch import Tensor
 
 from pacexp._core.errors import InputError
-from pacexp.learners.adam import mean_loss
 from pacexp.losses import ZERO_ONE, Loss, as_loss
 from pacexp.models.adapters import ModuleModel
 from pacexp.models.foreign import SCORES, module_scores
+from pacexp.solvers.adam import mean_loss
 
 TrainingLoss = str | Loss | Callable[[Tensor, Tensor], Tensor] | None
 

@@ -17,8 +17,8 @@ from torch import Tensor
 
 from pacexp._core.resources import slices
 from pacexp.backends.cpu.jit import cached
-from pacexp.learners.adam import BETA1, BETA2, EPSILON
 from pacexp.models.network import SIGN_SLOPE, LayeredNetwork
+from pacexp.solvers.adam import BETA1, BETA2, EPSILON
 
 SIGN, SIGMOID, RELU, IDENTITY = range(4)
 CODES = {"sign": SIGN, "sigmoid": SIGMOID, "relu": RELU}
