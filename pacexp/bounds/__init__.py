@@ -27,7 +27,7 @@ from pacexp.bounds.growth import (
     vc_from_growth,
 )
 from pacexp.bounds.hypergeometric import hypergeometric_vc
-from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper, kl_inverse
+from pacexp.bounds.inversions import betting_upper, clopper_pearson_lower, clopper_pearson_upper, kl_inverse
 from pacexp.bounds.least import least_of
 from pacexp.bounds.lower import (
     minimax_agnostic,
@@ -74,6 +74,7 @@ from pacexp.bounds.vc import (
 __all__ = [
     "Bound",
     "Growth",
+    "betting_upper",
     "bound",
     "clopper_pearson_lower",
     "clopper_pearson_upper",

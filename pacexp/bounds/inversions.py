@@ -1,7 +1,7 @@
-"""Inverted binomial tails and relative entropy, in log space and rounded to the safe side.
+"""Confidence limits from binomial tails, relative entropy and betting, rounded to the safe side.
 
-Both are solved for t = −ln(1 − p), in which the equation is convex. Newton's method, started above
-the root, then descends to it and never crosses it.
+Each is solved in log space for t = −ln(1 − p), in which its equation is convex. Newton's method,
+started above the root, then descends to it and never crosses it.
 """
 
 import math
@@ -9,6 +9,7 @@ import math
 import numpy as np
 from scipy import special
 
+from pacexp._core.errors import InputError
 from pacexp.bounds.arrays import Numbers, counts, log_inverse, numbers, part_of, plain
 
 #: Above the rounding error of a root, and far below any difference that matters.
@@ -17,6 +18,10 @@ _NEWTON_STEPS = 100
 _UNDERFLOW = 1e-200
 #: A cost in nats past which every bound is 1, so that infinite costs need no case of their own.
 _HOPELESS = 1e100
+#: The shares of its capital that each bettor stakes. The small ones suit large samples.
+_STAKES = 0.9 / 2.0 ** np.arange(10)
+#: From this t on, 1 − exp(−t) is 1 in float64.
+_CERTAIN = 40.0
 
 
 def _stirling_error(n: np.ndarray) -> np.ndarray:
@@ -167,3 +172,42 @@ def kl_inverse(q: Numbers, c: Numbers) -> Numbers:
     q, c = np.broadcast_arrays(numbers("q", q, 0, 1), numbers("c", c))
     p = _probability(_kl_root(np.where(q < 1, q, 0), c) * _PADDING)
     return plain(np.where((q == 1) | (c == 0), q, p))
+
+
+def _log_capital(losses: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the logarithm of the bettors' mean capital at μ = 1 − exp(−t), and its derivative in t."""
+    # This is (μ − X)/(1 − μ), written so that it stays accurate at both ends of [0, 1].
+    gains = (1 - losses) * np.expm1(t)[..., None] - losses
+    payouts = (1 - losses) * np.exp(t)[..., None]
+    logs = np.stack([np.log1p(stake * gains).sum(-1) for stake in _STAKES])
+    slopes = np.stack([(payouts / (gains + 1 / stake)).sum(-1) for stake in _STAKES])
+    return special.logsumexp(logs, 0) - math.log(len(_STAKES)), (special.softmax(logs, 0) * slopes).sum(0)
+
+
+def betting_upper(losses: Numbers, delta: Numbers) -> Numbers:
+    """An upper confidence limit for the mean of independent losses in [0, 1], given on the last axis.
+
+    It is the least μ with mean_j Π_i (1 + c_j (μ − X_i)/(1 − μ)) ≥ 1/δ, for the ten fixed stakes
+    c_j = 0.9/2^j (after Waudby-Smith and Ramdas 2024). That capital rises with μ and has expectation 1 at
+    the true mean, so by Markov's inequality the limit fails with probability at most δ.
+
+    It beats `kl_inverse` where the losses vary little within their range, and loses to
+    `clopper_pearson_upper` on the 0-1 loss. Choose by the kind of loss, before seeing its values.
+    Leading axes broadcast with `delta`.
+
+    >>> round(betting_upper([0.1, 0.2, 0.3] * 100, 0.05), 3)
+    0.219
+    """
+    losses = numbers("losses", losses, 0, 1)
+    if losses.ndim == 0 or losses.shape[-1] == 0:
+        raise InputError("losses must hold at least one loss on its last axis")
+    # The addend covers the rounding of the capital, which matters when δ is close to 1.
+    mean, cost = np.broadcast_arrays(losses.mean(-1), log_inverse(delta) + 1e-14)
+    t = np.minimum(_kl_root(np.minimum(mean, 1 - 1e-16), cost / losses.shape[-1]), _CERTAIN)
+    # This start may lie below the root. By convexity the first step then lands above it.
+    for _ in range(_NEWTON_STEPS):
+        capital, slope = _log_capital(losses, t)
+        t, before = np.minimum(t - (capital - cost) / np.maximum(slope, _UNDERFLOW), _CERTAIN), t
+        if (np.abs(t - before) <= 1e-13 * t).all():
+            break
+    return _probability(t * _PADDING)
