@@ -26,8 +26,15 @@ def is_stale(cls: type, method: str, sources: Sequence[str]) -> bool:
     author = author_of(cls, method)
     if not hasattr(author, sources[0]) or hasattr(getattr(author, sources[0]), "__isabstractmethod__"):
         return False
-    theirs = {name: inspect.getattr_static(author, name) for name in sources if hasattr(author, name)}
-    return any(inspect.getattr_static(cls, name) is not each for name, each in theirs.items())
+    return any(
+        _definition(cls, name) is not _definition(author, name) for name in sources if hasattr(author, name)
+    )
+
+
+def _definition(cls: type, name: str) -> Any:
+    """Return a method as it was written, without the guard that pacexp puts around samplers."""
+    method = inspect.getattr_static(cls, name)
+    return getattr(method, "unguarded", method)
 
 
 def by_type(items: Sequence[object]) -> dict[type, list[int]]:

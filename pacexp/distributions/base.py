@@ -1,5 +1,7 @@
 """What a distribution must and may know, and the registry of their names."""
 
+import functools
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,12 +11,12 @@ import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError, require_choice
-from pacexp._core.inheritance import author_of, is_stale
-from pacexp._core.seeding import generator_for
+from pacexp._core.inheritance import author_of, is_ours, is_stale
+from pacexp._core.seeding import generator_for, globals_follow
 from pacexp.distributions.estimate import Estimate
 from pacexp.losses import HINGE, LOGISTIC, SQUARED, Loss, as_loss, shipped_loss
 from pacexp.models.base import Model
-from pacexp.tasks import Task, as_tensor, infer_task
+from pacexp.tasks import Task, as_examples, as_tensor
 
 #: The methods that make a distribution's examples, and those that say what is true of them.
 SAMPLING = ("sample", "draw")
@@ -40,6 +42,19 @@ class Nodes:
     weights: Tensor
     method: str = "exact"
     replicates: int = 1
+
+
+def _guarded(method: Any) -> Callable[..., Any]:
+    """Wrap a user's `sample` or `draw`, so that its generator also fixes what the global generators give."""
+
+    @functools.wraps(method)
+    def guarded(self: "Distribution", /, *arguments: Any, **keywords: Any) -> Any:
+        request = dict(zip(("m", "batch", "generator"), arguments, strict=False)) | keywords
+        with globals_follow(request.get("generator")):
+            return method.__get__(self, type(self))(*arguments, **keywords)
+
+    vars(guarded)["unguarded"] = method
+    return guarded
 
 
 class Distribution(ABC):
@@ -70,6 +85,10 @@ class Distribution(ABC):
                 f"subclass Distribution, and call {parent}'s `sample` from your own"
             )
         cls._forget(KNOWLEDGE, SAMPLING)
+        for name in SAMPLING:
+            method = inspect.getattr_static(cls, name)
+            if not is_ours(method) and not hasattr(method, "unguarded"):
+                setattr(cls, name, _guarded(method))
 
     @classmethod
     def _forget(cls, methods: Sequence[str], sources: Sequence[str]) -> None:
@@ -81,8 +100,10 @@ class Distribution(ABC):
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Draw x (*batch, m, d) and y (*batch, m) on the CPU, using `generator` for all randomness.
+        """Draw x (*batch, m, d) and y (*batch, m) on the CPU.
 
+        Take randomness from `generator`, or from the global generators of torch, NumPy and Python, which
+        are seeded from it for the length of the call.
         Inputs may have more axes, as images do. Modules get them so, and all else gets them flattened.
         """
 
@@ -130,9 +151,7 @@ class Distribution(ABC):
         # One drawn label at each input says nothing of the noise there.
         if nodes is None or (nodes.method == "sample" and len(nodes.y) == 1):
             return None
-        task = self.task or infer_task(
-            checked_draw(self, min(64, self.pool_size or 64), (4,), generator_for("probe"))[1]
-        )
+        task = task_of(self)
         # With more classes, the logistic loss stands for the cross-entropy.
         if loss != LOGISTIC or not task.classes:
             loss.require_task(task)
@@ -197,6 +216,24 @@ def checked_draw(
             f"({', '.join(map(str, wanted))}, d) and y {wanted}, not {tuple(x.shape)} and {tuple(y.shape)}"
         )
     return x.flatten(len(wanted)), y, targets
+
+
+def probe(distribution: Distribution, key: str = "probe") -> tuple[Tensor, Tensor]:
+    """Draw four small samples, from the generator that `key` names, to see how a sampler behaves."""
+    return checked_draw(distribution, min(64, distribution.pool_size or 64), (4,), generator_for(key))[:2]
+
+
+def task_of(distribution: Distribution) -> Task:
+    """Return the task that a distribution declares, or else the one that its labels suggest."""
+    if isinstance(distribution.task, Task):
+        return distribution.task
+    x, _, task = as_examples(*probe(distribution), distribution.task)
+    if not task.classes:
+        return task
+    # A small sample misses a rare class, but the posterior and the nodes list every class.
+    posterior, nodes = distribution.posterior(x), distribution.nodes()
+    columns = 0 if posterior is None or posterior.ndim < x.ndim else posterior.shape[-1]
+    return Task(max(task.classes, columns, 0 if nodes is None else int(nodes.y.max()) + 1))
 
 
 _REGISTRY: dict[str, type[Distribution]] = {}

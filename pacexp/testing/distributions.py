@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pacexp._core.resources import CPU
 from pacexp._core.seeding import generator_for
-from pacexp.distributions.base import Distribution, checked_draw
+from pacexp.distributions.base import Distribution
 from pacexp.distributions.estimate import Estimate
 from pacexp.engine.sampling import Source
 from pacexp.facts import Facts
@@ -33,7 +33,7 @@ def check_distribution(
 ) -> None:
     """Check a distribution's sampler, and each thing it claims to know against up to 20,000 draws.
 
-    The sampler must give the right shapes, use only its `generator`, and draw its trials
+    The sampler must give the right shapes, be fixed by the seed, and draw its trials
     independently. The claims are `radius`, `mean_sq_norm`, `margin`, the posterior, the Bayes rule
     and risk, `risk` on linear rules, and `nodes`. A mean may be off by six standard errors, so a right
     distribution with light tails fails by chance less than once in a million seeds. With `device`,
@@ -79,14 +79,6 @@ def _check_sampler(source: Source) -> None:
             f"not {tuple(x.shape)} on {x.device}",
         )
         as_examples(x.flatten(len(batch) + 1), y, source.task)
-    m = int(min(256, most))
-    x, other = (
-        checked_draw(source.distribution, m, (2,), generator_for(source.seed, key))[0] for key in "ab"
-    )
-    # Equal samples are no surprise where one point has nearly all the mass.
-    if x[0].unique(dim=0, return_counts=True)[1].max() <= m - 26:
-        expect(not torch.equal(x[0], x[1]), "every trial of a batch gets the same inputs")
-        expect(not torch.equal(x, other), "two generators with different seeds give the same inputs")
 
 
 def _check_facts(facts: Facts, fresh: Samples) -> None:

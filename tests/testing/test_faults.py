@@ -137,12 +137,17 @@ def repeated(self, m, batch=(), generator=None):
     return x.expand(*batch, m, 1), y.expand(*batch, m)
 
 
+def fresh_entropy(self, m, batch=(), generator=None):
+    x = torch.from_numpy(np.random.default_rng().uniform(-1, 1, (*batch, m, 1)))
+    return x, x[..., 0].sign()
+
+
 def one_batch_axis(self, m, batch=(), generator=None):
     return Step().sample(m, batch[:1], generator)
 
 
 DISTRIBUTIONS = {
-    "pass its `generator`": {"sample": lambda _, m, batch, generator: Step().sample(m, batch)},
+    "randomness of its own": {"sample": fresh_entropy},
     "different seeds": {"sample": lambda _, m, batch, generator: Step().sample(m, batch, torch.Generator())},
     "every trial of a batch": {"sample": repeated},
     "must give x of shape": {"sample": one_batch_axis},
