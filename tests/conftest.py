@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--record", action="store_true", help="add what is new to the lists in tests/released")
+    parser.addoption("--record", action="store_true", help="rewrite the recorded numbers and generated pages")
 
 
 def pytest_collection_finish():

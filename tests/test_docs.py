@@ -1,45 +1,20 @@
 """The manual's snippets and commands run, and its links lead somewhere."""
 
 import re
-import shlex
-import sys
-import types
-from pathlib import Path
 
 import pytest
 
-from pacexp.cli import main
 from pacexp.cli.catalogue import options
+from tests.snippets import ROOT, blocks_of, run_blocks
 
-ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# The gallery's commands take minutes at full size; tests/released runs each of them small.
+# The gallery's commands take minutes at full size; tests/experiments runs each of them small.
 RUN = [page for page in PAGES if page.name != "gallery.md"]
-BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-
-
-def commands(block):
-    for line in block.replace("\\\n", " ").splitlines():
-        words = shlex.split(line, comments=True)
-        if words[1:3] == ["-m", "pacexp"]:
-            yield words[3:] + (["time_budget=5"] if "+exp=refute" in words else [])
-        elif words[:1] == ["make"]:
-            assert f"\n{words[1]}:" in (ROOT / "Makefile").read_text("utf-8"), line
 
 
 @pytest.mark.parametrize("page", RUN, ids=lambda page: page.name)
 def test_snippets_and_commands_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    (tmp_path / "experiments").symlink_to(ROOT / "experiments")
-    script = types.ModuleType("snippets")
-    monkeypatch.setitem(sys.modules, script.__name__, script)
-    for language, block in BLOCK.findall(page.read_text("utf-8")):
-        if language == "python":
-            exec(compile(block, page.name, "exec"), script.__dict__)
-        else:
-            for arguments in commands(block):
-                assert main(arguments) == 0, arguments
+    run_blocks(blocks_of(page), tmp_path, monkeypatch)
 
 
 def anchors(page):

@@ -1,25 +1,21 @@
 """Keep a run in its folder as it goes, so that an interruption loses nothing."""
 
-import io
-import re
-import shutil
 import time
-import zipfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
-
-import filelock
-import numpy as np
 
 from pacexp._core.errors import InputError
 from pacexp.engine.monitor import Arrays, Monitor
 from pacexp.report.events import EventWriter
 from pacexp.report.figures import write_figures
 from pacexp.report.page import write_page
+from pacexp.store.chunks import ChunkFiles
 from pacexp.store.data import ResultData
-from pacexp.store.folder import read_record, write_bytes, write_record, write_tables
+from pacexp.store.folder import read_record, write_record, write_tables
+from pacexp.store.locks import locked
 
 _RUN_ENTRIES = (
     *("run.json", "summary.csv", "audit.csv", "trials.parquet"),
@@ -38,19 +34,15 @@ class Recorder(Monitor):
         self.folder, self.info, self.resume = folder, info, resume
         #: Turns a protocol's partial result into that of the whole run.
         self.complete: Callable[[Any], ResultData] = lambda partial: partial
-        self._chunks = folder / "chunks"
-        #: Release 1 did not name a chunk inside its file, nor count the tables' rows.
-        self._unstamped = resume and "rows" not in read_record(folder).get("contents", {})
-        self._lock = filelock.FileLock(folder / ".lock", blocking=False)
+        self._chunks = ChunkFiles(folder / "chunks")
+        self._lock = ExitStack()
         self._events = EventWriter(folder / "tensorboard")
         self._update_began = self._update_ended = time.monotonic()
 
     def __enter__(self) -> Self:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            self._lock.acquire()
-        except filelock.Timeout:
-            raise InputError(f"another run is writing to {self.folder}") from None
+            self._lock.enter_context(locked(self.folder / ".lock", wait=False))
         except OSError as error:
             raise InputError(f"cannot write to the run folder {self.folder}: {error.strerror}") from error
         if not self.resume:
@@ -70,45 +62,21 @@ class Recorder(Monitor):
         self._unlock()
 
     def _unlock(self) -> None:
-        self._lock.release()
+        self._lock.close()
         (self.folder / ".lock").unlink(missing_ok=True)
 
     @property
     def has_work(self) -> bool:
-        return self._chunks.exists() or (self.folder / "trials.parquet").exists()
+        return self._chunks.folder.exists() or (self.folder / "trials.parquet").exists()
 
     def kept(self, key: str) -> dict[int, int]:
-        spans = (
-            re.fullmatch(r"(0|[1-9]\d*)-([1-9]\d*)\.npz", path.name)
-            for path in (self._chunks / key).glob("*")
-        )
-        whole = [span for span in spans if span and self._is_whole(key, int(span[1]), int(span[2]))]
-        return {int(span[1]): int(span[2]) for span in whole}
-
-    def _is_whole(self, key: str, start: int, stop: int) -> bool:
-        """Whether the file is this very chunk, with every checksum right. If not, it is computed again."""
-        path = self._chunks / key / f"{start}-{stop}.npz"
-        try:
-            with zipfile.ZipFile(path) as archive:
-                stamp, intact = archive.comment.decode(), archive.testzip() is None
-            if stamp or not self._unstamped:
-                return intact and stamp == f"{key}/{path.name}"
-            return intact and any(
-                each.shape[:1] == (stop - start,) for each in self.recall(key, start, stop).values()
-            )
-        except Exception:  # zipfile and numpy each have several ways to refuse garbage.
-            return False
+        return self._chunks.spans(key)
 
     def recall(self, key: str, start: int, stop: int) -> Arrays:
-        with np.load(self._chunks / key / f"{start}-{stop}.npz") as archive:
-            return dict(archive)
+        return self._chunks.read(key, start, stop)
 
     def keep(self, key: str, start: int, stop: int, arrays: Arrays) -> None:
-        buffer = io.BytesIO()
-        np.savez(buffer, **arrays)  # type: ignore[arg-type]
-        with zipfile.ZipFile(buffer, "a") as archive:
-            archive.comment = f"{key}/{start}-{stop}.npz".encode()
-        write_bytes(self._chunks / key / f"{start}-{stop}.npz", buffer.getvalue())
+        self._chunks.write(key, start, stop, arrays)
 
     def wants_update(self, point_finished: bool) -> bool:
         now = time.monotonic()
@@ -136,7 +104,7 @@ class Recorder(Monitor):
         versions = {"versions": read_record(self.folder)["versions"]}
         write_page(replace(result, info=result.info | versions), pictures, self.folder)
         write_record(result, self.folder)
-        shutil.rmtree(self._chunks, ignore_errors=True)
+        self._chunks.delete()
         return result
 
     def _with_info(self, result: _Data) -> _Data:

@@ -1,5 +1,6 @@
 """The run folder's tables and run.json: written atomically, and read back whole."""
 
+import hashlib
 import io
 import json
 import platform
@@ -48,6 +49,15 @@ def _as_json(value: Any) -> bytes:
         return other.tolist() if hasattr(other, "tolist") else str(other)
 
     return (json.dumps(value, indent=2, ensure_ascii=False, default=plain) + "\n").encode(errors="replace")
+
+
+@cache
+def source_digest() -> str:
+    """Return a digest of pacexp's own source, which tells apart even two commits of one version number."""
+    digest = hashlib.blake2b(digest_size=8)
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 @cache

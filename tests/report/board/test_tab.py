@@ -22,7 +22,7 @@ from pacexp.report.figures import pictures
 from pacexp.report.page import render
 from pacexp.store.folder import write_record, write_tables
 
-RELEASE_1 = Path(__file__).parents[2] / "released" / "run_v1"
+RELEASE_1 = Path(__file__).parents[2] / "released" / "folders" / "1.0.0" / "pictures"
 MARKUP = '<script>alert("&")</script>'
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = [
