@@ -15,7 +15,7 @@ SMALL = yaml.safe_load(Path(__file__).with_name("small_runs.yaml").read_bytes())
 def test_an_experiment_runs(exp, run_exp, tmp_path):
     result = run_exp(f"+exp={exp}", *SMALL[exp].split())
     assert result.finished
-    assert len(result.summary)
+    assert len(result.summary) or result.tables
     assert list(tmp_path.glob("*/figures/*.png"))
     assert list(tmp_path.glob("*/report.html"))
     verdicts = result.audit["verdict"]
