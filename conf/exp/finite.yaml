@@ -8,7 +8,7 @@ defaults:
   - override /learner: erm_grid
 sizes: [4, 16, 64, 256, 1024]
 trials: 1000
-record: [excess_risk, best_risk, sup_gap, log_class_size]
+record: ["excess_risk?", "best_risk?", "sup_gap?", "log_class_size?"]
 pictures: [{m: 64}]
 studies:
   realizable: {}

@@ -7,7 +7,7 @@ defaults:
   - _self_
 sizes: [32, 128, 512, 2048]
 trials: 500
-record: [excess_risk]
+record: ["excess_risk?"]
 pictures:
   - {learner: Logistic, m: 32}
   - {learner: HingeMinimizer, m: 32}

@@ -11,7 +11,7 @@ sizes: [32]
 trials: 1000
 sweep: {points: [8, 16, 24, 32, 48, 64, 128, 256, 512]}
 losses: [zero_one]
-record: [points_per_example]
+record: ["points_per_example?"]
 pictures: [{learner: Memorize, points: 64}, {learner: KNN, points: 64}]
 studies:
   mean:
@@ -20,7 +20,7 @@ studies:
     compare: {}
     pictures: false
     bounds: [nfl_probability, nfl_exact_tail]
-    record: [points_per_example, risk_above_eighth]
+    record: ["points_per_example?", "risk_above_eighth?"]
 figures:
   - name: risk
     title: "No free lunch: random targets on N points"

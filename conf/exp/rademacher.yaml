@@ -11,7 +11,7 @@ defaults:
 sizes: [8, 16, 32, 64, 128, 256, 512, 1024, 2048]
 trials: 300
 bounds: [rademacher, symmetrization, massart]
-record: [sup_gap]
+record: ["sup_gap?"]
 pictures: false
 studies:
   thresholds: {}

@@ -8,7 +8,7 @@ sizes: [256]
 trials: 200
 sweep:
   lam: [0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.035, 0.06, 0.1, 0.2, 0.4, 1.0]
-record: [tuned_lam, tuned_lam_sharp]
+record: ["tuned_lam?", "tuned_lam_sharp?"]
 figures:
   - name: risk
     title: "Soft-SVM: a small λ overfits, a large λ underfits"

@@ -6,7 +6,7 @@ defaults:
   - _self_
 sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192]
 trials: 200
-record: [best_hinge_within_norm, svm_lam]
+record: ["best_hinge_within_norm?", "svm_lam?"]
 losses: [hinge]
 figures:
   - name: risk

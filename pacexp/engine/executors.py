@@ -1,4 +1,4 @@
-"""Where chunks run: threads, local processes or a Dask cluster, on the CPU or a GPU."""
+"""The executors that run chunks: threads, local processes or a Dask cluster."""
 
 import functools
 import logging
@@ -19,7 +19,7 @@ _native_pools = functools.cache(ThreadpoolController)
 
 
 class WorkersLost(ConnectionError):
-    """A worker process or the scheduler went away. The chunks that had finished are sound."""
+    """A worker process or the scheduler went away. The chunks that had finished can be resumed."""
 
 
 class _Inline(Executor):
@@ -56,7 +56,7 @@ def _threads(count: int) -> Iterator[tuple[Executor, int]]:
 
 
 @contextmanager
-def _one_thread() -> Iterator[tuple[Executor, int]]:
+def _drawing_thread() -> Iterator[tuple[Executor, int]]:
     pool = ThreadPoolExecutor(1)
     try:
         yield pool, 1
@@ -113,7 +113,7 @@ def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
 def executor_for(
     device: torch.device, workers: int | None, scheduler: str | None
 ) -> Iterator[tuple[Executor, int]]:
-    """An executor, and how many chunks it runs at once. Beside a GPU it has one thread, to draw samples."""
+    """Yield an executor and how many chunks it runs at once. Beside a GPU, its one thread draws samples."""
     if scheduler is not None and workers is not None:
         raise InputError("give workers (local processes) or scheduler (a Dask cluster), not both")
     if scheduler is not None:
@@ -123,7 +123,7 @@ def executor_for(
     elif workers is None and device.type == "cpu" and torch.get_num_threads() > 1:
         context = _threads(torch.get_num_threads())
     elif workers is None and device.type != "cpu":
-        context = _one_thread()
+        context = _drawing_thread()
     else:
         yield _Inline(), 1
         return

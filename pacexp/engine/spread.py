@@ -13,7 +13,7 @@ from pacexp._core.schema import Column
 from pacexp._core.seeding import generator_for
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.distributions.quadrature import standard_error
-from pacexp.engine.jobs import Job, Measured
+from pacexp.engine.chunks import Job, Measured
 from pacexp.engine.sampling import Source
 from pacexp.learners.base import Samples, fit_all
 from pacexp.measures.risk import scores_of
@@ -110,8 +110,8 @@ class Spread(Job):
     test_size: int | None
 
     @property
-    def identity(self) -> tuple[Any, ...]:
-        return "bias_variance", self.learners, self.test_size
+    def parameters(self) -> tuple[Any, ...]:
+        return (self.test_size,)
 
     @property
     def trial_bytes(self) -> int:

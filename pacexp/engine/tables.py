@@ -17,22 +17,25 @@ from pacexp.engine.audit import audit_row
 
 @dataclass(frozen=True)
 class Point:
-    """One learner at one setting. `keys` name it, and each column has a value for each trial.
+    """A point holds the trials of one learner, at one sample size and one setting of the sweep.
 
-    `point["test_risk"]` is that column under `loss`, the run's first. `reasons` say why a bound has no
-    value. `estimates` holds statistics that the trials alone do not give, by quantity, and `tables` its
-    rows in a protocol's own tables: a value or an array for each column.
+    `point["test_risk"]` returns the array of that name, with a value for each trial, under `loss`.
     """
 
+    #: The learner's label, m and the swept values, which begin each of the point's rows in the tables.
     keys: dict[str, Any]
     columns: dict[Column, np.ndarray]
+    #: The run's first loss.
     loss: str
     bounds: Sequence[Bound] = ()
+    #: Why a bound has no value, for each that lacks one.
     reasons: Mapping[Column, str] = field(default_factory=dict)
     delta: float = math.nan
     #: Why the trials are not independent, if they are not.
     dependence: str = ""
+    #: Statistics for the summary that the columns do not give, by quantity.
     estimates: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    #: The point's rows in a study's own tables, with a value or an array for each column.
     tables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     @property
@@ -50,10 +53,7 @@ class Point:
         return replace(self, columns=self.columns | more)
 
     def reason(self, bound: Bound) -> str:
-        # The chunks of a format 1 folder give their reasons without a loss.
-        return self.reasons.get(bound.column("reason")) or self.reasons.get(
-            Column(bound.name, "", "reason"), ""
-        )
+        return self.reasons.get(bound.column("reason"), "")
 
     def statistics(self, name: str) -> dict[str, Any]:
         return next(row for row in self.summary if (row["loss"], row["quantity"]) == (self.loss, name))
@@ -74,39 +74,23 @@ class Point:
         ]
 
 
-def joined(parts: Sequence[np.ndarray], lengths: Sequence[int]) -> np.ndarray:
-    """The parts end to end, where a single value stands for a whole part."""
-    pairs = zip(parts, lengths, strict=True)
-    return np.concatenate([part if part.shape == (n,) else np.full(n, part) for part, n in pairs])
-
-
-def _stacked(parts: list[np.ndarray | None], lengths: list[int]) -> Any:
-    """One column over all points, with gaps where a point lacks it. Text is stored once, as categories."""
-    if any(part is not None and part.dtype.kind == "U" for part in parts):
-        labels = [None if part is None else str(part[0]) for part in parts]
-        firsts = pd.Categorical(labels, categories=list(dict.fromkeys(x for x in labels if x is not None)))
-        return pd.Categorical.from_codes(np.repeat(firsts.codes, lengths), firsts.categories)
-    # A lone point's column was joined from its chunks a moment ago. A view may be another column's too.
-    if len(parts) == 1 and (only := parts[0]) is not None and only.flags.owndata and only.size > 1:
-        return only
-    return joined([np.asarray(math.nan) if part is None else part for part in parts], lengths)
-
-
 def frames(points: Sequence[Point]) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The trials, summary and audit tables."""
+    """Return the points' trials, summary and audit tables."""
     keys, lengths = list(points[0].keys), [point.trials for point in points]
-    trials = {key: _stacked([np.array([point.keys[key]]) for point in points], lengths) for key in keys}
+    trials = {key: _trials_column([np.array([point.keys[key]]) for point in points], lengths) for key in keys}
     trials["trial"] = np.concatenate([np.arange(length) for length in lengths])
     for column in dict.fromkeys(column for point in points for column in point.columns):
         # A fact may repeat a swept parameter; the key wins.
-        trials.setdefault(column.label, _stacked([point.columns.get(column) for point in points], lengths))
+        trials.setdefault(
+            column.label, _trials_column([point.columns.get(column) for point in points], lengths)
+        )
     summary = pd.DataFrame([row for point in points for row in point.summary])
     audit = pd.DataFrame([row for point in points for row in point.audit], columns=[*keys, *AUDIT_COLUMNS])
     return pd.DataFrame(trials, copy=False), summary, judge(audit)
 
 
-def own_tables(points: Sequence[Point]) -> dict[str, pd.DataFrame]:
-    """The points' `tables`, each row under its point's keys."""
+def study_tables(points: Sequence[Point]) -> dict[str, pd.DataFrame]:
+    """Join the points' `tables`, and begin each row with its point's keys."""
 
     def rows(columns: dict[str, Any]) -> pd.DataFrame:
         return pd.DataFrame(columns, index=None if any(map(np.ndim, columns.values())) else [0])
@@ -115,3 +99,21 @@ def own_tables(points: Sequence[Point]) -> dict[str, pd.DataFrame]:
         name: pd.concat([rows({**point.keys, **point.tables[name]}) for point in points], ignore_index=True)
         for name in points[0].tables
     }
+
+
+def concatenate(parts: Sequence[np.ndarray], lengths: Sequence[int]) -> np.ndarray:
+    """Join the parts end to end. A part that is a single value is repeated to its length."""
+    pairs = zip(parts, lengths, strict=True)
+    return np.concatenate([part if part.shape == (n,) else np.full(n, part) for part, n in pairs])
+
+
+def _trials_column(parts: list[np.ndarray | None], lengths: list[int]) -> Any:
+    """Join one column over all points, with gaps where a point lacks it. Text becomes categories."""
+    if any(part is not None and part.dtype.kind == "U" for part in parts):
+        labels = [None if part is None else str(part[0]) for part in parts]
+        firsts = pd.Categorical(labels, categories=list(dict.fromkeys(x for x in labels if x is not None)))
+        return pd.Categorical.from_codes(np.repeat(firsts.codes, lengths), firsts.categories)
+    # A lone point's array needs no copy, unless it is a view, whose memory another column may share.
+    if len(parts) == 1 and (only := parts[0]) is not None and only.flags.owndata and only.size > 1:
+        return only
+    return concatenate([np.asarray(math.nan) if part is None else part for part in parts], lengths)

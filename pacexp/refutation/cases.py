@@ -11,8 +11,7 @@ from pacexp._core.schema import UPPER_MODES
 from pacexp.bounds.declaration import Bound
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.finite_support import FiniteSupport
-from pacexp.engine.chunks import run_jobs
-from pacexp.engine.jobs import Measured
+from pacexp.engine.chunks import Measured, run_jobs
 from pacexp.engine.measurement import DEFAULT_TEST_SIZE, Measurement, known_facts
 from pacexp.engine.monitor import Monitor, RunOptions, monitor_of
 from pacexp.engine.sampling import Source

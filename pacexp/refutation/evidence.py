@@ -12,8 +12,7 @@ from scipy import special
 from pacexp._core.schema import UPPER_MODES
 from pacexp.bounds.declaration import Bound
 from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper
-from pacexp.engine.audit import claim_of
-from pacexp.engine.claims import Claim
+from pacexp.engine.audit import Claim, claim_of
 from pacexp.engine.tables import Point
 from pacexp.refutation.cases import Case
 
@@ -68,7 +67,9 @@ class Evidence:
         overshoot = self.claim.overshoot
         if not np.isfinite(overshoot).all():
             return -math.inf
-        least_spread = 1e-3 * (self.claim.unit or np.abs(self.claim.measured).mean()) + self.claim.doubt
+        least_spread = (
+            1e-3 * (self.claim.loss_scale or np.abs(self.claim.measured).mean()) + self.claim.tolerance
+        )
         signed = float(overshoot.mean() / (overshoot.std() + least_spread or 1))
         return abs(signed) if self.claim.mode == "EXACT" else signed
 
@@ -80,7 +81,7 @@ class Evidence:
     @cached_property
     def suspicion(self) -> float:
         """How false the bound looks, in standard errors, if estimated risks are taken as exact."""
-        if self.claim.of_means:
+        if self.claim.is_about_means:
             return self.deviations * math.sqrt(self.claim.trials)
         return -float(special.ndtri(replace(self.claim, error=0.0).p_value))
 
@@ -93,7 +94,7 @@ class Evidence:
     def detectable(self, level: float) -> float:
         """The least rate of failure, or the least error in a mean, that these trials could have shown."""
         claim = self.claim
-        if not claim.of_means:
+        if not claim.is_about_means:
             counts = np.arange(claim.trials)
             tails = special.bdtrc(counts, claim.trials, claim.delta) if claim.mode == "HP" else 0 * counts
             survives = int((tails > level).sum())
@@ -103,7 +104,7 @@ class Evidence:
         if not np.isfinite(claim.overshoot).all():
             return math.inf
         tight = claim.claimed + (claim.measured - claim.claimed).mean()
-        scale = float(np.abs(claim.measured).mean()) or claim.unit or claim.doubt
+        scale = float(np.abs(claim.measured).mean()) or claim.loss_scale or claim.tolerance
         signs = {"EXP": [-1], "LOW": [1], "EXACT": [-1, 1]}[claim.mode]
 
         def is_shown(error: float) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pacexp._core.schema import UPPER_MODES
-from pacexp.engine.claims import Claim
+from pacexp.engine.audit import Claim
 from pacexp.engine.measurement import DEFAULT_TEST_SIZE
 from pacexp.refutation.cases import TOO_DEAR, Run
 from pacexp.refutation.evidence import Evidence
@@ -94,7 +94,7 @@ def _run(search: Search, run: Run) -> Iterator[Evidence]:
 def _closer_look(search: Search, seen: Evidence) -> Iterator[Evidence]:
     """Many more trials of a case in which the bound is nearly tight, and not yet plainly false."""
     claim = seen.claim
-    if claim.of_means:
+    if claim.is_about_means:
         near = seen.suspicion > -2
     else:
         near = seen.slack_used(claim.delta if claim.mode == "HP" else 0) > 0.7
@@ -151,7 +151,7 @@ def _spread_of_loss(claim: Claim, test_size: int) -> float:
     """About the standard deviation of the loss at one test point."""
     if claim.method == "sample":
         return float(np.mean(claim.error)) * math.sqrt(test_size)
-    return claim.unit / 2 or float(np.abs(claim.measured).mean())
+    return claim.loss_scale / 2 or float(np.abs(claim.measured).mean())
 
 
 def _resized(claim: Claim, trials: int) -> Claim:

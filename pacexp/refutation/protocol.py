@@ -20,7 +20,7 @@ from pacexp.bounds import declaration
 from pacexp.bounds.declaration import Bound, select_bounds
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.gaussians import TwoGaussians
-from pacexp.engine.claims import LEAST_TRIALS_FOR_MEANS
+from pacexp.engine.audit import LEAST_TRIALS_FOR_MEANS
 from pacexp.engine.monitor import RunOptions, checked
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Learners, Sweep, expand
@@ -31,7 +31,7 @@ from pacexp.refutation.follow_up import finalists, follow_up
 from pacexp.refutation.search import Search, Space
 from pacexp.refutation.verdict import confirm, not_tested
 from pacexp.report.result import Result
-from pacexp.studies.plan import checked_run
+from pacexp.studies.plan import checked_sizes, checked_trials
 
 #: The share of the time budget in which the confirmations are planned to end.
 _PLANNED_SHARE = 0.92
@@ -103,7 +103,7 @@ def refute(
     'refuted'
     """
     claimed = _one_bound(bound)
-    sizes, trials, seed = checked_run(sizes, trials, seed)
+    sizes, trials, seed = checked_sizes(sizes), checked_trials(trials), require_int("seed", seed, 0)
     delta, rounds = require_delta(delta), require_int("rounds", rounds, 0)
     require_choice("replay", replay, [False, True])
     require_choice("extend", extend, [False, True])

@@ -14,7 +14,7 @@ from pacexp._core.errors import InputError, NotApplicable
 from pacexp._core.resources import CPU
 from pacexp._core.seeding import seeds
 from pacexp.bounds.declaration import require_premises
-from pacexp.engine.claims import LEAST_TRIALS_FOR_MEANS
+from pacexp.engine.audit import LEAST_TRIALS_FOR_MEANS
 from pacexp.engine.monitor import monitor_of
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant

@@ -65,7 +65,7 @@ def approximation_estimation(
             f"distribution: this needs the Bayes risk, which {type(distribution).__name__} lacks"
         )
 
-    points = plan.risks([loss], record=["best_risk", "best_risk_error"], test_size=test_size)
+    points = plan.measure([loss], record=["best_risk?", "best_risk_error?"], test_size=test_size)
     best_risks = _best_risks(plan, points, reference_size, test_size)
     result = plan.result(list(map(_decomposed, plan.settings, points, best_risks)), pictures)
 

@@ -26,7 +26,7 @@ from pacexp.report.selection import series_name
 from pacexp.store.layout import Figure, Panel
 from pacexp.studies.decomposition import decomposition_panels, tail_notes
 from pacexp.studies.pictures import Pictures
-from pacexp.studies.plan import Plan
+from pacexp.studies.plan import Plan, checked_trials
 from pacexp.tasks import REGRESSION
 
 _QUANTITIES = ["noise_variance", "bias_squared", "exact_bias_squared", "variance", "exact_variance"]
@@ -94,7 +94,7 @@ def bias_variance(
     >>> result.tables["decomposition"]["bias_squared"].round(2).item()
     0.5
     """
-    require_int("trials", trials, 3)
+    checked_trials(trials, least=3)
     require_choice("fixed_inputs", fixed_inputs, [True, False])
     test_size = None if test_size is None else require_int("test_size", test_size, 2)
     plan = Plan.of(distribution, learner, sizes, trials, seed, sweep, options)
@@ -121,7 +121,7 @@ def bias_variance(
 
 
 class _Decomposition(Spread):
-    def complete(self, point: Point, position: int, totals: list[Moments]) -> Point:
+    def complete_point(self, point: Point, position: int, totals: list[Moments]) -> Point:
         """Add the learner's terms, integrated and at each test point."""
         source, probe, moments, risks = self.source, self.probe, totals[position], point["test_risk"]
         if np.isnan(risks).any():

@@ -9,13 +9,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, as_list, require_int
+from pacexp._core.errors import InputError
 from pacexp._core.resources import with_cpu_default
 from pacexp._core.schema import Column
 from pacexp.bounds.declaration import Bounds, to_numpy
 from pacexp.bounds.growth import vc_from_growth
 from pacexp.distributions.base import Distribution
-from pacexp.engine.jobs import Job, Measured
+from pacexp.engine.chunks import Job, Measured
 from pacexp.engine.monitor import RunOptions
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Learners, Sweep
@@ -23,7 +23,7 @@ from pacexp.learners.base import Samples, fit_all
 from pacexp.report.result import Result
 from pacexp.store.layout import Figure, Panel
 from pacexp.studies.pictures import Pictures
-from pacexp.studies.plan import Plan
+from pacexp.studies.plan import Plan, checked_sizes
 from pacexp.tasks import BINARY
 
 RANDOM_SIZES = (2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128, 181, 256, 362, 512, 724)
@@ -50,10 +50,6 @@ class RandomLabels(Distribution):
 
 class _ExactFits(Job):
     """Whether each learner fits each sample without an error, and its edges if it is a network."""
-
-    @property
-    def identity(self) -> tuple[Any, ...]:
-        return "exact fits", self.learners
 
     def measure(self, samples: Samples, truth: Distribution) -> Measured:
         columns = []
@@ -96,16 +92,17 @@ def capacity(
     >>> result.tables["capacity"][["num_edges", "largest_fitted", "vc_bound"]].values.tolist()
     [[65, 4, 364]]
     """
-    tried = sorted({require_int("each of random_sizes", m) for m in as_list(random_sizes) or [None]})
+    tried = checked_sizes(random_sizes, "random_sizes")
     plan = Plan.of(distribution, learner, sizes, trials, seed, sweep, options)
     if (task := plan.settings[0].source.task) != BINARY:
         raise InputError(f"distribution: random labelings need a binary task, and this one is {task.kind}")
-    result = plan.result(plan.risks(["zero_one"], bounds, delta, ["gap"], test_size), pictures)
+    result = plan.result(plan.measure(["zero_one"], bounds, delta, ["gap?"], test_size), pictures)
 
     groups = [(Source.of(RandomLabels(each.distribution), each.seed), group) for each, group in plan.groups]
     random = replace(plan, groups=groups, sizes=tried)
+    jobs = [_ExactFits(source, variants, m, plan.trials) for source, variants in groups for m in tried]
     shares, capacities = [], []
-    for setting, points in random.curves(random.run(random.jobs(_ExactFits))):
+    for setting, points in random.curves(random.run(jobs)):
         keys = setting.variant.keys | (
             {"num_edges": int(points[0]["num_edges"][0])} if "num_edges" in points[0] else {}
         )

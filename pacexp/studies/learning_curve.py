@@ -41,6 +41,9 @@ def learning_curve(
     each learner at the largest size, or a list of points such as `[{"k": 1}, {"k": 15}]`.
     `options` are `device`, `workers` and `scheduler`.
 
+    A name in `record` that has a value at no point is refused before the run, unless it ends in "?". A run
+    has at most 100,000 points (sizes × sweep × learners), 10⁸ trials a point and 10¹² examples a sample.
+
     >>> from pacexp.distributions import TwoGaussians
     >>> from pacexp.learners import SoftSVM
     >>> result = learning_curve(TwoGaussians(dim=5), SoftSVM(lam=0.01), sizes=[16, 256], trials=100)
@@ -48,4 +51,5 @@ def learning_curve(
     False
     """
     plan = Plan.of(distribution, learner, sizes, trials, seed, sweep, options)
-    return plan.result(plan.risks(losses, bounds, delta, record, test_size), pictures)
+    points = plan.measure(losses, bounds, delta, record, test_size)
+    return plan.result(points, pictures)

@@ -1,4 +1,4 @@
-"""The plan under the protocols: which learners are fitted on which samples, and the result's common parts."""
+"""The three steps that the studies share: plan the trials, measure them, and assemble the result."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -11,23 +11,24 @@ from pacexp._core.errors import ConvergenceWarning, InputError, as_list, require
 from pacexp._core.resources import CPU, require_memory
 from pacexp.bounds.declaration import Bound, Bounds, select_bounds, under_losses
 from pacexp.distributions.base import Distribution
-from pacexp.engine.chunks import run_jobs
+from pacexp.engine.chunks import Job, run_jobs
 from pacexp.engine.devices import Work
-from pacexp.engine.jobs import Job
-from pacexp.engine.measurement import Measurement, known_facts
+from pacexp.engine.measurement import Measurement, known_facts, require_recordable
 from pacexp.engine.monitor import RunOptions, device_of, with_chosen_device
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import (
     Learners,
     Sweep,
     Variant,
-    columns_of,
+    count_values,
     distinct_learners,
     expand,
     labelled,
     parameters_of,
+    require_few_points,
+    sweep_columns,
 )
-from pacexp.engine.tables import Point, frames, own_tables
+from pacexp.engine.tables import Point, frames, study_tables
 from pacexp.facts import Facts
 from pacexp.losses import Loss, as_loss, losses_of
 from pacexp.report.arrangement import risk_figure
@@ -36,11 +37,13 @@ from pacexp.studies.pictures import Pictures, with_pictures
 
 Losses = Sequence[str | Loss] | None
 
+MAX_SIZE = 10**12
+MAX_TRIALS = 10**8
 _TABLE_BYTES_PER_TRIAL = 200
 
 
 class Setting(NamedTuple):
-    """What one point is measured on."""
+    """The distribution, the learner and the sample size of one point."""
 
     source: Source
     variant: Variant
@@ -52,9 +55,10 @@ class Setting(NamedTuple):
 
 @dataclass
 class Plan:
-    """Each learner, at each point of the sweep and each size, on `trials` samples.
+    """A plan fits each learner on `trials` samples, at each point of the sweep and each sample size.
 
-    The learners of a group share its samples. `info` gathers the provenance that the result will carry.
+    Each of `groups` pairs a seeded distribution with the learners that share its samples. `info` gathers
+    the provenance that the result will carry.
     """
 
     groups: Sequence[tuple[Source, list[Variant]]]
@@ -73,16 +77,25 @@ class Plan:
         seed: Any,
         sweep: Sweep | None,
         options: RunOptions,
-        taken: Sequence[str] = (),
+        reserved: Sequence[str] = (),
     ) -> "Plan":
-        """Check a protocol's arguments. `taken` are its own tables' columns, which no sweep may name."""
-        sizes, trials, seed = checked_run(sizes, trials, seed)
-        groups = [
-            _suited(Source.of(each, seed), group)
-            for each, group in expand(distribution, learner, sweep, taken)
-        ]
-        rows = trials * len(sizes) * sum(len(variants) for _, variants in groups)
+        """Check a study's arguments, expand its sweep, seed its distributions and choose its device.
+
+        `reserved` lists the columns of the study's own tables, whose names no swept parameter may take.
+        """
+        sizes, trials, seed = checked_sizes(sizes), checked_trials(trials), require_int("seed", seed, 0)
+        expanded = expand(distribution, learner, sweep, reserved)
+        points = len(sizes) * sum(len(variants) for _, variants in expanded)
+        require_few_points("sizes × sweep × learners", points)
+        rows = trials * points
         require_memory(f"trials: a table of {rows:,} rows", rows * _TABLE_BYTES_PER_TRIAL, CPU)
+
+        groups = []
+        for each_distribution, variants in expanded:
+            source = Source.of(each_distribution, seed)
+            shaped = {id(each): source.learner_for_inputs(each) for each in distinct_learners(variants)}
+            groups.append((source, [replace(each, learner=shaped[id(each.learner)]) for each in variants]))
+
         work = [
             Work(distinct_learners(variants), m, source.dim, trials)
             for source, variants in groups
@@ -94,59 +107,79 @@ class Plan:
                 raise InputError(f"sizes: the pool has {pool:,} training rows, too few for m = {sizes[-1]:,}")
             needed = max(each.learner.trial_bytes(sizes[-1], source.dim) for each in variants)
             require_memory(f"sizes: one trial at m = {sizes[-1]:,}", needed, device_of(options))
-        info = provenance(distribution, learner, sweep, options, taken) | {"trials": trials, "seed": seed}
+        info = provenance(distribution, learner, sweep, options, reserved) | {"trials": trials, "seed": seed}
         return cls(groups, sizes, trials, options, info)
 
-    @property
-    def settings(self) -> list[Setting]:
-        """One for each point, in the order in which `run` returns them."""
-        return [
-            Setting(source, each, m) for source, group in self.groups for m in self.sizes for each in group
-        ]
-
-    def curves(self, points: Sequence[Point]) -> list[tuple[Setting, list[Point]]]:
-        """Each learner's points over the sizes, at each point of the sweep, with the setting of the last."""
-        curves: dict[int, tuple[Setting, list[Point]]] = {}
-        for setting, point in zip(self.settings, points, strict=True):
-            _, earlier = curves.get(id(setting.variant), (setting, []))
-            curves[id(setting.variant)] = setting, [*earlier, point]
-        return list(curves.values())
-
-    def jobs(self, make: Callable[..., Job], *arguments: Any, **keywords: Any) -> list[Job]:
-        return [
-            make(source, variants, m, self.trials, *arguments, **keywords)
-            for source, variants in self.groups
-            for m in self.sizes
-        ]
-
-    def run(self, jobs: Sequence[Job], so_far: Callable[[list[Point]], Result] | None = None) -> list[Point]:
-        """The jobs' points. The run's monitor is shown what `so_far` makes of those that are done."""
-        partial = None if so_far is None else lambda points: replace(so_far(points), finished=False)
-        return [point for points in run_jobs(jobs, self.options, partial) for point in points]
-
-    def risks(
+    def measure(
         self,
         losses: Losses = None,
         bounds: Bounds = (),
         delta: float = 0.05,
         record: Sequence[str] = (),
         test_size: int | None = None,
-        job: Callable[..., Job] = Measurement,
     ) -> list[Point]:
-        """Measure risks, the facts in `record` and bounds at every point."""
-        measured = self._losses(losses)
+        """Run a `Measurement` for each distribution and sample size, and return the points.
+
+        A name in `record` that would yield no column is refused, unless it ends in "?".
+        """
+        measured, record = self._checked_losses(losses), [str(name) for name in as_list(record)]
         if test_size is not None:
             test_size = require_int("test_size", test_size)
             require_memory("test_size", 32 * test_size * (self.groups[0][0].dim + 1), CPU)
         audited, delta = under_losses(select_bounds(bounds), measured), require_delta(delta)
         self.info.update(described(bounds, audited, measured), delta=delta)
-        jobs = self.jobs(
-            job, measured, bounds=audited, delta=delta, record=as_list(record), test_size=test_size
-        )
+        jobs = [
+            Measurement(
+                *(source, variants, m, self.trials, measured),
+                bounds=audited,
+                delta=delta,
+                record=[name.removesuffix("?") for name in record],
+                test_size=test_size,
+            )
+            for source, variants in self.groups
+            for m in self.sizes
+        ]
+        require_recordable(record, jobs, device_of(self.options))
         return self.run(jobs, self.tabulate)
 
-    def _losses(self, losses: Losses) -> list[Loss]:
-        """By default, the task's loss and the learners' surrogates."""
+    def run(
+        self, jobs: Sequence[Job], tabulate: Callable[[list[Point]], Result] | None = None
+    ) -> list[Point]:
+        """Run the jobs and return their points. Meanwhile the monitor gets `tabulate` of those so far."""
+        partial = None if tabulate is None else lambda points: replace(tabulate(points), finished=False)
+        return [point for points in run_jobs(jobs, self.options, partial) for point in points]
+
+    def result(self, points: Sequence[Point], pictures: Pictures = False) -> Result:
+        """Return the result of a finished run: the tables and the figure, with notes and pictures."""
+        notes = self.groups[0][0].distribution.notes + _warn_unconverged(self.settings, points)
+        result = replace(self.tabulate(points), notes=notes)
+        return with_pictures(result, self.groups, self.sizes, pictures) if pictures else result
+
+    def tabulate(self, points: Sequence[Point]) -> Result:
+        """Return the points' tables, with the description of a figure of their risks."""
+        trials, summary, audit = frames(points)
+        figures = [risk_figure(summary)]
+        return Result(
+            trials, summary, audit, tables=study_tables(points), figures=figures, info=dict(self.info)
+        )
+
+    @property
+    def settings(self) -> list[Setting]:
+        """Return the setting of each point, in the order in which `measure` returns the points."""
+        return [
+            Setting(source, each, m) for source, group in self.groups for m in self.sizes for each in group
+        ]
+
+    def curves(self, points: Sequence[Point]) -> list[tuple[Setting, list[Point]]]:
+        """Group the points that differ only in m. Each curve comes with the setting of its largest m."""
+        curves: dict[int, tuple[Setting, list[Point]]] = {}
+        for setting, point in zip(self.settings, points, strict=True):
+            _, earlier = curves.get(id(setting.variant), (setting, []))
+            curves[id(setting.variant)] = setting, [*earlier, point]
+        return list(curves.values())
+
+    def _checked_losses(self, losses: Losses) -> list[Loss]:
+        """Return the losses to measure, which by default are the task's and the learners' surrogates."""
         tasks = [source.task for source, _ in self.groups]
         if losses is None:
             # A sweep over the number of classes changes the task; a binary one has the others' losses.
@@ -165,38 +198,22 @@ class Plan:
             raise InputError("losses: two of them have the same name")
         return measured
 
-    def tabulate(self, points: Sequence[Point]) -> Result:
-        """The points' tables, and the figure of their risks."""
-        trials, summary, audit = frames(points)
-        return Result(
-            trials,
-            summary,
-            audit,
-            tables=own_tables(points),
-            figures=[risk_figure(summary)],
-            info=dict(self.info),
-        )
 
-    def result(self, points: Sequence[Point], pictures: Pictures = False) -> Result:
-        """`tabulate`, with the notes and the pictures of a finished run."""
-        notes = self.groups[0][0].distribution.notes + _unconverged(self.settings, points)
-        result = replace(self.tabulate(points), notes=notes)
-        return with_pictures(result, self.groups, self.sizes, pictures) if pictures else result
+def checked_sizes(sizes: Any, name: str = "sizes") -> list[int]:
+    """Return the distinct sample sizes in increasing order. `name` is the argument's, for messages."""
+    if not (count := count_values(sizes)):
+        raise InputError(f"{name} must hold at least one sample size, such as [16, 256]")
+    require_few_points(name, count)
+    checked = sorted({require_int(f"each of {name}", m) for m in as_list(sizes)})
+    if checked[-1] > MAX_SIZE:
+        raise InputError(f"{name}: a sample holds at most {MAX_SIZE:,} examples, not {checked[-1]:,}")
+    return checked
 
 
-def _suited(source: Source, variants: Sequence[Variant]) -> tuple[Source, list[Variant]]:
-    learners = {id(each): source.learner_for_inputs(each) for each in distinct_learners(variants)}
-    return source, [replace(each, learner=learners[id(each.learner)]) for each in variants]
-
-
-def checked_sizes(sizes: Any) -> list[int]:
-    if not as_list(sizes):
-        raise InputError("sizes must hold at least one sample size, such as [16, 256]")
-    return sorted({require_int("each of sizes", m) for m in as_list(sizes)})
-
-
-def checked_run(sizes: Any, trials: Any, seed: Any) -> tuple[list[int], int, int]:
-    return checked_sizes(sizes), require_int("trials", trials), require_int("seed", seed, 0)
+def checked_trials(trials: Any, least: int = 1) -> int:
+    if (count := require_int("trials", trials, least)) > MAX_TRIALS:
+        raise InputError(f"trials must be at most {MAX_TRIALS:,}, not {count:,}")
+    return count
 
 
 def provenance(
@@ -204,13 +221,13 @@ def provenance(
     learner: Learners,
     sweep: Sweep | None,
     options: RunOptions,
-    taken: Sequence[str] = (),
+    reserved: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """A result's `info`. The options are `placed`; without a distribution nothing runs on a device."""
+    """Return the entries of a result's `info` that say what ran, and on which device if it drew samples."""
     info: dict[str, Any] = {
         "learners": {label: repr(each) for label, each in labelled(learner).items()},
         "parameters": parameters_of(distribution, learner),
-        "sweep": columns_of(sweep, taken),
+        "sweep": sweep_columns(sweep, reserved),
     }
     if distribution is not None:
         info |= {"distribution": repr(distribution), "device": str(options.get("device"))}
@@ -218,7 +235,10 @@ def provenance(
 
 
 def described(listed: Bounds, bounds: Sequence[Bound], losses: Sequence[Loss]) -> dict[str, Any]:
-    """What `info` keeps of the bounds and losses, so that a run can be shown without their code."""
+    """Return the entries of `info` that let a run show its bounds and losses without their code.
+
+    `listed` is the user's `bounds` argument, and `bounds` are those that it selects.
+    """
     return {
         "bounds": [getattr(each, "name", each) for each in as_list(listed) if each != "all"],
         "statements": {each.name: each.statement for each in bounds},
@@ -230,8 +250,8 @@ def described(listed: Bounds, bounds: Sequence[Bound], losses: Sequence[Loss]) -
     }
 
 
-def _unconverged(settings: Sequence[Setting], points: Sequence[Point]) -> list[str]:
-    """Warn the protocol's caller of each learner whose trials did not all converge, and return the words."""
+def _warn_unconverged(settings: Sequence[Setting], points: Sequence[Point]) -> list[str]:
+    """Warn the study's caller of each learner whose trials did not all converge, and return the messages."""
     flags: dict[tuple[str, str], list[np.ndarray]] = {}
     for setting, point in zip(settings, points, strict=True):
         if meaning := setting.variant.learner.unconverged:

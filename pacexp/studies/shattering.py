@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, as_list
+from pacexp._core.errors import InputError, as_list, require_int
 from pacexp._core.resources import with_cpu_default
 from pacexp._core.seeding import generator_for
 from pacexp.bounds.growth import log_growth, sauer
@@ -20,7 +20,7 @@ from pacexp.engine.monitor import RunOptions, monitor_of
 from pacexp.models.regions import Box
 from pacexp.report.result import Result
 from pacexp.store.layout import Figure, Panel
-from pacexp.studies.plan import checked_run
+from pacexp.studies.plan import checked_sizes, checked_trials
 
 _MOST_POINTS = 1000
 _MOST_PICTURED = 4
@@ -166,7 +166,7 @@ def shattering(
     >>> shattering(Halfspaces(dim=2), sizes=[3, 4, 5]).tables["labelings"]["counted"].tolist()
     [8.0, 14.0, 22.0]
     """
-    sizes, trials, seed = checked_run(sizes, trials, seed)
+    sizes, trials, seed = checked_sizes(sizes), checked_trials(trials), require_int("seed", seed, 0)
     if sizes[-1] > _MOST_POINTS:
         raise InputError(
             f"sizes: labelings are counted for at most {_MOST_POINTS:,} points, not {sizes[-1]:,}"

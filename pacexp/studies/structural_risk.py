@@ -53,7 +53,7 @@ def structural_risk(
     [0, 1, 2]
     """
     plan = Plan.of(distribution, learner, sizes, trials, seed, None, options)
-    points = plan.risks(None, bounds, delta, test_size=test_size)
+    points = plan.measure(None, bounds, delta, test_size=test_size)
     result = plan.result(points, pictures)
     selecting = [each for each in plan.curves(points) if each[0].facts().get("srm_classes")]
     if not selecting:

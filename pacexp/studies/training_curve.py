@@ -47,7 +47,9 @@ def training_curve(
     >>> round(start), end < 0.01
     (1, True)
     """
-    plan = Plan.of(distribution, learner, [require_int("m", m)], trials, seed, sweep, options, taken=["step"])
+    plan = Plan.of(
+        distribution, learner, [require_int("m", m)], trials, seed, sweep, options, reserved=["step"]
+    )
     # A learner that recurs along the sweep is then trained once.
     at_step = functools.cache(lambda key, step: AtStep(learners[key], step))
     learners = {id(each.learner): each.learner for _, variants in plan.groups for each in variants}
@@ -58,7 +60,7 @@ def training_curve(
         return [Variant(at_step(key, step), variant.keys | {"step": step}) for step in recorded[key]]
 
     plan.groups = [(source, [each for one in group for each in along(one)]) for source, group in plan.groups]
-    result = plan.result(plan.risks(losses, bounds, delta, record, test_size))
+    result = plan.result(plan.measure(losses, bounds, delta, record, test_size))
     return _until_all_stop(result) if steps is None else result
 
 

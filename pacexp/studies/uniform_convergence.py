@@ -120,11 +120,11 @@ def uniform_convergence(
     eps = require_number("eps", eps, 0, 1, "()")
     on_supremum = [each for each in select_bounds(bounds) if each.quantity == "supremum"]
     uniform = [each for each in on_supremum if each.mode == "HP"]
-    plan = Plan.of(distribution, learner, sizes, trials, seed, sweep, options, taken=["low", "high"])
+    plan = Plan.of(distribution, learner, sizes, trials, seed, sweep, options, reserved=["low", "high"])
     for setting in plan.settings:
         if setting.m == plan.sizes[0]:
             _require_sup_gap(setting)
-    points = plan.risks(["zero_one"], bounds, delta, record=["sup_gap", "gap"])
+    points = plan.measure(["zero_one"], bounds, delta, record=["sup_gap?", "gap?"])
     result = plan.result(points, pictures)
 
     rows, notes = [], []

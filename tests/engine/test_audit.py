@@ -13,7 +13,7 @@ from pacexp._core.schema import FALSE_ALARM, judge
 from pacexp.bounds import bound
 from pacexp.classes import Thresholds
 from pacexp.distributions import Estimate, LinearGaussian, Pool, ThresholdTarget, TwoGaussians
-from pacexp.engine.claims import ESTIMATE_MISS, Claim, allowance
+from pacexp.engine.audit import ESTIMATE_MISS, Claim, allowance
 from pacexp.learners import ERM, LeastSquares
 
 NO_ERROR = np.zeros(1000)
@@ -160,7 +160,8 @@ def test_a_lower_bound_that_refuses_some_chunks_is_not_convicted(monkeypatch):
 def test_an_exact_law_of_an_unbounded_loss_is_rejected_no_oftener_than_the_level(law, mean, fixed):
     runs = law.rvs((1000, 200), random_state=3)
     claims = (
-        Claim("EXACT", run, np.full(200, mean), doubt=0, limits=(0, math.inf), fixed=fixed) for run in runs
+        Claim("EXACT", run, np.full(200, mean), tolerance=0, limits=(0, math.inf), fixed=fixed)
+        for run in runs
     )
     p_values = np.array([claim.p_value for claim in claims])
     assert (p_values <= 0.05).sum() <= 50 and (p_values <= FALSE_ALARM).sum() <= 1

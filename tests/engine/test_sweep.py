@@ -5,11 +5,12 @@ import torch
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
 from pacexp import InputError, learning_curve
 from pacexp.distributions import NoisyPolynomial, TwoGaussians
-from pacexp.engine.sweep import expand, parameters_of
+from pacexp.engine.sweep import expand, labelled, parameters_of
 from pacexp.learners import KNN, EstimatorLearner, LeastSquares, ModuleLearner
 
 
@@ -58,9 +59,32 @@ def test_a_field_keeps_its_sweep_from_a_factory_and_an_estimator():
     assert (squares.degree, svc.estimator.degree) == (7, 3)
 
 
+def test_an_int_and_an_equal_float_are_two_points():
+    def run(values):
+        tree = EstimatorLearner(DecisionTreeClassifier(max_depth=1))
+        sweep = {"max_features": values}
+        return learning_curve(TwoGaussians(dim=10), tree, [100], 3, sweep=sweep, bounds=[], test_size=200)
+
+    alone = [run([value]).trials["zero_one/test_risk"].mean() for value in (1, 1.0)]
+    together = run([1, 1.0, 1]).where(quantity="test_risk").summary
+    assert alone[0] != alone[1]
+    assert together["max_features"].tolist() == ["1", "1.0"]
+    assert together["mean"].tolist() == pytest.approx(alone)
+
+
+def test_objects_that_print_alike_stay_apart_and_equal_learners_merge():
+    factories = [lambda width=width: Net(width=width) for width in (1, 5)]
+    ((_, variants),) = expand(TwoGaussians(), ModuleLearner(Net), {"factory": factories})
+    first, second = (each.keys["factory"] for each in variants)
+    assert [each.learner.factory for each in variants] == factories
+    assert second == f"{first} #2" and "0x" not in first
+    assert list(labelled([EstimatorLearner(SVC()), EstimatorLearner(SVC())])) == ["SVC", "SVC #2"]
+    assert list(labelled([KNN(k=3), KNN(k=3)])) == ["KNN"]
+
+
 def test_a_column_keeps_its_whole_key_in_a_clash():
     learner = EstimatorLearner(make_pipeline(StandardScaler(), SVC()))
-    ((_, (variant,)),) = expand(TwoGaussians(), learner, {"svc.tol": [0.1]}, taken=["tol"])
+    ((_, (variant,)),) = expand(TwoGaussians(), learner, {"svc.tol": [0.1]}, reserved=["tol"])
     assert variant.keys == {"learner": "Pipeline", "svc.tol": 0.1}
 
 

@@ -110,13 +110,25 @@ def test_a_premise_that_fails_in_some_trials_gives_those_the_trivial_bound(monke
         ({"sizes": []}, "sizes must hold"),
         ({"sizes": [2.5]}, "each of sizes"),
         ({"sizes": [10**12]}, "sizes: one trial at m = 1,000,000,000,000 needs"),
-        ({"trials": 10**13}, "trials: a table"),
+        ({"trials": 10**8, "sizes": range(1, 10**4)}, "trials: a table"),
+        ({"trials": 10**13}, "trials must be at most 100,000,000"),
+        ({"sizes": [10**400]}, "at most 1,000,000,000,000 examples"),
+        ({"sizes": range(1, 10**30)}, "sizes: a run has at most 100,000 points"),
+        ({"sweep": {"dim": range(1, 10**8 + 1)}}, "at most 100,000 points, and this gives 100,000,000"),
+        ({"sweep": {"dim": range(1, 10**4), "distance": range(10**4)}}, "sweep: a run has at most"),
+        ({"sweep": {"dim": range(1, 100)}, "sizes": range(1, 2000)}, "learners: a run has at most"),
         ({"bounds": ["vc_clasic"]}, "bounds must be one of"),
         ({"bounds": [lambda m: 1]}, "decorator"),
         ({"bounds": [bound(mode="HP", name="nan")(lambda: math.nan)]}, "gave NaN"),
         ({"sweep": {"lamb": [1]}}, "neither the learner nor the distribution has 'lamb'"),
         ({"losses": ["cubic"]}, "must be one of"),
         ({"record": ["exces_risk"]}, "record: there is no fact"),
+        ({"record": ["exces_risk?"]}, "record: there is no fact"),
+        ({"record": ["gap", "vc_dim"]}, "record: vc_dim has no value in this run: needs"),
+        ({"record": ["excess_risk"]}, "record: excess_risk has no value in this run: needs"),
+        ({"record": ["sample_margin"]}, "record: sample_margin has no value"),
+        ({"record": ["model"]}, "record: model is not one number for each trial"),
+        ({"record": ["x"]}, "record: x is not one number for each trial"),
         ({"device": "gpu"}, "device must be one of"),
         ({"wrokers": 2}, "wrokers"),
         ({"learner": Spy}, "instances of"),
@@ -125,6 +137,19 @@ def test_a_premise_that_fails_in_some_trials_gives_those_the_trivial_bound(monke
 def test_bad_input_names_its_cause(change, cause):
     with pytest.raises(InputError, match=cause):
         learning_curve(**{"distribution": GAUSSIANS, "learner": Spy(), "sizes": [8], "trials": 2} | change)
+
+
+def test_a_fact_without_a_value_is_refused_before_the_first_chunk(monkeypatch):
+    monkeypatch.setattr(chunks, "_run_chunk", lambda *_: pytest.fail("the run began"))
+    with pytest.raises(InputError, match="record: excess_risk"):
+        learning_curve(GAUSSIANS, Spy(), [8, 16], 10**5, record=["excess_risk"])
+
+
+def test_a_fact_is_recorded_if_one_learner_has_it_and_may_be_optional():
+    trials = learning_curve(GAUSSIANS, [Spy(), LeastSquares()], [8], 2, record=["excess_risk"]).trials
+    assert trials["zero_one/excess_risk"].notna().tolist() == [False, False, True, True]
+    trials = learning_curve(GAUSSIANS, Spy(), [8], 2, record=["excess_risk?", "gap?"]).trials
+    assert "zero_one/gap" in trials and "zero_one/excess_risk" not in trials
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")

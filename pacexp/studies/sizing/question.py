@@ -18,7 +18,7 @@ from pacexp.facts import Facts
 from pacexp.learners.base import Learner
 from pacexp.learners.erm import ERM
 from pacexp.report.result import Result
-from pacexp.studies.plan import checked_sizes, described, provenance
+from pacexp.studies.plan import checked_sizes, checked_trials, described, provenance
 from pacexp.studies.sizing.answers import Answer, as_result
 from pacexp.studies.sizing.guarantees import (
     GOALS,
@@ -77,7 +77,7 @@ def sample_size(
     ({'vc_classic': 11544}, 29)
     """
     eps, delta = require_number("eps", eps, LEAST_EPS, 1, "[)"), require_delta(delta)
-    trials, seed = require_int("trials", trials), require_int("seed", seed, 0)
+    trials, seed = checked_trials(trials), require_int("seed", seed, 0)
     max_size, selected = require_int("max_size", max_size), select_bounds(bounds)
     dim = None if dim is None else require_int("dim", dim)
     sizes = None if sizes is None else checked_sizes(sizes)

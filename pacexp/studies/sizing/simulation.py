@@ -9,8 +9,8 @@ import pandas as pd
 from pacexp._core.errors import InputError
 from pacexp.bounds.declaration import Bound
 from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper
+from pacexp.engine.audit import allowance
 from pacexp.engine.chunks import run_jobs
-from pacexp.engine.claims import allowance
 from pacexp.engine.measurement import Measurement
 from pacexp.engine.monitor import RunOptions
 from pacexp.engine.sampling import Source
