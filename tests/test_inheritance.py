@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from pacexp import InputError, NotApplicable, certify, learning_curve, sample_size
+from pacexp import InputError, NotApplicable, certify, draw_training, learning_curve, sample_size
 from pacexp.classes import Conjunctions, FiniteClass, Halfspaces, HypothesisClass, Intervals, Thresholds
 from pacexp.distributions import Discrete, NoisyPolynomial, ThresholdTarget, TwoGaussians
 from pacexp.learners import ERM, KNN, MDL, Fit, Learner, LeastSquares, Memorize
@@ -51,6 +51,15 @@ def test_a_new_sampler_has_no_exact_largest_gap():
 def test_a_sampler_that_runs_would_pass_over_is_refused():
     with pytest.raises(InputError, match="subclass Distribution"):
         with_flipped_labels(Discrete)
+
+
+def test_noise_from_the_global_generator_in_a_subclass_is_fixed_by_the_seed():
+    class HeavyTailed(NoisyPolynomial):
+        def sample_targets(self, x, generator=None):
+            return self.target(x) + torch.distributions.StudentT(5.0).sample(x.shape[:-1])
+
+    first, again, other = (draw_training(HeavyTailed(), 8, 2, seed=seed)[1] for seed in (0, 0, 1))
+    assert torch.equal(first, again) and not torch.equal(first, other)
 
 
 def test_a_new_regression_target_is_integrated_afresh():

@@ -64,6 +64,6 @@ def test_what_ulimit_leaves_is_what_can_be_had(name, used):
 
 
 def test_a_dimension_too_large_to_sample_is_refused():
-    assert memory.require_dim(1e3) == 1000
+    assert TwoGaussians(dim=1e3).dim == 1000
     with pytest.raises(InputError, match="dim: a sample in 1,000,000,000,000 dimensions needs"):
-        memory.require_dim(1e12)
+        TwoGaussians(dim=1e12)

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from types import NoneType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pacexp._core.errors import require_choice, require_int, require_number
+from pacexp._core.errors import InputError, require_choice, require_int, require_number, unwrapped
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,26 @@ class Between:
 
 
 @dataclass(frozen=True)
+class ListOf:
+    """Allows a list, tuple or array of `shortest` to `longest` values in one range, and stores a tuple."""
+
+    each: AtLeast | Between
+    shortest: int = 0
+    longest: float = math.inf
+
+    def check(self, name: str, value: Any) -> tuple[Any, ...]:
+        values = unwrapped(value)
+        if not isinstance(values, list | tuple):
+            raise InputError(f"{name} must be a list of numbers, not {value!r}")
+        if not self.shortest <= len(values) <= self.longest:
+            limit = (
+                f"at least {self.shortest:,}" if len(values) < self.shortest else f"at most {self.longest:,}"
+            )
+            raise InputError(f"{name} must be a list whose length is {limit}, not {len(values):,}")
+        return tuple(self.each.check(f"each of {name}", each) for each in values)
+
+
+@dataclass(frozen=True)
 class _OneOf:
     """Allows the values of a `Literal` annotation."""
 
@@ -63,7 +83,7 @@ NonNegative = Annotated[float, Between(0)]
 Probability = Annotated[float, Between(0, 1)]
 Fraction = Annotated[float, Between(0, 1, "()")]
 
-_Range = AtLeast | Between | _OneOf
+_Range = AtLeast | Between | ListOf | _OneOf
 
 
 def _range_of(annotation: Any) -> tuple[_Range, bool] | None:
@@ -71,7 +91,7 @@ def _range_of(annotation: Any) -> tuple[_Range, bool] | None:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
         return _OneOf(arguments), False
-    if origin is Annotated and isinstance(arguments[1], AtLeast | Between):
+    if origin is Annotated and isinstance(arguments[1], _Range):
         return arguments[1], False
     if origin is Union and arguments[1:] == (NoneType,) and (inner := _range_of(arguments[0])):
         return inner[0], True
@@ -80,7 +100,7 @@ def _range_of(annotation: Any) -> tuple[_Range, bool] | None:
 
 @functools.cache
 def _declared_ranges(cls: type) -> dict[str, tuple[_Range, bool]]:
-    """A subclass that gives a field a new default keeps the field's range, unless it declares another."""
+    """Return each field's range. A subclass that only changes a field's default keeps the range."""
     ranges = {}
     for owner in reversed(cls.__mro__):
         for name, annotation in inspect.get_annotations(owner).items():

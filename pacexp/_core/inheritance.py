@@ -1,6 +1,6 @@
-"""The inheritance guard: what pacexp knows of a class is not assumed of a subclass that changes it.
+"""Detect a subclass that replaces a method on which its parent's facts or shortcuts depend.
 
-"Subclassing a built-in part" in docs/extending.md lists its three reactions.
+"Subclassing a built-in part" in docs/extending.md says what pacexp then does.
 """
 
 import inspect
@@ -9,19 +9,19 @@ from typing import Any
 
 
 def is_ours(definition: Any) -> bool:
-    """Whether pacexp defines this class or function."""
+    """Return whether pacexp defines this class or function."""
     return (getattr(definition, "__module__", None) or "").startswith("pacexp.")
 
 
 def author_of(cls: type, method: str) -> type:
-    """The nearest class that vouches for `method`: one that defines it, or any of pacexp's own."""
+    """Return the nearest class in the MRO that defines `method` or belongs to pacexp."""
     return next(each for each in cls.__mro__ if method in vars(each) or is_ours(each))
 
 
 def is_stale(cls: type, method: str, sources: Sequence[str]) -> bool:
-    """Whether `cls` inherits `method` from a class one of whose `sources` it has replaced.
+    """Return whether `cls` inherits `method` but replaces one of the `sources` that it was written for.
 
-    A class whose first source is abstract speaks for every way of completing it.
+    If the first source is abstract where `method` is defined, `method` holds for every implementation.
     """
     author = author_of(cls, method)
     if not hasattr(author, sources[0]) or hasattr(getattr(author, sources[0]), "__isabstractmethod__"):
@@ -38,7 +38,7 @@ def _definition(cls: type, name: str) -> Any:
 
 
 def by_type(items: Sequence[object]) -> dict[type, list[int]]:
-    """The positions of the items of each type, which may share work."""
+    """Group the items' positions by their type, since items of one type may share work."""
     groups: dict[type, list[int]] = {}
     for index, item in enumerate(items):
         groups.setdefault(type(item), []).append(index)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from pacexp._core.errors import InputError, require_int
+from pacexp._core.errors import InputError
 
 #: For each version of control groups: its folder, the files of its limit and its use, and the entries of
 #: memory.stat that count cached files, which the kernel gives back.
@@ -21,13 +21,14 @@ _CGROUPS = {
     ),
 }
 _ROOT = Path("/")
-#: Before a run, a distribution is checked on two samples of 256 examples.
-_BYTES_PER_DIMENSION = 2 * 256 * 8
 
 
 @cache
 def _limited_groups(root: Path) -> list[tuple[str, Path, int]]:
-    """The version, folder and limit of each control group around this process. Slurm limits an outer one."""
+    """List the version, folder and limit of each control group around this process.
+
+    psutil reports only the host's memory, and Slurm puts its limit on an outer group.
+    """
     membership, groups = root / "proc/self/cgroup", []
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controllers, inner = line.split(":", 2)
@@ -49,7 +50,7 @@ def _left_by_groups() -> Iterator[int]:
 
 
 def _left_by_slurm() -> Iterator[int]:
-    """Some clusters enforce a job's megabytes by watching it, with no control group."""
+    """Yield what Slurm still allows, for clusters that enforce their limit without a control group."""
     per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0)) * int(os.environ.get("SLURM_CPUS_ON_NODE", 1))
     if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE", 0)) or per_cpu:
         yield megabytes * 2**20 - psutil.Process().memory_info().rss
@@ -65,7 +66,7 @@ def _left_by_ulimit() -> Iterator[int]:
 
 
 def free_host_memory() -> int:
-    """In bytes."""
+    """Return the bytes that this process may still allocate under the tightest of its limits."""
     limits = [*_left_by_groups(), *_left_by_slurm(), *_left_by_ulimit()]
     return max(0, min([psutil.virtual_memory().available, *limits]))
 
@@ -73,10 +74,3 @@ def free_host_memory() -> int:
 def require_room(what: str, needed: int, free: int) -> None:
     if needed > free:
         raise InputError(f"{what} needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free")
-
-
-def require_dim(value: object, least: int = 1) -> int:
-    """A distribution's `dim` as an int, refused before anything of that size is built if it cannot fit."""
-    dim = require_int("dim", value, least)
-    require_room(f"dim: a sample in {dim:,} dimensions", dim * _BYTES_PER_DIMENSION, free_host_memory())
-    return dim

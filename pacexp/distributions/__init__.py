@@ -1,4 +1,4 @@
-"""Distributions that know their own truth."""
+"""Distributions of labelled examples, most of which know their Bayes risk and some models' exact risks."""
 
 from pacexp.distributions.ball import BallHalfspace
 from pacexp.distributions.base import Distribution, Nodes, make, register, registered
@@ -12,8 +12,7 @@ from pacexp.distributions.mixture import GaussianMixture
 from pacexp.distributions.noise import ConstantNoise
 from pacexp.distributions.pool import Pool
 from pacexp.distributions.quadrature import cube_nodes, density_nodes
-from pacexp.distributions.ranked import RankedFeatures
-from pacexp.distributions.regression import LinearGaussian, NoisyPolynomial, NoisySine
+from pacexp.distributions.regression import LinearGaussian, NoisyPolynomial, NoisySine, RankedFeatures
 from pacexp.distributions.shapes import XOR, Circles, Moons
 from pacexp.distributions.table import Table
 from pacexp.distributions.targets import BoxTarget, IntervalTarget, PolynomialTarget, ThresholdTarget

@@ -3,28 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
 from scipy import special
 from torch import Tensor
 
-from pacexp._core.errors import require_choice, require_number
-from pacexp._core.fields import set_fields
-from pacexp._core.memory import require_dim
-from pacexp.distributions.base import Distribution, Nodes, register
+from pacexp._core.fields import Between
+from pacexp.distributions.base import Dimension, Distribution, Nodes, register
 from pacexp.distributions.linear_rules import coefficients, holds_polynomials
-from pacexp.distributions.noise import flipped_bayes_risk
+from pacexp.distributions.noise import FlipChance, flipped_bayes_risk
 from pacexp.distributions.normal import fast_bits, standard_normal
 from pacexp.distributions.quadrature import cached, cube_nodes
 from pacexp.losses import HINGE, ZERO_ONE, Loss, as_loss
 from pacexp.models.base import Model, model_inputs
 from pacexp.tasks import BINARY, as_inputs
 
-#: Where the risk's integral is split: at these falls in the log-density of the distance ...
+#: The risk's integral over |x₁| is split where the log-density of |x₁| has fallen by these amounts.
 _DENSITY_FALLS = np.array([0.0, 3.0, 12.0, 36.0])
-#: ... and where the rule's boundary is this many standard deviations off the centre of a slice.
+#: It is also split where the rule's boundary is this many standard deviations off the centre of a slice.
 _DEVIATIONS = np.array([-8.0, -3.0, 0.0, 3.0, 8.0])
 _POINTS_PER_PIECE = 16
 #: The mass beyond the last fall, which the integral leaves out. A smaller risk has no correct digit.
@@ -48,22 +46,13 @@ class BallHalfspace(Distribution):
     (True, True)
     """
 
-    dim: int = 5
-    margin: float = 0.1
-    noise: float = 0.0
+    dim: Dimension = 5
+    margin: Annotated[float, Between(0, 0.999)] = 0.1
+    noise: FlipChance = 0.0
     _: KW_ONLY
-    profile: str = "ball"
+    profile: Literal["ball", "even"] = "ball"
 
     task = BINARY
-
-    def __post_init__(self) -> None:
-        require_choice("profile", self.profile, ["ball", "even"])
-        set_fields(
-            self,
-            dim=require_dim(self.dim),
-            margin=require_number("margin", self.margin, 0, 0.999),
-            noise=require_number("noise", self.noise, 0, 0.5),
-        )
 
     @property
     def _power(self) -> int:
@@ -76,7 +65,7 @@ class BallHalfspace(Distribution):
         bits, count = fast_bits(generator), math.prod(batch) * m
         random = np.random.Generator(bits)
         least = np.nextafter(np.float32(self.margin), np.float32(1))
-        distance = np.maximum(self._distances(count, random).astype(np.float32), least)
+        distance = np.maximum(self._draw_distances(count, random).astype(np.float32), least)
         side = np.where(random.random(count) < 0.5, 1, -1)
         x = standard_normal((count, self.dim), bits).numpy()
         x[:, 0] = 0
@@ -87,8 +76,8 @@ class BallHalfspace(Distribution):
         y = np.where(random.random(count) < self.noise, -side, side).astype(np.float32)
         return torch.from_numpy(x).view(*batch, m, self.dim), torch.from_numpy(y).view(*batch, m)
 
-    def _distances(self, count: int, random: np.random.Generator) -> np.ndarray:
-        """|x₁|, by rejection from whichever of two proposals keeps at least half of its draws."""
+    def _draw_distances(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """Draw |x₁| by rejection from whichever of two proposals keeps at least half of its draws."""
         if self._power == 1:
             return random.uniform(self.margin, 1, count)
         shape, kept = (self.dim + 1) / 2, np.empty(0)
@@ -103,7 +92,7 @@ class BallHalfspace(Distribution):
         return kept
 
     def facts(self) -> dict[str, Any]:
-        angle, mass = self._angles(np.empty(0))
+        angle, mass = self._angle_quadrature(np.empty(0))
         along = float(mass @ np.sin(angle) ** 2)
         facts = {"radius": 1.0, "mean_sq_norm": along + (1 - along) * (self.dim - 1) / (self.dim + 1)}
         return facts | ({"margin": self.margin} if self.margin > 0 and self.noise == 0 else {})
@@ -122,17 +111,17 @@ class BallHalfspace(Distribution):
 
     @cached
     def nodes(self) -> Nodes | None:
-        def place(cube: Tensor) -> Tensor:
+        def from_cube(cube: Tensor) -> Tensor:
             signed, shape = 2 * cube.numpy() - 1, (self._power + 1) / 2
             beyond = special.betainc(shape, 0.5, 1 - self.margin**2) * (1 - np.abs(signed[:, :1]))
             height = special.betaincinv(shape, 0.5, beyond)
             along = np.copysign(np.sqrt(1 - height), signed[:, :1])
             return torch.from_numpy(np.hstack([along, np.sqrt(height) * signed[:, 1:]]))
 
-        return cube_nodes(place, self.dim, posterior=self.posterior) if self.dim <= 2 else None
+        return cube_nodes(from_cube, self.dim, posterior=self.posterior) if self.dim <= 2 else None
 
     def risk(self, model: Model, loss: str | Loss = "zero_one") -> Tensor | None:
-        """For a `Linear` model: an integral over x₁ of closed forms on each slice, done on the CPU."""
+        """Return a `Linear` model's risk, by integrating each slice's closed form over x₁ on the CPU."""
         if as_loss(loss) not in (ZERO_ONE, HINGE) or (linear := coefficients(model, self.dim)) is None:
             return None
         w, b = linear
@@ -141,26 +130,26 @@ class BallHalfspace(Distribution):
         along, across = w[..., :1].cpu(), torch.linalg.vector_norm(w[..., 1:], dim=-1, keepdim=True).cpu()
         offset = b[..., None].cpu() * sides
         if as_loss(loss) == ZERO_ONE:
-            wrong = self._shortfall(along, offset, across)[0]
+            wrong = self._negative_part(along, offset, across)[0]
             wrong = torch.where(wrong < _NEGLIGIBLE, 0.0, wrong)
             # The zero rule says +1: it errs on one side of the two.
             wrong = torch.where((along == 0) & (offset == 0) & (across == 0), 0.5, wrong)
             risk = self.noise + (1 - 2 * self.noise) * wrong
         else:
-            risk = (1 - self.noise) * self._shortfall(along, offset - 1, across)[1]
+            risk = (1 - self.noise) * self._negative_part(along, offset - 1, across)[1]
             if self.noise:
-                risk = risk + self.noise * self._shortfall(-along, -offset - 1, across)[1]
+                risk = risk + self.noise * self._negative_part(-along, -offset - 1, across)[1]
         return risk.mean(-1).to(w.device)
 
-    def _shortfall(self, along: Tensor, offset: Tensor, across: Tensor) -> tuple[Tensor, Tensor]:
-        """P(Z < 0) and E max(0, −Z), for Z = along·|x₁| + offset + across·x₂."""
+    def _negative_part(self, along: Tensor, offset: Tensor, across: Tensor) -> tuple[Tensor, Tensor]:
+        """Return P(Z < 0) and E max(0, −Z), for Z = along·|x₁| + offset + across·x₂."""
         a, b, c = (value.detach().numpy()[..., None] for value in (along, offset, across))
         levels = c * np.unique(np.clip(_DEVIATIONS / math.sqrt(self.dim + 1), -1, 1))
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             # The roots of a·sin θ + level·cos θ + b, where the integrand bends or is steep.
             rise, phase = np.arcsin(np.clip(-b / np.hypot(a, levels), -1, 1)), np.arctan2(levels, a)
             roots = np.concatenate([rise - phase, np.pi - rise - phase], -1) % (2 * np.pi)
-            angle, mass = self._angles(np.nan_to_num(roots))
+            angle, mass = self._angle_quadrature(np.nan_to_num(roots))
             sine, cosine = np.sin(angle), np.cos(angle)
             cut = np.clip(np.nan_to_num(-(a * sine + b) / (c * cosine), nan=-1), -1, 1)
         # On a slice of radius 1, x₂ has density ∝ (1 − v²)^(dim/2 − 1).
@@ -171,8 +160,8 @@ class BallHalfspace(Distribution):
         # The three sums are also the derivatives, so holding them constant leaves the gradient right.
         return wrong, across * width - along * depth - offset * wrong
 
-    def _angles(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Points and masses (..., n) for θ = arcsin |x₁|: Gauss's rule between the `breaks` (..., k)."""
+    def _angle_quadrature(self, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return Gauss's points and masses (..., n) for θ = arcsin |x₁|, split at `breaks` (..., k)."""
         top = math.sqrt(1 - self.margin**2)
         falls = np.arccos(top * np.exp(-_DENSITY_FALLS / self._power))
         falls[0] = math.asin(self.margin)

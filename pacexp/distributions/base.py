@@ -1,17 +1,21 @@
-"""What a distribution must and may know, and the registry of their names."""
+"""The base class of distributions, the checks around their samplers, and the registry of their names."""
 
 import functools
 import inspect
+import math
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_choice
+from pacexp._core.errors import InputError, require_choice, require_int, unwrapped
+from pacexp._core.fields import AtLeast, CheckedFields, ListOf
 from pacexp._core.inheritance import author_of, is_ours, is_stale
+from pacexp._core.memory import free_host_memory, require_room
 from pacexp._core.seeding import generator_for, globals_follow
 from pacexp.distributions.estimate import Estimate
 from pacexp.losses import HINGE, LOGISTIC, SQUARED, Loss, as_loss, shipped_loss
@@ -21,6 +25,29 @@ from pacexp.tasks import Task, as_examples, as_tensor
 #: The methods that make a distribution's examples, and those that say what is true of them.
 SAMPLING = ("sample", "draw")
 KNOWLEDGE = ("facts", "posterior", "bayes_rule", "bayes_risk", "risk", "best_risk", "nodes", "covering")
+
+#: A run's first checks draw this many examples. Larger draws are compared with the free memory.
+_PROBE_EXAMPLES = 256
+#: Asking for the free memory takes longer than drawing a small sample.
+_UNCHECKED_BYTES = 2**25
+#: The bytes of one example, by the `id` of a distribution, which need not be hashable.
+_EXAMPLE_BYTES: dict[int, int] = {}
+#: The highest degree of a polynomial target or an exactly integrated model; the work grows as its square.
+MOST_DEGREE = 4096
+
+
+def require_probe_fits(name: str, dim: int) -> None:
+    """Refuse a dimension in which the two float64 samples of a run's first checks would not fit in memory."""
+    require_room(f"{name}: a sample in {dim:,} dimensions", 2 * 8 * _PROBE_EXAMPLES * dim, free_host_memory())
+
+
+class _FitsInMemory(AtLeast):
+    def check(self, name: str, value: Any) -> int:
+        require_probe_fits(name, dim := super().check(name, value))
+        return dim
+
+
+Dimension = Annotated[int, _FitsInMemory(1)]
 
 
 @dataclass(frozen=True)
@@ -45,20 +72,30 @@ class Nodes:
 
 
 def _guarded(method: Any) -> Callable[..., Any]:
-    """Wrap a user's `sample` or `draw`, so that its generator also fixes what the global generators give."""
+    """Wrap a subclass's `sample` or `draw` in a check of the size that is asked for.
+
+    A user's sampler also gets the global generators seeded from its `generator`. That takes a lock,
+    which pacexp's own samplers do without.
+    """
 
     @functools.wraps(method)
     def guarded(self: "Distribution", /, *arguments: Any, **keywords: Any) -> Any:
+        if arguments:
+            arguments = (require_int("m", unwrapped(arguments[0]), 0), *arguments[1:])
+        elif "m" in keywords:
+            keywords["m"] = require_int("m", unwrapped(keywords["m"]), 0)
         request = dict(zip(("m", "batch", "generator"), arguments, strict=False)) | keywords
-        with globals_follow(request.get("generator")):
+        trials = math.prod(ListOf(AtLeast(0)).check("batch", request.get("batch", ())))
+        require_sample_fits(self, request.get("m", 1), trials)
+        with globals_follow(None if is_ours(type(self)) else request.get("generator")):
             return method.__get__(self, type(self))(*arguments, **keywords)
 
     vars(guarded)["unguarded"] = method
     return guarded
 
 
-class Distribution(ABC):
-    """A source of examples that may know its own truth. Only `sample` is required.
+class Distribution(CheckedFields, ABC):
+    """A source of labelled examples, which may also know its risks. Only `sample` is required.
 
     The other methods return None where the answer is not known. Make a subclass a frozen dataclass,
     and its fields can be swept. `task` is inferred from a sample unless it is set.
@@ -84,15 +121,15 @@ class Distribution(ABC):
                 f"{cls.__name__} changes how {parent} samples, which its exact risks would not follow; "
                 f"subclass Distribution, and call {parent}'s `sample` from your own"
             )
-        cls._forget(KNOWLEDGE, SAMPLING)
+        cls._reset_stale(KNOWLEDGE, SAMPLING)
         for name in SAMPLING:
             method = inspect.getattr_static(cls, name)
-            if not is_ours(method) and not hasattr(method, "unguarded"):
+            if method is not vars(Distribution)[name] and not hasattr(method, "unguarded"):
                 setattr(cls, name, _guarded(method))
 
     @classmethod
-    def _forget(cls, methods: Sequence[str], sources: Sequence[str]) -> None:
-        """Those of `methods` that were written for other `sources` go back to knowing nothing."""
+    def _reset_stale(cls, methods: Sequence[str], sources: Sequence[str]) -> None:
+        """Reset to the base class's default each of `methods` whose `sources` this class has replaced."""
         for name in [name for name in methods if is_stale(cls, name, sources)]:
             setattr(cls, name, getattr(Distribution, name))
 
@@ -103,7 +140,7 @@ class Distribution(ABC):
         """Draw x (*batch, m, d) and y (*batch, m) on the CPU.
 
         Take randomness from `generator`, or from the global generators of torch, NumPy and Python, which
-        are seeded from it for the length of the call.
+        are seeded from it for the length of the call. A sample too large for the free memory is refused.
         Inputs may have more axes, as images do. Modules get them so, and all else gets them flattened.
         """
 
@@ -113,12 +150,12 @@ class Distribution(ABC):
 
     @property
     def notes(self) -> list[str]:
-        """What a run should tell its user about this source, such as how a file was read."""
+        """Sentences that a run shows its user about this source, such as how a file was read."""
         return []
 
     @property
     def pool_size(self) -> int | None:
-        """The number of rows that all samples are drawn from, where those stand for a world beyond them.
+        """The number of rows that all samples are drawn from, if those rows are themselves a sample.
 
         Trials then share rows, so they are not independent, and the only test sample is `nodes`.
 
@@ -127,15 +164,15 @@ class Distribution(ABC):
         return None
 
     def facts(self) -> dict[str, Any]:
-        """What bounds may assume, such as `radius`, `mean_sq_norm` and `margin`."""
+        """Return what bounds may assume, such as `radius`, `mean_sq_norm` and `margin`."""
         return {}
 
     def posterior(self, x: Tensor) -> Tensor | None:
-        """P(class | x) of shape (..., n, classes). Binary columns are the labels −1 and +1."""
+        """Return P(class | x), of shape (..., n, classes). Binary columns are the labels −1 and +1."""
         return None
 
     def bayes_rule(self, x: Tensor) -> Tensor | None:
-        """The best predictions (..., n): the likeliest class (+1 on a binary tie), or E[y | x]."""
+        """Return the best predictions (..., n): the likeliest class (+1 on a binary tie), or E[y | x]."""
         posterior = self.posterior(x)
         if posterior is None:
             return None
@@ -143,7 +180,7 @@ class Distribution(ABC):
         return task.decide(posterior[..., 1] - posterior[..., 0] if task.classes == 2 else posterior)
 
     def bayes_risk(self, loss: str | Loss = "zero_one") -> float | None:
-        """The least risk of any rule. It is an `Estimate`, with an error, where it is not exact.
+        """Return the least risk of any rule, as an `Estimate` with an error where it is not exact.
 
         By default it is summed over `nodes`, whose inputs must differ.
         """
@@ -172,21 +209,21 @@ class Distribution(ABC):
         return Estimate(float(parts.sum()), error, nodes.method)
 
     def risk(self, model: Model, loss: str | Loss = "zero_one") -> Tensor | None:
-        """The exact risk of each trial's model, in float64 on the model's device."""
+        """Return the exact risk of each trial's model, in float64 on the model's device."""
         as_loss(loss)
         return None
 
     def best_risk(self, hypothesis_class: Any, loss: str | Loss = "zero_one") -> float | None:
-        """The infimum of the risk over a hypothesis class: exact, or else an `Estimate`."""
+        """Return the infimum of the risk over a hypothesis class, as an `Estimate` where it is not exact."""
         as_loss(loss)
         return None
 
     def nodes(self) -> Nodes | None:
-        """A finite support or a quadrature rule, for the models that `risk` does not know."""
+        """Return a finite support or a quadrature rule, for the models that `risk` does not know."""
         return None
 
     def covering(self, sample: Nodes, seed: int) -> Nodes:
-        """A test sample, with weighted points added in regions that are too rare for it.
+        """Return the test sample with weighted points added in regions that it is too small to reach.
 
         :meta private:
         """
@@ -195,19 +232,19 @@ class Distribution(ABC):
     def draw(
         self, m: int, batch: Sequence[int], generator: torch.Generator
     ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """A sample and, where each trial has a random target, those targets (*batch, ...)."""
+        """Return a sample and, where each trial has a random target, those targets (*batch, ...)."""
         x, y = self.sample(m, batch=batch, generator=generator)
         return x, y, None
 
     def given(self, targets: Tensor) -> "Distribution":
-        """This distribution with the targets that `draw` returned fixed, one for each trial."""
+        """Return this distribution with each trial's target fixed to the one that `draw` gave."""
         return self
 
 
 def checked_draw(
     distribution: Distribution, m: int, batch: Sequence[int], generator: torch.Generator
 ) -> tuple[Tensor, Tensor, Tensor | None]:
-    """`draw` with each input flattened, refusing any other number of examples than was asked for."""
+    """Call `draw`, check that it gave as many examples as were asked for, and flatten each input."""
     x, y, targets = distribution.draw(m, batch, generator)
     x, y, wanted = as_tensor("x", x), as_tensor("y", y), (*batch, m)
     if x.shape[: len(wanted)] != wanted or x.ndim == len(wanted) or y.shape != wanted:
@@ -216,6 +253,29 @@ def checked_draw(
             f"({', '.join(map(str, wanted))}, d) and y {wanted}, not {tuple(x.shape)} and {tuple(y.shape)}"
         )
     return x.flatten(len(wanted)), y, targets
+
+
+def require_sample_fits(distribution: Distribution, m: int, trials: int) -> None:
+    """Refuse `trials` samples of m examples if they would take more than the free memory."""
+    if m * trials <= _PROBE_EXAMPLES:
+        return
+    if (needed := m * trials * _example_bytes(distribution)) > _UNCHECKED_BYTES:
+        what = (
+            f"a sample of {m:,} examples" if trials == 1 else f"a batch of {trials:,} samples of size {m:,}"
+        )
+        require_room(f"{type(distribution).__name__}: {what}", needed, free_host_memory())
+
+
+def _example_bytes(distribution: Distribution) -> int:
+    """Measure one example on a small draw, once for each distribution object."""
+    if (key := id(distribution)) not in _EXAMPLE_BYTES:
+        weakref.finalize(distribution, _EXAMPLE_BYTES.pop, key, None)
+        # A sampler that rejects points may ask its parent's `sample` for many, which leads back here.
+        _EXAMPLE_BYTES[key] = 0
+        m = min(64, distribution.pool_size or 64)
+        x, y, _ = distribution.draw(m, (), generator_for("probe"))
+        _EXAMPLE_BYTES[key] = sum(getattr(part, "nbytes", 8 * m) for part in (x, y)) // m
+    return _EXAMPLE_BYTES[key]
 
 
 def probe(distribution: Distribution, key: str = "probe") -> tuple[Tensor, Tensor]:
@@ -241,7 +301,7 @@ Registered = TypeVar("Registered", bound=type[Distribution])
 
 
 def register(name: str) -> Callable[[Registered], Registered]:
-    """A class decorator that makes a distribution available to `make` under `name`.
+    """Return a class decorator that makes a distribution available to `make` under `name`.
 
     >>> register("two_gaussians")(Distribution)
     Traceback (most recent call last):
@@ -260,7 +320,7 @@ def register(name: str) -> Callable[[Registered], Registered]:
 
 
 def registered() -> dict[str, type[Distribution]]:
-    """Every registered distribution, by name.
+    """Return every registered distribution, by name.
 
     >>> registered()["two_gaussians"].__name__
     'TwoGaussians'

@@ -8,15 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_int, require_number, unwrapped
-from pacexp._core.fields import set_fields
-from pacexp._core.memory import require_dim
+from pacexp._core.errors import InputError
+from pacexp._core.fields import AtLeast, ListOf, set_fields
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.boolean import Conjunctions, conjunction
 from pacexp.classes.boxes import Boxes
 from pacexp.classes.linear import Halfspaces, PolynomialSigns
-from pacexp.distributions.base import Nodes, register
-from pacexp.distributions.noisy_target import NoisyTarget, box_sides
+from pacexp.distributions.base import Dimension, Nodes, register
+from pacexp.distributions.linear_rules import box_sides
+from pacexp.distributions.noise import FlipChance
+from pacexp.distributions.noisy_target import NoisyTarget
 from pacexp.distributions.quadrature import cached
 from pacexp.models.base import Model
 from pacexp.models.regions import Box
@@ -37,20 +38,19 @@ class BooleanCube(NoisyTarget):
     0.25
     """
 
-    dim: int = 8
+    dim: Dimension = 8
     literals: Sequence[int] = (1, -2)
-    noise: float = 0.0
+    noise: FlipChance = 0.0
 
     def __post_init__(self) -> None:
-        set_fields(self, dim=require_dim(self.dim), noise=require_number("noise", self.noise, 0, 0.5))
-        listed = unwrapped(self.literals)
-        if isinstance(listed, list | tuple):
-            literals = tuple(require_int("each of literals", each, -self.dim) for each in listed)
-            if len({abs(each) for each in literals if 1 <= abs(each) <= self.dim}) == len(literals):
-                return set_fields(self, literals=literals)
-        raise InputError(
-            f"literals must list different bits from 1 to dim = {self.dim}, negated or not, not {listed!r}"
-        )
+        super().__post_init__()
+        literals = ListOf(AtLeast(-self.dim)).check("literals", self.literals)
+        if len({abs(each) for each in literals if 1 <= abs(each) <= self.dim}) != len(literals):
+            raise InputError(
+                f"literals must list different bits from 1 to dim = {self.dim}, negated or not, "
+                f"not {self.literals!r}"
+            )
+        set_fields(self, literals=literals)
 
     def target(self) -> Box:
         signs = torch.zeros(self.dim)

@@ -17,7 +17,7 @@ _NUMBERS_AT_ONCE = 2**18
 class Components:
     """K Gaussians: weights (K,), class indices (K,), means (K, d), and the covariances' square roots.
 
-    `roots` holds standard deviations (K,) where every component is round, else Cholesky factors (K, d, d).
+    `roots` holds standard deviations (K,) if all are spherical, or else Cholesky factors (K, d, d).
     """
 
     weights: Tensor
@@ -26,8 +26,8 @@ class Components:
     roots: Tensor
 
     @classmethod
-    def round(cls, means: Tensor, classes: Sequence[int], spread: float) -> "Components":
-        """Equally likely components with one standard deviation."""
+    def spherical(cls, means: Tensor, classes: Sequence[int], spread: float) -> "Components":
+        """Return equally likely spherical components with one standard deviation."""
         ones = torch.ones(len(means), dtype=torch.float64)
         return cls(ones / len(means), torch.tensor(classes), means.double(), spread * ones)
 
@@ -36,19 +36,19 @@ class Components:
         return Task(max(int(self.classes.max()) + 1, 2))
 
     def variances(self) -> Tensor:
-        """Each component's variance along each axis, (K, d)."""
+        """Return each component's variance along each axis, (K, d)."""
         if self.roots.ndim == 1:
             return self.roots.square()[:, None].expand_as(self.means)
         return self.roots.square().sum(-1)
 
     @property
     def dtype(self) -> torch.dtype:
-        """float32, unless it would round a component far from the origin to a few values."""
+        """Samples are float32, unless that would round a distant component to a few values."""
         coarse = (self.means.square() > _MOST_FLOAT32_DEVIATIONS**2 * self.variances()).any()
         return torch.float64 if coarse else torch.float32
 
-    def place(self, chosen: Tensor, noise: Tensor) -> Tensor:
-        """Carry standard normals (..., d), in place, to the components `chosen` (...)."""
+    def from_normals(self, chosen: Tensor, noise: Tensor) -> Tensor:
+        """Turn standard normals (..., d), in place, into draws from the components `chosen` (...)."""
         roots = self.roots.to(noise.dtype)
         if roots.ndim == 1:
             noise *= roots[chosen, None]
@@ -58,22 +58,23 @@ class Components:
         return noise.add_(self.means.to(noise.dtype)[chosen])
 
     def choose(self, uniform: Tensor) -> Tensor:
+        """Turn uniform numbers into component indices, each with its weight as its probability."""
         return torch.bucketize(uniform.contiguous(), self.weights.cumsum(0)[:-1], right=True)
 
     def from_cube(self, cube: Tensor) -> Tensor:
-        """Carry uniform points (n, d) to the mixture: the first axis picks the component too."""
+        """Turn uniform points (n, d) into draws from the mixture. The first axis also picks the component."""
         chosen, within = self.choose(cube[:, 0]), cube.clone()
         within[:, 0] = 1 - (self.weights.cumsum(0)[chosen] - cube[:, 0]) / self.weights[chosen]
-        return self.place(chosen, torch.special.ndtri(within.clamp(1e-15, 1 - 1e-15)))
+        return self.from_normals(chosen, torch.special.ndtri(within.clamp(1e-15, 1 - 1e-15)))
 
     def log_volumes(self) -> Tensor:
-        """Half the logarithm of each covariance's determinant."""
+        """Return half the logarithm of each covariance's determinant."""
         if self.roots.ndim == 1:
             return self.means.shape[-1] * self.roots.log()
         return self.roots.diagonal(dim1=-2, dim2=-1).log().sum(-1)
 
     def log_densities(self, x: Tensor, power: float = 1.0) -> Tensor:
-        """ln P(class, x) for x (..., n, d) in float64, up to one constant: (..., n, classes).
+        """Return ln P(class, x), (..., n, classes), up to one constant, for x (..., n, d) in float64.
 
         Each component's term in it is raised to `power`.
         """
@@ -87,7 +88,7 @@ class Components:
         return torch.cat(totals).reshape(*x.shape[:-1], -1)
 
     def log_joint(self, x: Tensor) -> Tensor:
-        """ln P(component, x) for x (n, d), up to the same constant: (n, K)."""
+        """Return ln P(component, x), (n, K), up to the same constant, for x (n, d)."""
         means, roots = self.means.to(x), self.roots.to(x)
         if roots.ndim == 1:
             squares = torch.cdist(x, means, compute_mode="donot_use_mm_for_euclid_dist").div(roots).square()

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_choice, require_number, unwrapped
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError, require_choice, unwrapped
+from pacexp._core.fields import Between, Count, ListOf, NonNegative, set_fields
 from pacexp.distributions.base import register
 from pacexp.distributions.finite_support import FiniteSupport, Layout
+from pacexp.distributions.noise import FlipChance
 
 
 @register("discrete")
@@ -30,24 +31,21 @@ class Discrete(FiniteSupport):
     (0.175, torch.Size([3, 5, 1]))
     """
 
-    points: int = 64
+    points: Count = 64
     masses: str | Sequence[float] = "uniform"
     _: KW_ONLY
     target: str | Sequence[float] = "alternating"
-    noise: float = 0.0
-    ratio: float = 0.9
-    exponent: float = 1.5
+    noise: FlipChance = 0.0
+    ratio: Annotated[float, Between(0, 1, "(]")] = 0.9
+    exponent: NonNegative = 1.5
     layout: Layout = "integers"
 
     def __post_init__(self) -> None:
-        self._settle_support()
+        super().__post_init__()
         set_fields(
             self,
             masses=self._named_or_listed("masses", self.masses, ["uniform", "geometric", "zipf"]),
             target=self._named_or_listed("target", self.target, ["alternating", "halves", "random"]),
-            noise=require_number("noise", self.noise, 0, 0.5),
-            ratio=require_number("ratio", self.ratio, 0, 1, "(]"),
-            exponent=require_number("exponent", self.exponent, 0),
         )
         if not isinstance(self.masses, str) and abs(math.fsum(self.masses) - 1) > 1e-6:
             raise InputError(f"masses must sum to 1, not {math.fsum(self.masses):g}")
@@ -59,7 +57,7 @@ class Discrete(FiniteSupport):
             return value
         if len(value) != self.points:
             raise InputError(f"{key} must list points = {self.points} probabilities, not {len(value)}")
-        return tuple(require_number(f"each of {key}", each, 0, 1) for each in value)
+        return ListOf(Between(0, 1)).check(key, value)
 
     @property
     def random_target(self) -> bool:

@@ -27,10 +27,3 @@ class Estimate(float):
 
     def __str__(self) -> str:
         return str(float(self))
-
-
-def scaled(value: float, factor: float) -> float:
-    """factor · value, and its error too if it has one."""
-    if isinstance(value, Estimate):
-        return Estimate(factor * value, factor * value.error, value.method)
-    return factor * value

@@ -1,4 +1,4 @@
-"""What the distributions on finitely many points share: sampling, exact nodes and known facts."""
+"""The base class of distributions on finitely many points, where every risk is an exact sum."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_choice, require_int
+from pacexp._core.errors import InputError, require_choice
 from pacexp._core.fields import set_fields
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.losses import ZERO_ONE, Loss, as_loss
@@ -16,14 +16,14 @@ from pacexp.tasks import BINARY, as_inputs
 
 Layout = str | Sequence[Sequence[float]]
 
-# Every trial scores every point, and a random target is a further number a point and trial.
+# Every trial's model is scored at every point, and a random target adds a number for each point and trial.
 _MOST_POINTS = 2**16
 _MOST_RANDOM_POINTS = 2**12
 _MOST_ONE_HOT_POINTS = 2**10
 
 
 def _checked_layout(layout: Layout, points: int) -> Layout:
-    """The name of a layout, or `points` distinct rows of coordinates as nested tuples."""
+    """Return the name of a layout, or `points` distinct rows of coordinates as nested tuples."""
     if isinstance(layout, str):
         require_choice("layout, unless it lists coordinates,", layout, ["integers", "one_hot"])
         if layout == "one_hot" and points > _MOST_ONE_HOT_POINTS:
@@ -43,7 +43,10 @@ def _checked_layout(layout: Layout, points: int) -> Layout:
 
 
 def _least_excess(hypothesis_class: Any, x: Tensor, stakes: Tensor) -> float | None:
-    """The least sum of |stakes| over the points where a rule differs from their signs."""
+    """Return the least excess 0-1 risk in a class, where `stakes` is P(x, +1) − P(x, −1) at each point.
+
+    A rule pays |stakes| at each point where it differs from their sign.
+    """
     if not len(x):
         return 0.0
     agreements = hypothesis_class.max_correlation(x[None], stakes.sign()[None])
@@ -57,8 +60,8 @@ def _least_excess(hypothesis_class: Any, x: Tensor, stakes: Tensor) -> float | N
 
 
 @dataclass(frozen=True, eq=False)
-class Labelled(Distribution):
-    """`points` (N, d) with `masses` (N,) and P(y = +1) in `rates`: (N,), or (trials, N) a trial."""
+class LabelledPoints(Distribution):
+    """`points` (N, d) with `masses` (N,), and P(y = +1) in `rates`, which is (N,) or (trials, N)."""
 
     points: Tensor
     masses: Tensor
@@ -69,7 +72,13 @@ class Labelled(Distribution):
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
-        shape = (*torch.broadcast_shapes(tuple(batch), self.rates.shape[:-1]), require_int("m", m))
+        return self._examples(m, batch, generator)
+
+    def _examples(
+        self, m: int, batch: Sequence[int], generator: torch.Generator | None
+    ) -> tuple[Tensor, Tensor]:
+        """Draw without the check of the size, which `FiniteSupport` has already made."""
+        shape = (*torch.broadcast_shapes(tuple(batch), self.rates.shape[:-1]), m)
         where, coin = torch.rand(2, *shape, dtype=torch.float64, generator=generator)
         cumulative = self.masses.cumsum(0)
         index = torch.searchsorted(cumulative[:-1] / cumulative[-1], where, right=True)
@@ -100,12 +109,12 @@ class FiniteSupport(Distribution):
 
     task = BINARY
 
-    def _settle_support(self, least: int = 1) -> None:
-        points = require_int("points", self.points, least)
-        most = _MOST_RANDOM_POINTS if self.random_target else _MOST_POINTS
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        points, most = self.points, _MOST_RANDOM_POINTS if self.random_target else _MOST_POINTS
         if points > most:
             raise InputError(f"points must be at most {most:,} for {type(self).__name__}, not {points:,}")
-        set_fields(self, points=points, layout=_checked_layout(self.layout, points))
+        set_fields(self, layout=_checked_layout(self.layout, points))
 
     @property
     def random_target(self) -> bool:
@@ -113,25 +122,25 @@ class FiniteSupport(Distribution):
 
     @abstractmethod
     def point_masses(self) -> Tensor:
-        """The probability of each point, (points,)."""
+        """Return the probability of each point, (points,)."""
 
     def positive_rates(self) -> Tensor:
-        """P(y = +1) at each point, (points,). A random target exchanges it with its complement."""
+        """Return P(y = +1) at each point, (points,). A random target flips it at about half of them."""
         return torch.ones(self.points, dtype=torch.float64)
 
     def support(self) -> Tensor:
-        """The points, (points, d)."""
+        """Return the points' coordinates, (points, d)."""
         if self.layout == "integers":
             return torch.arange(self.points, dtype=torch.float64)[:, None]
         if self.layout == "one_hot":
             return torch.eye(self.points, dtype=torch.float64)
         return torch.tensor(self.layout, dtype=torch.float64)
 
-    def given(self, targets: Tensor | None = None) -> Labelled:
-        """The distribution whose targets, True for +1 and of shape (..., points), are those `draw` gave."""
+    def given(self, targets: Tensor | None = None) -> LabelledPoints:
+        """Return the distribution with the targets that `draw` gave: (..., points), and True for +1."""
         rates = self.positive_rates()
         rates = rates if targets is None else torch.where(targets, rates, 1 - rates)
-        return Labelled(self.support(), self.point_masses(), rates)
+        return LabelledPoints(self.support(), self.point_masses(), rates)
 
     def draw(
         self, m: int, batch: Sequence[int], generator: torch.Generator | None
@@ -139,7 +148,7 @@ class FiniteSupport(Distribution):
         targets = None
         if self.random_target:
             targets = torch.randint(2, (*batch, self.points), generator=generator, dtype=torch.bool)
-        return *self.given(targets).sample(m, batch, generator), targets
+        return *self.given(targets)._examples(m, batch, generator), targets
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
@@ -157,7 +166,7 @@ class FiniteSupport(Distribution):
         return self.given().bayes_risk(loss)
 
     def best_risk(self, hypothesis_class: Any, loss: str | Loss = "zero_one") -> float | None:
-        """The least 0-1 risk in the class; with random targets, only if the class shatters the points."""
+        """Return the least 0-1 risk in the class, which must shatter the points if targets are random."""
         support = self.support()
         if as_loss(loss) != ZERO_ONE or hypothesis_class.input_dim not in (None, support.shape[-1]):
             return None

@@ -3,36 +3,34 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from scipy import special
 from torch import Tensor
 
-from pacexp._core.errors import require_int, require_number
-from pacexp._core.fields import set_fields
-from pacexp._core.memory import require_dim
-from pacexp._core.resources import CPU, require_memory
+from pacexp._core.errors import require_number
+from pacexp._core.fields import AtLeast, Fraction, Natural, NonNegative
 from pacexp._core.seeding import generator_for
 from pacexp.classes.linear import Halfspaces
 from pacexp.distributions import overlap
-from pacexp.distributions.base import register
+from pacexp.distributions.base import Dimension, register
 from pacexp.distributions.components import Components
-from pacexp.distributions.mixture import Mixture
+from pacexp.distributions.mixture import Mixture, require_classes_fit
 from pacexp.distributions.normal import labelled_normals
 from pacexp.losses import ZERO_ONE, Loss, as_loss
 from pacexp.tasks import BINARY
 
 
 def bayes_two_gaussians(distance: float, prior: float = 0.5) -> float:
-    """The Bayes risk of two Gaussians with one covariance, at a Mahalanobis `distance`, P(y = +1) = prior.
+    """Return the Bayes risk of two Gaussians with one covariance, at a Mahalanobis `distance`.
 
-    It is Φ(−distance/2) at equal priors.
+    `prior` is P(y = +1). At equal priors the risk is Φ(−distance/2).
 
     >>> round(bayes_two_gaussians(2.0), 6)
     0.158655
     """
-    return overlap.two_round_classes(
+    return overlap.two_gaussians_error(
         require_number("distance", distance, 0), require_number("prior", prior, 0, 1)
     )
 
@@ -49,19 +47,11 @@ class TwoGaussians(Mixture):
     (torch.Size([200, 5]), 0.158655)
     """
 
-    dim: int = 5
-    distance: float = 2.0
-    prior: float = 0.5
+    dim: Dimension = 5
+    distance: NonNegative = 2.0
+    prior: Fraction = 0.5
 
     task = BINARY
-
-    def __post_init__(self) -> None:
-        set_fields(
-            self,
-            dim=require_dim(self.dim),
-            distance=require_number("distance", self.distance, 0),
-            prior=require_number("prior", self.prior, 0, 1, "()"),
-        )
 
     def components(self) -> Components:
         means = torch.zeros(2, self.dim, dtype=torch.float64)
@@ -76,7 +66,7 @@ class TwoGaussians(Mixture):
 
     def best_risk(self, hypothesis_class: Any, loss: str | Loss = "zero_one") -> float | None:
         if as_loss(loss) == ZERO_ONE and hypothesis_class == Halfspaces(self.dim, bias=False):
-            # Through the origin both classes err alike, whatever the prior; or w = 0 always says +1.
+            # A rule through the origin errs equally on both classes, unless w = 0, which always says +1.
             return min(bayes_two_gaussians(self.distance), 1 - self.prior)
         return super().best_risk(hypothesis_class, loss)
 
@@ -96,20 +86,13 @@ class KGaussians(Mixture):
     (torch.int64, 0.292139)
     """
 
-    classes: int = 4
-    dim: int = 2
-    distance: float = 2.5
+    classes: Annotated[int, AtLeast(2)] = 4
+    dim: Dimension = 2
+    distance: NonNegative = 2.5
 
     def __post_init__(self) -> None:
-        set_fields(
-            self,
-            classes=require_int("classes", self.classes, 2),
-            dim=require_dim(self.dim),
-            distance=require_number("distance", self.distance, 0),
-        )
-        # A posterior on the nodes of a quadrature rule is the largest thing that it builds.
-        needed = 8 * self.classes * max(self.dim, 2**14)
-        require_memory(f"classes: a mixture of {self.classes:,} Gaussians", needed, CPU)
+        super().__post_init__()
+        require_classes_fit("classes", self.classes, self.dim)
 
     def components(self) -> Components:
         index = torch.arange(self.classes, dtype=torch.float64)
@@ -120,7 +103,7 @@ class KGaussians(Mixture):
             wedge = math.pi / self.classes
             radius = self.distance / (2 * math.sin(wedge))
             means[:, 0], means[:, 1] = radius * (2 * wedge * index).cos(), radius * (2 * wedge * index).sin()
-        return Components.round(means, range(self.classes), 1.0)
+        return Components.spherical(means, range(self.classes), 1.0)
 
     def _bayes_error(self) -> float:
         crossed = bayes_two_gaussians(self.distance)
@@ -169,15 +152,11 @@ class ESLMixture(Mixture):
     0.2076
     """
 
-    centres_seed: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.centres_seed is not None:
-            set_fields(self, centres_seed=require_int("centres_seed", self.centres_seed, 0))
+    centres_seed: Natural | None = None
 
     def components(self) -> Components:
         centres = torch.tensor(_ESL_CENTRES, dtype=torch.float64)
         if self.centres_seed is not None:
             centres.normal_(generator=generator_for("centres", self.centres_seed))
             centres += torch.eye(2).repeat_interleave(10, 0)
-        return Components.round(centres, [0] * 10 + [1] * 10, math.sqrt(1 / 5))
+        return Components.spherical(centres, [0] * 10 + [1] * 10, math.sqrt(1 / 5))

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import require_int, require_number
-from pacexp._core.fields import set_fields
-from pacexp.distributions.base import Distribution, register
+from pacexp._core.fields import AtLeast, NonNegative, Probability
+from pacexp.distributions.base import Distribution, register, require_probe_fits
 from pacexp.tasks import Task
 
 _CLASSES = 4
@@ -27,19 +27,15 @@ class Glyphs(Distribution):
     (torch.Size([5, 1, 12, 12]), torch.Size([5]))
     """
 
-    side: int = 12
-    noise: float = 0.3
-    label_noise: float = 0.0
+    side: Annotated[int, AtLeast(4)] = 12
+    noise: NonNegative = 0.3
+    label_noise: Probability = 0.0
 
     task = Task(_CLASSES)
 
     def __post_init__(self) -> None:
-        set_fields(
-            self,
-            side=require_int("side", self.side, 4),
-            noise=require_number("noise", self.noise, 0),
-            label_noise=require_number("label_noise", self.label_noise, 0, 1),
-        )
+        super().__post_init__()
+        require_probe_fits("side", self.side**2)
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
@@ -55,8 +51,7 @@ class Glyphs(Distribution):
             [lying, standing, lying.minimum(standing), (torch.hypot(u, v) - radius).abs()]
         )
         distance = distances.take_along_dim(shape[None, ..., None, None, None], 0)[0]
-        x = (-(distance / 0.18).square()).exp() + self.noise * torch.randn(
-            distance.shape, generator=generator
-        )
+        ink = (-(distance / 0.18).square()).exp()
+        x = ink + self.noise * torch.randn(ink.shape, generator=generator)
         flipped = torch.rand(shape.shape, generator=generator) < self.label_noise
         return x, (shape + flipped * torch.randint(1, _CLASSES, shape.shape, generator=generator)) % _CLASSES

@@ -1,13 +1,13 @@
 """The families behind the lower bounds. Each trial draws its own target, uniformly at random."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import require_int, require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import require_int
+from pacexp._core.fields import AtLeast, Between, Count, Probability
 from pacexp.distributions.base import register
 from pacexp.distributions.finite_support import FiniteSupport, Layout
 
@@ -25,11 +25,8 @@ class RandomTarget(FiniteSupport):
     (torch.Size([3, 6, 4]), torch.Size([3, 4]), 0.0)
     """
 
-    points: int = 64
+    points: Count = 64
     layout: Layout = "integers"
-
-    def __post_init__(self) -> None:
-        self._settle_support()
 
     def point_masses(self) -> Tensor:
         return torch.full((self.points,), 1 / self.points, dtype=torch.float64)
@@ -50,17 +47,13 @@ class MinimaxRealizable(FiniteSupport):
     [0.8, 0.1, 0.1]
     """
 
-    points: int = 16
-    mass: float = 0.25
+    points: Annotated[int, AtLeast(2)] = 16
+    mass: Annotated[float, Between(0, 1, "(]")] = 0.25
     layout: Layout = "integers"
-
-    def __post_init__(self) -> None:
-        self._settle_support(least=2)
-        set_fields(self, mass=require_number("mass", self.mass, 0, 1, "(]"))
 
     @classmethod
     def hardest(cls, points: int, m: int, layout: Layout = "integers") -> Self:
-        """Mass 1/max(m + 1, points − 1) on each light point."""
+        """Return the member with mass 1/max(m + 1, points − 1) on each light point."""
         light = require_int("points", points, 2) - 1
         return cls(points, light / max(require_int("m", m) + 1, light), layout)
 
@@ -85,13 +78,9 @@ class MinimaxAgnostic(FiniteSupport):
     0.4
     """
 
-    points: int = 16
-    edge: float = 0.15
+    points: Count = 16
+    edge: Probability = 0.15
     layout: Layout = "integers"
-
-    def __post_init__(self) -> None:
-        self._settle_support()
-        set_fields(self, edge=require_number("edge", self.edge, 0, 1))
 
     def point_masses(self) -> Tensor:
         return torch.full((self.points,), 1 / self.points, dtype=torch.float64)

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.fields import Between, Probability
 from pacexp.distributions.base import Distribution, Nodes, register
 from pacexp.distributions.linear_rules import coefficients, holds_polynomials
 from pacexp.distributions.normal import normal_cdf
@@ -18,18 +17,22 @@ from pacexp.losses import HINGE, LOGISTIC, SQUARED, ZERO_ONE, Loss, as_loss, shi
 from pacexp.models.base import Model, model_inputs
 from pacexp.tasks import BINARY, as_inputs
 
+#: The probability that a label is flipped.
+FlipChance = Annotated[float, Between(0, 0.5)]
+
 #: The mass of a standard normal on [−½, ½].
 _MASS = math.erf(0.5 / math.sqrt(2))
 
 
 def flipped_bayes_risk(flip: float, loss: str | Loss) -> float:
-    """The least risk where every input's label is flipped with the same probability, at most ½."""
+    """Return the Bayes risk where every input's label is flipped with the same probability, at most ½."""
     entropy = -sum(p * math.log(p) for p in (flip, 1 - flip) if p > 0)
     risks = {ZERO_ONE: flip, HINGE: 2 * flip, LOGISTIC: entropy, SQUARED: 4 * flip * (1 - flip)}
     return risks[shipped_loss(loss)]
 
 
 def _quantile(uniform: Tensor) -> Tensor:
+    """Invert the distribution function of a normal(½, 1) truncated to [0, 1]."""
     return 0.5 + torch.special.ndtri(0.5 + _MASS * (uniform - 0.5))
 
 
@@ -45,12 +48,9 @@ class ConstantNoise(Distribution):
     0.1
     """
 
-    eta: float = 0.9
+    eta: Probability = 0.9
 
     task = BINARY
-
-    def __post_init__(self) -> None:
-        set_fields(self, eta=require_number("eta", self.eta, 0, 1))
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
@@ -75,7 +75,7 @@ class ConstantNoise(Distribution):
         return self.bayes_risk() if as_loss(loss) == ZERO_ONE and holds_constants else None
 
     def risk(self, model: Model, loss: str | Loss = "zero_one") -> Tensor | None:
-        """Exact for the 0-1 loss of a `Linear` model."""
+        """Return the exact 0-1 risk of a `Linear` model."""
         if as_loss(loss) != ZERO_ONE or (linear := coefficients(model, 1)) is None:
             return None
         w, b = linear[0][..., 0], linear[1]

@@ -1,4 +1,4 @@
-"""What distributions labelled by one rule share: noise, the Bayes rule, and risk from disagreement."""
+"""The base class of distributions whose labels follow one rule and are then flipped at random."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_int
 from pacexp._core.resources import CPU
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.finite import FiniteClass
 from pacexp.distributions.base import Distribution
+from pacexp.distributions.linear_rules import scores_like
 from pacexp.distributions.noise import flipped_bayes_risk
 from pacexp.losses import ZERO_ONE, Loss, as_loss
 from pacexp.models.base import Model
@@ -19,17 +19,8 @@ from pacexp.models.regions import Box, SignChanges
 from pacexp.tasks import BINARY, as_inputs
 
 
-def box_sides(model: Model, dim: int) -> tuple[Tensor, Tensor] | None:
-    """`low` and `high` if the model is surely a box. A subclass may compute anything else."""
-    if type(model) is not Box:
-        return None
-    if model.low.shape[-1] != dim:
-        raise InputError(f"the model takes {model.low.shape[-1]} inputs, but the distribution has {dim}")
-    return model.low.double(), model.high.double()
-
-
 def listed_risks(distribution: Distribution, rules: FiniteClass, device: torch.device) -> Tensor | None:
-    """The exact 0-1 risk of every rule in a finite class, if the distribution knows them."""
+    """Return the exact 0-1 risk of every rule in a finite class, if the distribution knows them."""
     risks = []
     for part in rules.in_parts(2**12, device):
         if (risk := distribution.risk(part, "zero_one")) is None:
@@ -51,24 +42,24 @@ class NoisyTarget(Distribution):
 
     @abstractmethod
     def target(self) -> Model:
-        """The rule that labels the inputs before the noise: a Bayes rule."""
+        """Return the rule that labels the inputs before the noise, which is a Bayes rule."""
 
     @abstractmethod
     def _inputs(self, shape: Sequence[int], generator: torch.Generator | None) -> Tensor:
-        """Random inputs (*shape, dim)."""
+        """Draw inputs (*shape, dim)."""
 
     @abstractmethod
     def _disagreement(self, model: Model) -> Tensor | None:
-        """The probability that the model's label is not the target's, where it has a closed form."""
+        """Return the probability that the model's label is not the target's, where it has a closed form."""
 
     @abstractmethod
     def _least_disagreement(self, hypothesis_class: HypothesisClass) -> float | None:
-        """Its infimum over a class of the right dimension, where it has a closed form."""
+        """Return the infimum of `_disagreement` over a class, where it has a closed form."""
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
-        x = self._inputs((*batch, require_int("m", m)), generator)
+        x = self._inputs((*batch, m), generator)
         clean = self.target()(x).to(x.dtype)
         flipped = torch.rand(clean.shape, dtype=torch.float64, generator=generator) < self.noise
         return x, torch.where(flipped, -clean, clean)
@@ -84,7 +75,8 @@ class NoisyTarget(Distribution):
 
     def risk(self, model: Model, loss: str | Loss = "zero_one") -> Tensor | None:
         loss = as_loss(loss)
-        if not loss.shipped or (loss != ZERO_ONE and type(model) not in (Box, SignChanges)):
+        gives_signs = scores_like(model, Box) or scores_like(model, SignChanges)
+        if not loss.shipped or (loss != ZERO_ONE and not gives_signs):
             return None
         if (disagreement := self._disagreement(model)) is None:
             return None

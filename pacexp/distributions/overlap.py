@@ -13,7 +13,8 @@ from pacexp.distributions.estimate import Estimate
 from pacexp.distributions.quadrature import REPLICATES
 from pacexp.losses import LOGISTIC, SQUARED, ZERO_ONE, Loss
 
-#: About how many points are spread over the components, or over the regions between rivals.
+#: About how many points are spread over the components, or over the overlaps of rivals,
+#: which are pairs of components with different classes.
 _OWN_POINTS, _RIVAL_POINTS = 2**18, 2**15
 #: An integral that is this accurate, relative to its value, counts as exact.
 _EXACT = 1e-9
@@ -24,8 +25,8 @@ _MOST_PAIRS = 1024
 _CEILINGS = {ZERO_ONE: 1.0, LOGISTIC: 2.0, SQUARED: 2.0}
 
 
-def two_round_classes(distance: float, prior: float) -> float:
-    """The Bayes error of two standard Gaussians at this distance, one of which has the weight `prior`."""
+def two_gaussians_error(distance: float, prior: float) -> float:
+    """Return the Bayes error of two standard Gaussians at this distance, one of them of weight `prior`."""
     if distance == 0 or prior in (0, 1):
         return min(prior, 1 - prior)
     shift = math.log(prior / (1 - prior)) / distance
@@ -34,25 +35,28 @@ def two_round_classes(distance: float, prior: float) -> float:
 
 
 def least_risk(parts: Components, loss: Loss) -> float:
-    """The Bayes risk under the 0-1, logistic or squared loss: a float if exact, and else an `Estimate`."""
+    """Return the Bayes risk under the 0-1, logistic or squared loss, as an `Estimate` unless it is exact."""
     if len(parts.classes.unique()) == 1:
         return 0.0
-    parts = _reduced(parts)
+    parts = _on_span_of_means(parts)
     if len(parts.weights) == 2:
-        return _of_two(parts, loss)
+        return _risk_of_two(parts, loss)
     first, second = torch.triu_indices(len(parts.weights), len(parts.weights), 1)
     rivals = parts.classes[first] != parts.classes[second]
     first, second = first[rivals], second[rivals]
     log_overlaps = _log_overlaps(parts, first, second)
     if log_overlaps.exp().sum() < _SMALL_OVERLAP:
-        return _between_rivals(parts, loss, first, second, log_overlaps)
-    return _mean(
-        parts, lambda x: _log_least(parts.log_densities(x).log_softmax(-1), loss).exp(), 1.0, _OWN_POINTS
+        return _risk_from_overlaps(parts, loss, first, second, log_overlaps)
+    return _sobol_mean(
+        parts,
+        lambda x: _log_risk_density(parts.log_densities(x).log_softmax(-1), loss).exp(),
+        1.0,
+        _OWN_POINTS,
     )
 
 
-def _reduced(parts: Components) -> Components:
-    """Components with one covariance differ only in the span of their means, so keep just that."""
+def _on_span_of_means(parts: Components) -> Components:
+    """Project components that share a covariance on the span of their means, where alone they differ."""
     count, dim = parts.means.shape
     if dim < count or not (parts.roots == parts.roots[0]).all():
         return parts
@@ -63,8 +67,11 @@ def _reduced(parts: Components) -> Components:
     return replace(parts, means=white.T @ span, roots=torch.ones_like(parts.weights))
 
 
-def _of_two(parts: Components, loss: Loss) -> float:
-    """By Mellin's inversion, the risk is one integral of ∫ p^s q^(1−s) dx along a line in s."""
+def _risk_of_two(parts: Components, loss: Loss) -> float:
+    """Return the Bayes risk of two components p and q.
+
+    By Mellin's inversion, it is one integral of ∫ p^s q^(1−s) dx along a vertical line in the complex s.
+    """
     from scipy import integrate, optimize
 
     roots, offset, weights = parts.roots, parts.means[1] - parts.means[0], parts.weights.tolist()
@@ -76,7 +83,7 @@ def _of_two(parts: Components, loss: Loss) -> float:
     # Now the first component is standard, and the second has these variances along the axes.
     variances, squares = spreads.square().numpy(), offset.square().numpy()
     if loss == ZERO_ONE and (variances == 1).all():
-        return two_round_classes(math.sqrt(squares.sum()), min(weights))
+        return two_gaussians_error(math.sqrt(squares.sum()), min(weights))
 
     def log_integrand(s: complex) -> complex:
         blend = s * variances + 1 - s
@@ -91,15 +98,19 @@ def _of_two(parts: Components, loss: Loss) -> float:
     saddle = optimize.minimize_scalar(lambda s: log_integrand(s).real, bounds=(0, 1), method="bounded")
     area, error = integrate.quad(
         lambda t: np.exp(log_integrand(saddle.x + 1j * t) - saddle.fun).real,
-        *(0, math.inf),
-        **{"epsabs": 0, "epsrel": _EXACT / 10, "limit": 400, "full_output": True},
+        0,
+        math.inf,
+        epsabs=0,
+        epsrel=_EXACT / 10,
+        limit=400,
+        full_output=True,
     )[:2]
     factor = math.exp(saddle.fun) / math.pi * (4 if loss == SQUARED else 1)
     return factor * area if error <= _EXACT * area else Estimate(factor * area, factor * error)
 
 
 def _log_overlaps(parts: Components, first: Tensor, second: Tensor) -> Tensor:
-    """ln ∫ √(p q) dx, Bhattacharyya's coefficient, for each of these pairs of weighted components."""
+    """Return ln ∫ √(p q) dx, the log of Bhattacharyya's coefficient, for pairs of weighted components."""
     offsets, dim = parts.means[first] - parts.means[second], parts.means.shape[-1]
     if parts.roots.ndim == 1:
         pooled = (parts.roots[first].square() + parts.roots[second].square()) / 2
@@ -115,8 +126,8 @@ def _log_overlaps(parts: Components, first: Tensor, second: Tensor) -> Tensor:
     return own[first] + own[second] - volumes - squares / 8
 
 
-def _between(parts: Components, first: Tensor, second: Tensor, weights: Tensor) -> Components:
-    """For each pair, the Gaussian whose density is proportional to √(p q)."""
+def _geometric_means(parts: Components, first: Tensor, second: Tensor, weights: Tensor) -> Components:
+    """Return, for each pair, the Gaussian whose density is proportional to √(p q)."""
     if parts.roots.ndim == 1:
         precisions = parts.roots**-2
         pooled = (precisions[first] + precisions[second]) / 2
@@ -129,10 +140,13 @@ def _between(parts: Components, first: Tensor, second: Tensor, weights: Tensor) 
     return Components(weights, first, means, torch.linalg.cholesky(covariances))
 
 
-def _between_rivals(
+def _risk_from_overlaps(
     parts: Components, loss: Loss, first: Tensor, second: Tensor, log_overlaps: Tensor
 ) -> Estimate:
-    """Sample Σ √(p q) over the rival pairs, of which the least risk is a bounded multiple."""
+    """Estimate the Bayes risk by importance sampling from Σ √(p q) over the rival pairs.
+
+    The least risk's density is a bounded multiple of that sum, however little the classes overlap.
+    """
     overlaps, order = log_overlaps.exp().sort(descending=True, stable=True)
     count = min(_MOST_PAIRS, int((overlaps >= 1e-9 * overlaps[0]).sum()))
     classes = parts.task.classes
@@ -141,15 +155,15 @@ def _between_rivals(
     def ratio(x: Tensor) -> Tensor:
         halves = parts.log_densities(x, power=0.5)
         sampled = (halves[:, one] + halves[:, other]).logsumexp(-1)
-        return (_log_least(parts.log_densities(x), loss) - sampled).exp()
+        return (_log_risk_density(parts.log_densities(x), loss) - sampled).exp()
 
-    kept = _between(parts, first[order[:count]], second[order[:count]], overlaps[:count])
-    found = _mean(kept, ratio, _CEILINGS[loss], _RIVAL_POINTS)
+    kept = _geometric_means(parts, first[order[:count]], second[order[:count]], overlaps[:count])
+    found = _sobol_mean(kept, ratio, _CEILINGS[loss], _RIVAL_POINTS)
     return Estimate(found, found.error + _CEILINGS[loss] * float(overlaps[count:].sum()))
 
 
-def _log_least(log_densities: Tensor, loss: Loss) -> Tensor:
-    """ln of the least risk's density at points whose classes have these log densities (n, classes)."""
+def _log_risk_density(log_densities: Tensor, loss: Loss) -> Tensor:
+    """Return the log of the least risk's density, from each class's log density (n, classes)."""
     ordered = log_densities.sort(-1, descending=True).values
     top, rest = ordered[:, 0], ordered[:, 1:].logsumexp(-1)
     if loss == ZERO_ONE:
@@ -161,8 +175,10 @@ def _log_least(log_densities: Tensor, loss: Loss) -> Tensor:
     return rest + (odds.log1p() / odds + odds.log1p() + top - rest).log()
 
 
-def _mean(parts: Components, function: Callable[[Tensor], Tensor], ceiling: float, points: int) -> Estimate:
-    """Σ weight · E function(x), for a function in [0, ceiling], by a Sobol sequence in each component."""
+def _sobol_mean(
+    parts: Components, function: Callable[[Tensor], Tensor], ceiling: float, points: int
+) -> Estimate:
+    """Estimate Σ weight · E function(x), for values in [0, ceiling], by Sobol points in each component."""
     count, dim = parts.means.shape
     each = 1 << (max(points // 1024, points // max(count, count * dim // 32)).bit_length() - 1)
     engine = torch.quasirandom.SobolEngine(dim, scramble=True, seed=0)
@@ -170,7 +186,9 @@ def _mean(parts: Components, function: Callable[[Tensor], Tensor], ceiling: floa
     for index in range(count):
         # Sobol points are multiples of 2⁻³⁰, and may be 0.
         noise = torch.special.ndtri(engine.draw(each, dtype=torch.float64) + 2.0**-31)
-        blocks[index] = function(parts.place(torch.full((each,), index), noise)).view(REPLICATES, -1).mean(-1)
+        blocks[index] = (
+            function(parts.from_normals(torch.full((each,), index), noise)).view(REPLICATES, -1).mean(-1)
+        )
     # The blocks may all miss a small region, so the error includes one misjudged point of each component.
     errors = parts.weights * (blocks.var(-1) / REPLICATES + (ceiling / each) ** 2).sqrt()
     return Estimate(float(parts.weights @ blocks.mean(-1)), math.hypot(*errors.tolist()))

@@ -40,7 +40,7 @@ def cached(method: Method) -> Method:
 
 
 def standard_error(sums: Tensor, nodes: Nodes, jump: float = 0.0) -> Tensor:
-    """The error of Σ sums, from each replicate's share (replicates, ...). It is 0 on an exact support.
+    """Return the standard error of the total of `sums` (replicates, ...). It is 0 on an exact support.
 
     `jump` is the most by which the integrand leaps at a boundary. The replicates can all agree on a
     boundary that falls between the same nodes, so the error includes that of misjudging one node.
@@ -52,7 +52,7 @@ def standard_error(sums: Tensor, nodes: Nodes, jump: float = 0.0) -> Tensor:
 
 
 def lattices(dim: int, points: int | None = None) -> Tensor:
-    """`REPLICATES` even point sets, one after another, that together are uniform on the open unit cube."""
+    """Return `REPLICATES` randomly shifted lattices on the open unit cube, one after another."""
     if dim not in _POINTS:
         raise InputError(f"quadrature needs one or two dimensions, not {dim}")
     points = points or _POINTS[dim]
@@ -75,7 +75,7 @@ def cube_nodes(
     points: int | None = None,
     dtype: torch.dtype = torch.float32,
 ) -> Nodes:
-    """Nodes for x = transform(u), with u (n, dim) uniform on the unit interval or square.
+    """Return nodes for x = transform(u), with u (n, dim) uniform on the unit interval or square.
 
     Give `posterior`, from x (n, d) to P(class | x) of shape (n, classes), or for regression `moments`,
     from x to E[y | x] and Var(y | x), each (n,). They are called in float64. `points` is the size of
@@ -86,7 +86,7 @@ def cube_nodes(
     1.58
     """
     x = transform(lattices(dim, points)).to(dtype)
-    return with_outcomes(x, torch.ones(len(x), dtype=torch.float64), posterior, moments)
+    return labelled_nodes(x, torch.ones(len(x), dtype=torch.float64), posterior, moments)
 
 
 def density_nodes(
@@ -98,7 +98,7 @@ def density_nodes(
     points: int | None = None,
     dtype: torch.dtype = torch.float32,
 ) -> Nodes:
-    """Nodes for inputs with a `density`, from x (n, d) to (n,), known up to a factor.
+    """Return nodes for inputs with a `density`, from x (n, d) to (n,), known up to a factor.
 
     `box` holds one (low, high) for each axis, and all but a negligible mass. Nodes gather where the
     density is high, as seen on a grid of 256 cells an axis. The rest is as for `cube_nodes`.
@@ -124,11 +124,11 @@ def density_nodes(
         axes.append((cell + 1 - (ends[cell] - uniform) / share[cell]) / _CELLS)
         stretch /= share[cell]
     x = (low + (high - low) * torch.stack(axes, -1)).to(dtype)
-    return with_outcomes(x, density(x.double()) * stretch, posterior, moments)
+    return labelled_nodes(x, density(x.double()) * stretch, posterior, moments)
 
 
-def with_outcomes(x: Tensor, mass: Tensor, posterior: Posterior | None, moments: Moments | None) -> Nodes:
-    """Nodes at x, the image of `lattices`, with masses known up to a factor."""
+def labelled_nodes(x: Tensor, mass: Tensor, posterior: Posterior | None, moments: Moments | None) -> Nodes:
+    """Return nodes with each possible label at x, the image of `lattices`. `mass` is known up to a factor."""
     mass = mass.view(REPLICATES, -1)
     mass = (mass / mass.sum(-1, keepdim=True)).flatten() / REPLICATES
     if posterior is not None and moments is None:

@@ -4,26 +4,29 @@ import functools
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError, require_number
-from pacexp._core.fields import set_fields
-from pacexp._core.memory import require_dim
+from pacexp._core.fields import Between, Count, Finite, ListOf, NonNegative, Probability, set_fields
+from pacexp._core.resources import CPU, require_memory
 from pacexp.classes.functions import PolynomialFunctions
-from pacexp.distributions.base import KNOWLEDGE, Distribution, Nodes, register
+from pacexp.distributions.base import KNOWLEDGE, MOST_DEGREE, Dimension, Distribution, Nodes, register
+from pacexp.distributions.linear_rules import coefficients, scores_like
 from pacexp.distributions.quadrature import cached, cube_nodes
 from pacexp.losses import SQUARED, Loss, as_loss
 from pacexp.models.base import Model
-from pacexp.models.linear import Linear
 from pacexp.models.polynomial import Polynomial, legendre_features
 from pacexp.tasks import REGRESSION
 
 _MOST_GAUSS_POINTS = 2048
+#: Larger values could overflow float32 once they are squared and summed.
+_LARGEST = 1e12
+_Scale = Annotated[float, Between(0, _LARGEST)]
 
 
 class NoisyFunction(Distribution):
@@ -32,6 +35,7 @@ class NoisyFunction(Distribution):
     The profile has mean 1, so the Bayes risk is noise² whatever v is.
     """
 
+    dim: int
     noise: float
     noise_variation: float
 
@@ -40,34 +44,36 @@ class NoisyFunction(Distribution):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         # The nodes and the Bayes rule follow any target; the closed forms do not.
-        cls._forget(("facts", "risk", "best_risk"), ["target"])
-        cls._forget(("facts", "risk", "best_risk", "bayes_risk"), ["noise_variance"])
-        cls._forget(KNOWLEDGE, ["sample_targets"])
+        cls._reset_stale(("facts", "risk", "best_risk"), ["target"])
+        cls._reset_stale(("facts", "risk", "best_risk", "bayes_risk"), ["noise_variance"])
+        cls._reset_stale(KNOWLEDGE, ["sample_targets"])
 
     @abstractmethod
     def target(self, x: Tensor) -> Tensor:
-        """E[y | x], (..., n)."""
+        """Return E[y | x], (..., n)."""
 
     @abstractmethod
-    def _profile(self, x: Tensor) -> Tensor: ...
+    def _noise_profile(self, x: Tensor) -> Tensor:
+        """Return the shape of the noise's variance at x, scaled to mean 1."""
 
     @abstractmethod
-    def _inputs(self, shape: Sequence[int], generator: torch.Generator | None) -> Tensor: ...
+    def _inputs(self, shape: Sequence[int], generator: torch.Generator | None) -> Tensor:
+        """Draw inputs (*shape, dim)."""
 
     @abstractmethod
     def _gauss_rule(self, degree: int) -> tuple[Tensor, Tensor] | None:
-        """Points and masses that integrate (polynomial of this degree − target)² to rounding."""
+        """Return points and masses that integrate (polynomial of this degree − target)² to rounding."""
 
-    def _settle_noise(self) -> None:
-        variation = require_number("noise_variation", self.noise_variation, 0, 1)
-        set_fields(self, noise=require_number("noise", self.noise, 0, 1e12), noise_variation=variation)
+    @abstractmethod
+    def _linear_error(self, w: Tensor, b: Tensor) -> Tensor:
+        """Return E (w·x + b − target(x))²."""
 
     def noise_variance(self, x: Tensor) -> Tensor:
-        """Var(y | x), (..., n)."""
-        return self.noise**2 * (1 - self.noise_variation + self.noise_variation * self._profile(x))
+        """Return Var(y | x), (..., n)."""
+        return self.noise**2 * (1 - self.noise_variation + self.noise_variation * self._noise_profile(x))
 
     def sample_targets(self, x: Tensor, generator: torch.Generator | None = None) -> Tensor:
-        """Fresh targets (..., n) at the given inputs."""
+        """Draw fresh targets (..., n) at the given inputs."""
         spread = self.noise_variance(x).sqrt() if self.noise_variation else self.noise
         return torch.randn(x.shape[:-1], generator=generator).to(x.dtype) * spread + self.target(x)
 
@@ -87,33 +93,23 @@ class NoisyFunction(Distribution):
         return self.noise**2 if as_loss(loss) == SQUARED else None
 
     def risk(self, model: Model, loss: str | Loss = "squared") -> Tensor | None:
-        """Exact for linear and polynomial models, by Gauss's rule."""
-        degree = _degree(model)
-        if as_loss(loss) != SQUARED or degree is None or (rule := self._gauss_rule(degree)) is None:
+        """Return the exact risk of a linear or polynomial model, by Gauss's rule."""
+        if as_loss(loss) != SQUARED:
             return None
-        x, mass = (tensor.to(next(model.parameters()).device) for tensor in rule)
-        if isinstance(model, Linear):
-            values = model.weight.double() @ x.T + model.bias.double()[..., None]
-        else:
-            values = model(x)
-        return (values - self.target(x)).square() @ mass + self.noise**2
+        if (linear := coefficients(model, self.dim)) is not None:
+            return self._linear_error(*linear) + self.noise**2
+        if not scores_like(model, Polynomial) or (rule := self._gauss_rule(model.degree)) is None:
+            return None
+        x, mass = (tensor.to(model.weight.device) for tensor in rule)
+        return (model(x) - self.target(x)).square() @ mass + self.noise**2
 
     def _moments(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.target(x), self.noise_variance(x)
 
 
-def _degree(model: Model) -> int | None:
-    """The degree of a model whose scores are known to be a polynomial."""
-    if type(model).forward is Linear.forward:
-        return 1
-    return (
-        model.degree if isinstance(model, Polynomial) and type(model).forward is Polynomial.forward else None
-    )
-
-
 @functools.lru_cache(maxsize=64)
 def _gauss_points(count: int, normal: bool) -> tuple[Tensor, Tensor]:
-    """Gauss's rule for the standard normal law, or the uniform one on [−1, 1]."""
+    """Return Gauss's rule for the standard normal law, or for the uniform one on [−1, 1]."""
     from scipy import special
 
     points, mass = (special.roots_hermitenorm if normal else special.roots_legendre)(count)
@@ -125,30 +121,36 @@ class _OnInterval(NoisyFunction):
 
     low: float
     high: float
+    dim = 1
 
     @property
     @abstractmethod
     def _target_degree(self) -> int:
         """The degree of a polynomial that equals the target to rounding."""
 
-    def _settle_interval(self) -> None:
-        low = require_number("low", self.low)
-        set_fields(self, low=low, high=require_number("high", self.high, low, ends="()"))
-        self._settle_noise()
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_number("high", self.high, self.low, ends="()")
 
-    def _place(self, share: Tensor) -> Tensor:
+    def _from_unit_interval(self, share: Tensor) -> Tensor:
         return self.low + (self.high - self.low) * share
 
     def _inputs(self, shape: Sequence[int], generator: torch.Generator | None) -> Tensor:
         # In float32, inputs far from the origin would coincide and the target would cancel to noise.
-        return self._place(torch.rand(*shape, 1, generator=generator, dtype=torch.float64))
+        return self._from_unit_interval(torch.rand(*shape, 1, generator=generator, dtype=torch.float64))
 
-    def _profile(self, x: Tensor) -> Tensor:
+    def _noise_profile(self, x: Tensor) -> Tensor:
         return 3 * ((x[..., 0] - self.low) / (self.high - self.low)).square()
 
     def _gauss_rule(self, degree: int) -> tuple[Tensor, Tensor]:
+        if degree > MOST_DEGREE:
+            raise InputError(f"degree must be at most {MOST_DEGREE:,} for an exact risk, not {degree:,}")
         points, mass = _gauss_points(max(degree, self._target_degree) + 1, normal=False)
-        return self._place((points[:, None] + 1) / 2), mass
+        return self._from_unit_interval((points[:, None] + 1) / 2), mass
+
+    def _linear_error(self, w: Tensor, b: Tensor) -> Tensor:
+        x, mass = (tensor.to(w.device) for tensor in self._gauss_rule(1))
+        return (w @ x.T + b[..., None] - self.target(x)).square() @ mass
 
     def facts(self) -> dict[str, Any]:
         low, high = self.low, self.high
@@ -156,7 +158,7 @@ class _OnInterval(NoisyFunction):
         return super().facts() | sizes
 
     def best_risk(self, hypothesis_class: Any, loss: str | Loss = "squared") -> float | None:
-        """Exact for `PolynomialFunctions`: the target's distance from its projection."""
+        """Return the least risk over `PolynomialFunctions`, which is that of the target's projection."""
         if as_loss(loss) != SQUARED or not isinstance(hypothesis_class, PolynomialFunctions):
             return None
         x, mass = self._gauss_rule(hypothesis_class.degree)
@@ -170,7 +172,7 @@ class _OnInterval(NoisyFunction):
 
     @cached
     def nodes(self) -> Nodes:
-        return cube_nodes(self._place, 1, moments=self._moments, points=256, dtype=torch.float64)
+        return cube_nodes(self._from_unit_interval, 1, moments=self._moments, points=256, dtype=torch.float64)
 
 
 @register("noisy_polynomial")
@@ -185,20 +187,16 @@ class NoisyPolynomial(_OnInterval):
     0.25
     """
 
-    coefficients: tuple[float, ...] = (-0.5, 0.5, 2.0)
-    noise: float = 0.3
+    coefficients: Annotated[Sequence[float], ListOf(Between(), shortest=1, longest=MOST_DEGREE + 1)] = (
+        -0.5,
+        0.5,
+        2.0,
+    )
+    noise: _Scale = 0.3
     _: KW_ONLY
-    noise_variation: float = 0.0
-    low: float = -1.0
-    high: float = 1.0
-
-    def __post_init__(self) -> None:
-        if np.ndim(np.asarray(self.coefficients, dtype=object)) != 1 or not len(self.coefficients):
-            raise InputError(f"coefficients must be a list such as [1, 0, 2], not {self.coefficients!r}")
-        set_fields(
-            self, coefficients=tuple(require_number("each of coefficients", c) for c in self.coefficients)
-        )
-        self._settle_interval()
+    noise_variation: Probability = 0.0
+    low: Finite = -1.0
+    high: Finite = 1.0
 
     @property
     def _target_degree(self) -> int:
@@ -223,17 +221,16 @@ class NoisySine(_OnInterval):
     0.5
     """
 
-    frequency: float = 1.0
-    noise: float = 0.3
+    frequency: NonNegative = 1.0
+    noise: _Scale = 0.3
     _: KW_ONLY
-    noise_variation: float = 0.0
-    low: float = -1.0
-    high: float = 1.0
+    noise_variation: Probability = 0.0
+    low: Finite = -1.0
+    high: Finite = 1.0
 
     def __post_init__(self) -> None:
-        self._settle_interval()
-        fastest = 500 / (self.high - self.low)
-        set_fields(self, frequency=require_number("frequency", self.frequency, 0, fastest))
+        super().__post_init__()
+        require_number("frequency", self.frequency, 0, 500 / (self.high - self.low))
 
     @property
     def _target_degree(self) -> int:
@@ -259,21 +256,12 @@ class LinearGaussian(NoisyFunction):
     5.0
     """
 
-    dim: int = 10
+    dim: Dimension = 10
     _: KW_ONLY
-    signal: float = 1.0
-    offset: float = 0.0
-    noise: float = 0.5
-    noise_variation: float = 0.0
-
-    def __post_init__(self) -> None:
-        set_fields(
-            self,
-            dim=require_dim(self.dim),
-            signal=require_number("signal", self.signal, 0, 1e12),
-            offset=require_number("offset", self.offset, -1e12, 1e12),
-        )
-        self._settle_noise()
+    signal: _Scale = 1.0
+    offset: Annotated[float, Between(-_LARGEST, _LARGEST)] = 0.0
+    noise: _Scale = 0.5
+    noise_variation: Probability = 0.0
 
     @property
     def _slope(self) -> float:
@@ -282,7 +270,7 @@ class LinearGaussian(NoisyFunction):
     def target(self, x: Tensor) -> Tensor:
         return x.sum(-1) * self._slope + self.offset
 
-    def _profile(self, x: Tensor) -> Tensor:
+    def _noise_profile(self, x: Tensor) -> Tensor:
         return x[..., 0].square()
 
     def _inputs(self, shape: Sequence[int], generator: torch.Generator | None) -> Tensor:
@@ -302,14 +290,11 @@ class LinearGaussian(NoisyFunction):
         target = {"beta_sq_norm": self.signal**2, "target_offset": self.offset}
         return super().facts() | target | {"mean_sq_norm": float(self.dim)}
 
-    def risk(self, model: Model, loss: str | Loss = "squared") -> Tensor | None:
-        if as_loss(loss) != SQUARED or not isinstance(model, Linear) or _degree(model) is None:
-            return super().risk(model, loss)
-        missed = (model.weight.double() - self._slope).square().sum(-1)
-        return missed + (model.bias.double() - self.offset).square() + self.noise**2
+    def _linear_error(self, w: Tensor, b: Tensor) -> Tensor:
+        return (w - self._slope).square().sum(-1) + (b - self.offset).square()
 
     def best_risk(self, hypothesis_class: Any, loss: str | Loss = "squared") -> float | None:
-        """Exact for `PolynomialFunctions`."""
+        """Return the least risk over `PolynomialFunctions`."""
         if as_loss(loss) != SQUARED or not isinstance(hypothesis_class, PolynomialFunctions):
             return None
         missed = self.signal**2 * (hypothesis_class.degree == 0)
@@ -320,3 +305,35 @@ class LinearGaussian(NoisyFunction):
         if self.dim > 2:
             return None
         return cube_nodes(torch.special.ndtri, self.dim, moments=self._moments, dtype=torch.float64)
+
+
+@register("ranked_features")
+@dataclass(frozen=True, kw_only=True)
+class RankedFeatures(LinearGaussian):
+    """y = β·x + noise over `total` standard normal features, of which only the first `dim` are seen.
+
+    This is the setting of double descent. |β| = 1, and β_j² is proportional to j^−decay. The unseen
+    features add to the noise, so it is `LinearGaussian` with the `signal` and `noise` that follow, up to a
+    rotation of the inputs.
+
+    >>> seen = RankedFeatures(dim=50, total=200, decay=0, label_noise=0)
+    >>> round(seen.signal, 6), round(seen.bayes_risk(), 6)
+    (0.5, 0.75)
+    """
+
+    total: Count = 160
+    decay: NonNegative = 0.5
+    label_noise: _Scale = 0.1
+    signal: float = field(init=False, repr=False, default=1.0)
+    noise: float = field(init=False, repr=False, default=0.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.dim > self.total:
+            raise InputError(
+                f"dim, the features seen, must be at most total = {self.total:,}, not {self.dim:,}"
+            )
+        require_memory(f"total: a target of {self.total:,} features", 16 * self.total, CPU)
+        shares = np.arange(1.0, self.total + 1) ** -self.decay
+        unseen = shares[self.dim :].sum() / shares.sum()
+        set_fields(self, signal=math.sqrt(1 - unseen), noise=math.sqrt(unseen + self.label_noise**2))

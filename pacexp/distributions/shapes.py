@@ -4,20 +4,20 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.fields import Between, Positive
 from pacexp.distributions.base import register
 from pacexp.distributions.components import Components
 from pacexp.distributions.mixture import Mixture
 from pacexp.tasks import BINARY
 
 #: A curve needs about 1 / noise components, so a sharper one would be slow.
-_LEAST_NOISE = 0.02
+_Blur = Annotated[float, Between(0.02)]
 
 
 class _Curves(Mixture):
@@ -33,21 +33,21 @@ class _Curves(Mixture):
 
     @abstractmethod
     def _curve(self, position: Tensor, y: Tensor) -> Tensor:
-        """The points (..., 2) at a position in [0, 1] along the curve of the label y."""
+        """Return the points (..., 2) at a position in [0, 1] along the curve of the label y."""
 
     @abstractmethod
-    def _rule(self) -> tuple[np.ndarray, np.ndarray]:
-        """Positions in [0, 1], and their masses."""
+    def _quadrature(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the positions in [0, 1] and the masses of a quadrature rule along a curve."""
 
     def components(self) -> Components:
-        position, mass = (torch.from_numpy(each).repeat(2) for each in self._rule())
+        position, mass = (torch.from_numpy(each).repeat(2) for each in self._quadrature())
         classes = torch.arange(2).repeat_interleave(len(mass) // 2)
         means = self._curve(position, 2.0 * classes.double() - 1)
         return Components(mass / 2, classes, means, torch.full_like(mass, self.noise))
 
-    def _shares(self) -> Tensor:
-        # A light component lies among its neighbours on the curve.
-        return self._parts.weights
+    def _raised_weights(self) -> Tensor:
+        # No weight needs raising, since a light component lies among its neighbours on the curve.
+        return self._components.weights
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
@@ -73,15 +73,12 @@ class Moons(_Curves):
     0.056
     """
 
-    noise: float = 0.25
-
-    def __post_init__(self) -> None:
-        set_fields(self, noise=require_number("noise", self.noise, _LEAST_NOISE))
+    noise: _Blur = 0.25
 
     def _curve(self, position: Tensor, y: Tensor) -> Tensor:
         return y[..., None] * (position.new_tensor([0.5, 0.25]) - _on_circle(math.pi * position))
 
-    def _rule(self) -> tuple[np.ndarray, np.ndarray]:
+    def _quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         points, weights = np.polynomial.legendre.leggauss(12 + math.ceil(5.5 / self.noise))
         return (points + 1) / 2, weights / 2
 
@@ -97,17 +94,13 @@ class Circles(_Curves):
     0.05
     """
 
-    noise: float = 0.15
-    factor: float = 0.5
-
-    def __post_init__(self) -> None:
-        noise = require_number("noise", self.noise, _LEAST_NOISE)
-        set_fields(self, noise=noise, factor=require_number("factor", self.factor, 0, 1, "[)"))
+    noise: _Blur = 0.15
+    factor: Annotated[float, Between(0, 1, "[)")] = 0.5
 
     def _curve(self, position: Tensor, y: Tensor) -> Tensor:
         return (1 + (self.factor - 1) * (y[..., None] + 1) / 2) * _on_circle(2 * math.pi * position)
 
-    def _rule(self) -> tuple[np.ndarray, np.ndarray]:
+    def _quadrature(self) -> tuple[np.ndarray, np.ndarray]:
         count = 12 + math.ceil(7 / self.noise)
         return np.arange(count) / count, np.full(count, 1 / count)
 
@@ -128,14 +121,11 @@ class XOR(Mixture):
     0.044465
     """
 
-    noise: float = 0.5
-
-    def __post_init__(self) -> None:
-        set_fields(self, noise=require_number("noise", self.noise, 0, ends="()"))
+    noise: Positive = 0.5
 
     def components(self) -> Components:
         corners = torch.tensor([[1, 1], [-1, -1], [1, -1], [-1, 1]])
-        return Components.round(corners, [1, 1, 0, 0], self.noise)
+        return Components.spherical(corners, [1, 1, 0, 0], self.noise)
 
     def _bayes_degree(self) -> int:
         return 2

@@ -3,21 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from pacexp._core.errors import InputError, require_number, unwrapped
-from pacexp._core.fields import set_fields
+from pacexp._core.fields import Between, ListOf, Probability, set_fields
 from pacexp._core.inheritance import is_stale
-from pacexp._core.memory import require_dim
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.boxes import Boxes
-from pacexp.distributions.base import SAMPLING, Nodes, register
-from pacexp.distributions.linear_rules import coefficients
-from pacexp.distributions.noisy_target import NoisyTarget, box_sides
+from pacexp.distributions.base import MOST_DEGREE, SAMPLING, Dimension, Nodes, register
+from pacexp.distributions.linear_rules import box_sides, coefficients, scores_like
+from pacexp.distributions.noise import FlipChance
+from pacexp.distributions.noisy_target import NoisyTarget
 from pacexp.distributions.quadrature import cached, cube_nodes
 from pacexp.models.base import Model
 from pacexp.models.regions import Box, SignChanges
@@ -28,8 +28,8 @@ def _doubles(values: Any) -> Tensor:
 
 
 def _sign_changes(model: Model) -> tuple[Tensor, Tensor] | None:
-    """The cuts and the first label of a rule on the line, but for its values at the cuts themselves."""
-    if type(model) is SignChanges:
+    """Return where a rule on the line changes sign, and its label left of the first such cut."""
+    if scores_like(model, SignChanges):
         return model.cuts.double(), model.first.double()
     if (sides := box_sides(model, 1)) is not None:
         low, high = sides
@@ -41,14 +41,14 @@ def _sign_changes(model: Model) -> tuple[Tensor, Tensor] | None:
     return None
 
 
-def _lengths(cuts: Tensor) -> tuple[Tensor, Tensor]:
-    """The left ends and the lengths of the pieces into which the cuts divide [0, 1]."""
+def _piece_lengths(cuts: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the left ends and the lengths of the pieces into which the cuts divide [0, 1]."""
     ends = pad(pad(cuts.clamp(0, 1).sort(-1).values, (1, 0)), (0, 1), value=1)
     return ends[..., :-1], ends.diff()
 
 
 def _positive_share(w: Tensor, b: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """The share of a rectangle on which w·x + b ≥ 0, from the law of a sum of two uniforms."""
+    """Return the share of a rectangle on which w·x + b ≥ 0, from the law of a sum of two uniforms."""
     spans = w.abs() * (high - low)
     wide, narrow = spans.amax(-1), spans.amin(-1)
     top = b + torch.maximum(w * low, w * high).sum(-1)
@@ -78,7 +78,7 @@ class UniformTarget(NoisyTarget):
             return None
         return cube_nodes(lambda u: u, self.dim, posterior=self.posterior, dtype=torch.float64)
 
-    def _own_changes(self, device: torch.device) -> tuple[Tensor, float]:
+    def _target_sign_changes(self, device: torch.device) -> tuple[Tensor, float]:
         changes = _sign_changes(self.target())
         assert changes is not None
         return changes[0].to(device), float(changes[1])
@@ -87,26 +87,26 @@ class UniformTarget(NoisyTarget):
         if (changes := _sign_changes(model)) is None:
             return None
         cuts, first = changes
-        own_cuts, own_first = self._own_changes(cuts.device)
+        target_cuts, target_first = self._target_sign_changes(cuts.device)
         # Agreement changes at every cut of either rule.
-        lengths = _lengths(torch.cat([cuts, own_cuts.expand(*first.shape, -1)], -1))[1]
-        return torch.where(first == own_first, lengths[..., 1::2].sum(-1), lengths[..., ::2].sum(-1))
+        lengths = _piece_lengths(torch.cat([cuts, target_cuts.expand(*first.shape, -1)], -1))[1]
+        return torch.where(first == target_first, lengths[..., 1::2].sum(-1), lengths[..., ::2].sum(-1))
 
     def pieces(self, hypothesis_class: HypothesisClass, t: Tensor) -> tuple[Tensor, Tensor] | None:
-        """Points (trials, n, 1) and their mass times the target's label, which stand for it exactly.
+        """Return the middles (trials, n, 1) of pieces of [0, 1], and each length times the target's label.
 
         [0, 1] is divided at the points t (trials, m), at the target's cuts and at the class's borders.
-        The target is constant on each piece, so an extreme rule of a class on the line cuts only
-        between pieces. None for any other class, whose rules may cut anywhere.
+        The target is constant on each piece, so the rules of a class on the line that have the least
+        risk or the largest gap cut only between pieces. Return None for a class whose rules may cut anywhere.
 
         :meta private:
         """
         if self.dim > 1 or is_stale(type(self), "pieces", SAMPLING):
             return None
-        knots = torch.cat([t.double(), self._own_changes(t.device)[0].expand(len(t), -1)], -1)
+        knots = torch.cat([t.double(), self._target_sign_changes(t.device)[0].expand(len(t), -1)], -1)
         if (borders := hypothesis_class.borders_near(knots)) is None:
             return None
-        starts, lengths = _lengths(torch.cat([knots, borders], -1))
+        starts, lengths = _piece_lengths(torch.cat([knots, borders], -1))
         middles = (starts + lengths / 2)[..., None]
         return middles, lengths * self.target().to(t.device)(middles)
 
@@ -131,13 +131,9 @@ class ThresholdTarget(UniformTarget):
     0.3
     """
 
-    threshold: float = 0.5
-    noise: float = 0.0
+    threshold: Probability = 0.5
+    noise: FlipChance = 0.0
     dim = 1
-
-    def __post_init__(self) -> None:
-        threshold = require_number("threshold", self.threshold, 0, 1)
-        set_fields(self, threshold=threshold, noise=require_number("noise", self.noise, 0, 0.5))
 
     def target(self) -> SignChanges:
         return SignChanges.of(_doubles([self.threshold]), _doubles(-1))
@@ -148,22 +144,21 @@ class ThresholdTarget(UniformTarget):
 class IntervalTarget(UniformTarget):
     """x is uniform on [0, 1] and y = +1 iff low ≤ x ≤ high, flipped with probability `noise`.
 
-    What is exact is as for `ThresholdTarget`.
+    The same risks are exact as for `ThresholdTarget`.
 
     >>> from pacexp.classes import Thresholds
     >>> IntervalTarget(0.25, 0.875).best_risk(Thresholds())
     0.125
     """
 
-    low: float = 0.3
-    high: float = 0.7
-    noise: float = 0.0
+    low: Probability = 0.3
+    high: Probability = 0.7
+    noise: FlipChance = 0.0
     dim = 1
 
     def __post_init__(self) -> None:
-        low = require_number("low", self.low, 0, 1)
-        high = require_number("high", self.high, low, 1)
-        set_fields(self, low=low, high=high, noise=require_number("noise", self.noise, 0, 0.5))
+        super().__post_init__()
+        require_number("high", self.high, self.low, 1)
 
     def target(self) -> Box:
         return Box.of(_doubles([self.low]), _doubles([self.high]))
@@ -174,7 +169,7 @@ class IntervalTarget(UniformTarget):
 class PolynomialTarget(UniformTarget):
     """x is uniform on [0, 1] and y = sign Π (x − root), flipped with probability `noise`.
 
-    What is exact is as for `ThresholdTarget`.
+    The same risks are exact as for `ThresholdTarget`.
 
     >>> from pacexp.classes import PolynomialSigns
     >>> target = PolynomialTarget(roots=[0.25, 0.5, 0.625], noise=0)
@@ -182,16 +177,13 @@ class PolynomialTarget(UniformTarget):
     [0.375, 0.125, 0.125, 0.0]
     """
 
-    roots: Sequence[float] = (0.2, 0.5, 0.75)
-    noise: float = 0.1
+    roots: Annotated[Sequence[float], ListOf(Between(0, 1), longest=MOST_DEGREE)] = (0.2, 0.5, 0.75)
+    noise: FlipChance = 0.1
     dim = 1
 
     def __post_init__(self) -> None:
-        roots = unwrapped(self.roots)
-        if not isinstance(roots, list | tuple):
-            raise InputError(f"roots must be a list of numbers in [0, 1], not {roots!r}")
-        roots = tuple(sorted(require_number("each of roots", root, 0, 1) for root in roots))
-        set_fields(self, roots=roots, noise=require_number("noise", self.noise, 0, 0.5))
+        super().__post_init__()
+        set_fields(self, roots=tuple(sorted(self.roots)))
 
     def target(self) -> SignChanges:
         return SignChanges.of(_doubles(self.roots), _doubles((-1) ** len(self.roots)))
@@ -209,24 +201,24 @@ class BoxTarget(UniformTarget):
     0.125
     """
 
-    dim: int = 2
+    dim: Dimension = 2
     low: float | Sequence[float] = 0.15
     high: float | Sequence[float] = 0.85
-    noise: float = 0.0
+    noise: FlipChance = 0.0
 
     def __post_init__(self) -> None:
-        set_fields(self, dim=require_dim(self.dim), noise=require_number("noise", self.noise, 0, 0.5))
-        set_fields(self, low=self._side("low", self.low), high=self._side("high", self.high))
+        super().__post_init__()
+        set_fields(self, low=self._checked_side("low", self.low), high=self._checked_side("high", self.high))
         if (_doubles(self.low) > _doubles(self.high)).any():
             raise InputError(f"high must be at least low on every axis, not {self.high} against {self.low}")
 
-    def _side(self, key: str, value: Any) -> float | tuple[float, ...]:
+    def _checked_side(self, key: str, value: Any) -> float | tuple[float, ...]:
         value = unwrapped(value)
         if not isinstance(value, list | tuple):
             return require_number(key, value, 0, 1)
         if len(value) != self.dim:
             raise InputError(f"{key} must be one number or dim = {self.dim} of them, not {len(value)}")
-        return tuple(require_number(f"each of {key}", each, 0, 1) for each in value)
+        return ListOf(Between(0, 1)).check(key, value)
 
     def target(self) -> Box:
         return Box.of(

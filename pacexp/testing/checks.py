@@ -1,4 +1,4 @@
-"""What the checks share: failure messages, and comparisons with a simulation."""
+"""The failure messages and the comparisons with a simulation that the checks share."""
 
 import copy
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def checking(subject: object, aspect: str) -> Iterator[None]:
 
 
 def expect_mean(what: str, claimed: Tensor | float, values: Tensor, error: Tensor | float = 0.0) -> None:
-    """`claimed`, whose own standard error is `error`, is the mean of the i.i.d. `values`."""
+    """Fail unless `claimed`, with the standard error `error`, could be the mean of the i.i.d. `values`."""
     values, count = values.double().flatten(), values.numel()
     stderr = (float(values.var()) / count + float(error) ** 2) ** 0.5
     allowed = _STANDARD_ERRORS * stderr + _UNSEEN_EVENTS * max(1.0, float(values.abs().mean())) / count
@@ -55,7 +55,7 @@ def expect_mean(what: str, claimed: Tensor | float, values: Tensor, error: Tenso
 
 
 def large_sample(source: Source) -> tuple[Samples, Distribution]:
-    """One trial with many examples, and the distribution given its target."""
+    """Return one trial with many examples, and the distribution given its target."""
     m = max(2000, min(_MOST_POINTS, _MOST_NUMBERS // source.dim))
     return source.draw(min(m, source.distribution.pool_size or m), 0, 1, CPU)
 
@@ -63,7 +63,7 @@ def large_sample(source: Source) -> tuple[Samples, Distribution]:
 def expect_exact_risks(
     model: Model, truth: Distribution, fresh: Samples, device: str | torch.device | None
 ) -> None:
-    """Wherever the distribution claims this one-trial model's exact risk, a sample and `device` agree."""
+    """Compare each exact risk that `truth` gives this one-trial model with a sample, and across devices."""
     scores = model(fresh.x)
     for loss in losses_of(fresh.task):
         if (risk := truth.risk(model, loss.name)) is None:

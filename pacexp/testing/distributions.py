@@ -59,7 +59,7 @@ def check_distribution(
         _check_posterior(truth, fresh)
     with checking(name, "Bayes risk"):
         _check_bayes_risk(truth, fresh, distribution)
-    for model in _probes(fresh, seed):
+    for model in _test_models(fresh, seed):
         with checking(name, "risk"):
             expect_exact_risks(model, truth, fresh, device)
         with checking(name, "nodes"):
@@ -92,15 +92,15 @@ def _check_facts(facts: Facts, fresh: Samples) -> None:
     if (mean_sq_norm := facts.get("mean_sq_norm")) is not None:
         expect_mean("mean_sq_norm", mean_sq_norm, x.square().sum(-1))
     if (margin := facts.get("margin")) is not None and len(y[:_MARGIN_POINTS].unique()) == 2:
-        widest = _widest_margin(x[:_MARGIN_POINTS], y[:_MARGIN_POINTS])
+        widest = _margin_ceiling(x[:_MARGIN_POINTS], y[:_MARGIN_POINTS])
         expect(
             margin <= widest * (1 + _ROUNDING),
             f"margin is {margin:g}, but no hyperplane separates a sample with a margin above {widest:.3g}",
         )
 
 
-def _widest_margin(x: Tensor, y: Tensor) -> float:
-    """Half the distance between a point of each class's convex hull, chosen to be near each other."""
+def _margin_ceiling(x: Tensor, y: Tensor) -> float:
+    """Bound the margin from above, by half the distance between near points of the classes' convex hulls."""
     from scipy.optimize import nnls
 
     signed, classes = (y[:, None] * (x - x.mean(0))).numpy(), np.stack([y.numpy() > 0, y.numpy() < 0])
@@ -141,8 +141,8 @@ def _check_bayes_risk(truth: Distribution, fresh: Samples, distribution: Distrib
             expect_mean(f"the {loss} Bayes risk, which bayes_rule must attain,", risk, values, error)
 
 
-def _probes(fresh: Samples, seed: int) -> list[Model]:
-    """One-trial models at the scale of the inputs: halfspaces through their middle, and a network."""
+def _test_models(fresh: Samples, seed: int) -> list[Model]:
+    """Return one-trial models to test risks on: a network, and halfspaces through the inputs' middle."""
     x, task, generator = fresh.x[0].double(), fresh.task, generator_for(seed, "probe models")
     outputs = task.classes if task.classes > 2 else 1
     models: list[Model] = [

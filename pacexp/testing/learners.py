@@ -96,7 +96,7 @@ def check_learner(
 
 
 def _refusal(learner: Learner, distribution: Distribution, m: int) -> str | None:
-    """The message of the `InputError` with which the learner declines this setting, if it does."""
+    """Return the message of the `InputError` with which the learner declines this setting, if it does."""
     source = Source.of(distribution, seed=0)
     try:
         known_facts(source, learner, m)
@@ -107,7 +107,7 @@ def _refusal(learner: Learner, distribution: Distribution, m: int) -> str | None
 
 
 def _default_distributions(learner: Learner, m: int) -> list[Distribution]:
-    """For each kind of task that the learner accepts, inputs in the first dimension that it accepts."""
+    """Return a distribution for each kind of task that the learner accepts, in a dimension that suits it."""
     accepted: list[Distribution] = []
     refusals = []
     for classes in (2, 3, 0):
