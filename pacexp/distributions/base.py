@@ -5,7 +5,7 @@ import inspect
 import math
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, TypeVar
 
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError, require_choice, require_int, unwrapped
-from pacexp._core.fields import AtLeast, CheckedFields, ListOf
+from pacexp._core.fields import AtLeast, CheckedFields
 from pacexp._core.inheritance import author_of, is_ours, is_stale
 from pacexp._core.memory import free_host_memory, require_room
 from pacexp._core.seeding import generator_for, globals_follow
@@ -71,6 +71,11 @@ class Nodes:
     replicates: int = 1
 
 
+def _checked_size(name: str, value: Any) -> int:
+    # The usual case comes first, since this runs for every block of samples.
+    return value if type(value) is int and value >= 0 else require_int(name, unwrapped(value), 0)
+
+
 def _guarded(method: Any) -> Callable[..., Any]:
     """Wrap a subclass's `sample` or `draw` in a check of the size that is asked for.
 
@@ -80,15 +85,22 @@ def _guarded(method: Any) -> Callable[..., Any]:
 
     @functools.wraps(method)
     def guarded(self: "Distribution", /, *arguments: Any, **keywords: Any) -> Any:
+        # A user's signature may name m otherwise, or take further arguments, so all are passed on.
         if arguments:
-            arguments = (require_int("m", unwrapped(arguments[0]), 0), *arguments[1:])
+            arguments = (m := _checked_size("m", arguments[0]), *arguments[1:])
         elif "m" in keywords:
-            keywords["m"] = require_int("m", unwrapped(keywords["m"]), 0)
-        request = dict(zip(("m", "batch", "generator"), arguments, strict=False)) | keywords
-        trials = math.prod(ListOf(AtLeast(0)).check("batch", request.get("batch", ())))
-        require_sample_fits(self, request.get("m", 1), trials)
-        with globals_follow(None if is_ours(type(self)) else request.get("generator")):
-            return method.__get__(self, type(self))(*arguments, **keywords)
+            keywords["m"] = m = _checked_size("m", keywords["m"])
+        else:
+            m = 1
+        batch = arguments[1] if len(arguments) > 1 else keywords.get("batch", ())
+        if not isinstance(batch, Iterable):
+            raise InputError(f"batch must be a shape such as (10,), not {batch!r}")
+        require_sample_fits(self, m, math.prod([_checked_size("each of batch", size) for size in batch]))
+        sampler = method.__get__(self, type(self))
+        if is_ours(type(self)):
+            return sampler(*arguments, **keywords)
+        with globals_follow(arguments[2] if len(arguments) > 2 else keywords.get("generator")):
+            return sampler(*arguments, **keywords)
 
     vars(guarded)["unguarded"] = method
     return guarded
