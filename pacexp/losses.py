@@ -1,6 +1,6 @@
-"""Losses as values, and the four shipped ones as functions from scores and targets (..., n) to (..., n).
+"""A `Loss` is a named function with a range. The four shipped losses are also plain functions.
 
-It does not import torch, so a finished run can be read without it.
+This module does not import torch, so that a finished run can be read without it.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ class Loss:
 
     @property
     def shipped(self) -> bool:
-        """Whether it is one of the four that distributions know by name.
+        """Whether it is one of the four shipped losses, which distributions know by name.
 
         :meta private:
         """
@@ -92,7 +92,7 @@ class Loss:
             )
 
     def __call__(self, scores: Tensor, y: Tensor, task: Task | None = None) -> Tensor:
-        """The loss on each example. Three or more classes need their `task`."""
+        """Return the loss on each example. Three or more classes need their `task`."""
         if task is not None:
             self.require_task(task)
         many = task is not None and task.classes > 2
@@ -100,7 +100,7 @@ class Loss:
         _require_aligned(first, y)
         if self.shipped:
             return (scores.argmax(-1) != y).to(scores.dtype) if many else self.function(scores, y)
-        # Copies, since other losses and learners read the same tensors.
+        # A user's function gets copies, since it may write to tensors that others read.
         return self._checked(self.function(scores.clone(), y.expand_as(first).clone()), first)
 
     def _checked(self, values: Tensor, like: Tensor) -> Tensor:
@@ -148,16 +148,16 @@ def _squared(scores: Tensor, y: Tensor) -> Tensor:
     return (scores - y).square()
 
 
-_POSITIVE = (0, math.inf)
+_NON_NEGATIVE = (0, math.inf)
 ZERO_ONE = Loss("zero_one", _zero_one, (0, 1), tasks=["binary", "multiclass"], title="0-1 loss")
-HINGE = Loss("hinge", _hinge, _POSITIVE, tasks=["binary"], trivial_risk=1.0)
-LOGISTIC = Loss("logistic", _logistic, _POSITIVE, tasks=["binary"], trivial_risk=math.log(2))
-SQUARED = Loss("squared", _squared, _POSITIVE, tasks=["binary", "regression"])
+HINGE = Loss("hinge", _hinge, _NON_NEGATIVE, tasks=["binary"], trivial_risk=1.0)
+LOGISTIC = Loss("logistic", _logistic, _NON_NEGATIVE, tasks=["binary"], trivial_risk=math.log(2))
+SQUARED = Loss("squared", _squared, _NON_NEGATIVE, tasks=["binary", "regression"])
 LOSSES = {loss.name: loss for loss in (ZERO_ONE, HINGE, LOGISTIC, SQUARED)}
 
 
 def as_loss(loss: str | Loss) -> Loss:
-    """The shipped loss of that name, or a user's own as it is."""
+    """Return the shipped loss of that name, or a user's own `Loss` unchanged."""
     if not isinstance(loss, Loss):
         if not isinstance(loss, str) or loss not in LOSSES:
             raise InputError(f"loss must be one of {', '.join(LOSSES)} or a pacexp.losses.Loss, not {loss!r}")
@@ -168,7 +168,7 @@ def as_loss(loss: str | Loss) -> Loss:
 
 
 def shipped_loss(loss: str | Loss, task: Task | None = None) -> Loss:
-    """`as_loss`, for what is known only under the shipped losses."""
+    """Return `as_loss(loss)`, but refuse a user's own loss, or one that is not defined on `task`."""
     if not (loss := as_loss(loss)).shipped:
         raise InputError(f"this is known under the losses {', '.join(LOSSES)}, and not under {loss.name}")
     if task is not None:
@@ -177,13 +177,13 @@ def shipped_loss(loss: str | Loss, task: Task | None = None) -> Loss:
 
 
 def losses_of(task: Task) -> list[Loss]:
-    """The shipped losses that are defined on a task."""
+    """Return the shipped losses that are defined on a task."""
     return [loss for loss in LOSSES.values() if task.kind in loss.tasks]
 
 
 def _signs(y: Tensor) -> Tensor:
-    """Labels ±1 or 0/1 as ±1."""
-    # Under vmap no value can be looked at.
+    """Convert labels that are ±1 or 0/1 to ±1."""
+    # Under vmap, branching on a value raises, so the check is skipped there.
     with suppress(RuntimeError):
         if not (((y == 1) | (y == 0)).all() or (y.is_signed() and (y.abs() == 1).all())):
             raise InputError(f"binary labels must be ±1 or 0/1, but y holds {y.unique()[:5].tolist()}")
@@ -192,7 +192,7 @@ def _signs(y: Tensor) -> Tensor:
 
 
 def zero_one(scores: Tensor, y: Tensor) -> Tensor:
-    """1 where sign(score) differs from the label, with sign(0) = +1. Labels are ±1 or 0/1.
+    """Return 1 where sign(score) differs from the label, with sign(0) = +1. Labels are ±1 or 0/1.
 
     >>> import torch
     >>> zero_one(torch.tensor([0.0, 0.0, -3.0]), torch.tensor([1, -1, -1])).tolist()
@@ -202,7 +202,7 @@ def zero_one(scores: Tensor, y: Tensor) -> Tensor:
 
 
 def hinge(scores: Tensor, y: Tensor) -> Tensor:
-    """max(0, 1 − y·score) for y = ±1; a label 0 counts as −1. It is never below the 0-1 loss.
+    """Return max(0, 1 − y·score) for y = ±1; a label 0 counts as −1. It is never below the 0-1 loss.
 
     >>> import torch
     >>> hinge(torch.tensor([0.25, 2.0]), torch.tensor([1, 0])).tolist()
@@ -212,7 +212,7 @@ def hinge(scores: Tensor, y: Tensor) -> Tensor:
 
 
 def logistic(scores: Tensor, y: Tensor) -> Tensor:
-    """ln(1 + exp(−y·score)) for y = ±1; a label 0 counts as −1. Divided by ln 2, it bounds the 0-1 loss.
+    """Return ln(1 + exp(−y·score)) for y = ±1 or 0/1. Divided by ln 2, it bounds the 0-1 loss.
 
     >>> import torch
     >>> round(logistic(torch.zeros(1), torch.ones(1)).item(), 4)
@@ -222,7 +222,7 @@ def logistic(scores: Tensor, y: Tensor) -> Tensor:
 
 
 def squared(scores: Tensor, y: Tensor) -> Tensor:
-    """(score − y)².
+    """Return (score − y)².
 
     >>> import torch
     >>> squared(torch.tensor([3.0]), torch.tensor([1.0])).tolist()

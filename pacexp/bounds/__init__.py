@@ -1,18 +1,17 @@
-"""Each theorem as a plain function, and its declaration as a bound that runs can audit."""
+"""Each theorem is a plain function here, and is declared as a bound that runs can audit."""
 
-from pacexp.bounds import (
-    rademacher,  # noqa: F401
-    reference,  # noqa: F401
-    separators,  # noqa: F401
-    structural,  # noqa: F401
-    wrappers,  # noqa: F401
-)
+# Importing a module declares its bounds.
+from pacexp.bounds import held_out, linear_pac_bayes  # noqa: F401
 from pacexp.bounds.declaration import Bound, bound, shipped_bounds
-from pacexp.bounds.differentiable import kl_inverse_torch, pac_bayes_kl_torch
 from pacexp.bounds.exact_laws import (
     coins_expected_sup_gap,
+    knn_constant_eta,
+    knn_regression_risk,
     memorize_consistency,
     memorize_expected_risk,
+    min_norm_expected_risk,
+    ols_expected_risks,
+    one_nn_limit_two_gaussians,
     threshold_erm_expected_risk,
 )
 from pacexp.bounds.finite import finite_class_gap
@@ -29,6 +28,7 @@ from pacexp.bounds.growth import (
 from pacexp.bounds.hypergeometric import hypergeometric_vc
 from pacexp.bounds.inversions import betting_upper, clopper_pearson_lower, clopper_pearson_upper, kl_inverse
 from pacexp.bounds.least import least_of
+from pacexp.bounds.linear_learners import soft_svm_excess, soft_svm_tuned
 from pacexp.bounds.lower import (
     minimax_agnostic,
     minimax_realizable,
@@ -37,7 +37,6 @@ from pacexp.bounds.lower import (
     nfl_probability,
 )
 from pacexp.bounds.margin import margin_linear, margin_linear_any_norm
-from pacexp.bounds.neighbour_laws import knn_constant_eta, knn_regression_risk, one_nn_limit_two_gaussians
 from pacexp.bounds.networks import network_growth, network_vc
 from pacexp.bounds.occam import (
     compression_binomial,
@@ -47,8 +46,13 @@ from pacexp.bounds.occam import (
     occam_kl,
     stable_compression,
 )
-from pacexp.bounds.pac_bayes import pac_bayes_draw, pac_bayes_kl, pac_bayes_linear
-from pacexp.bounds.regression_laws import min_norm_expected_risk, ols_expected_risks
+from pacexp.bounds.pac_bayes import (
+    kl_inverse_torch,
+    pac_bayes_draw,
+    pac_bayes_kl,
+    pac_bayes_kl_torch,
+    pac_bayes_linear,
+)
 from pacexp.bounds.sample_complexity import (
     finite_class_m_pac,
     finite_class_m_uc,
@@ -60,9 +64,8 @@ from pacexp.bounds.sample_complexity import (
     vc_classic_m,
     vc_markov_m_uc,
 )
-from pacexp.bounds.stability import soft_svm_excess, soft_svm_tuned
+from pacexp.bounds.structural import srm_gap
 from pacexp.bounds.vc import (
-    srm_gap,
     vapnik_relative,
     vc_classic_gap,
     vc_expected_gap,

@@ -1,17 +1,31 @@
-"""The formulas take numbers, arrays or tensors, check them, and compute in float64."""
+"""These helpers check the formulas' arguments, which are numbers, arrays or tensors, and give float64."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pacexp._core.errors import InputError
+from pacexp._core.fields import AtLeast
 from pacexp.bounds.declaration import to_numpy
 
 #: A number, or an array or tensor with one for each trial.
 Numbers = Any
 
 _ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Within(AtLeast):
+    """Allows whole numbers from `least` to `most`."""
+
+    most: int
+
+    def check(self, name: str, value: Any) -> int:
+        if (number := super().check(name, value)) > self.most:
+            raise InputError(f"{name} must be at most {self.most:,}, not {value!r}")
+        return number
 
 
 def _quoted(value: float) -> str:
@@ -21,7 +35,7 @@ def _quoted(value: float) -> str:
 def numbers(
     name: str, values: Numbers, low: float = 0, high: float = math.inf, ends: str = "[]"
 ) -> np.ndarray:
-    """`values` in float64, each within the interval. `ends` is "[]", "()", "[)" or "(]"."""
+    """Return `values` in float64, and refuse any outside the interval. `ends` is "[]", "()", "[)" or "(]"."""
     try:
         array = np.asarray(to_numpy(values), dtype=np.float64)
     except (TypeError, ValueError, OverflowError) as error:
@@ -42,7 +56,7 @@ def positive(name: str, values: Numbers) -> np.ndarray:
 
 
 def counts(name: str, values: Numbers, least: int = 1) -> np.ndarray:
-    """Whole numbers. One that is whole but for rounding, as (1 − 0.93)·100 is, counts as that number."""
+    """Return whole numbers in float64. A rounding error, as in (1 − 0.93)·100, is forgiven."""
     array = numbers(name, values, least - _ROUNDING, ends="[)")
     whole = np.abs(np.round(array))
     near = np.abs(array - whole) <= np.clip(_ROUNDING * whole, _ROUNDING, 1e-3)
@@ -52,7 +66,7 @@ def counts(name: str, values: Numbers, least: int = 1) -> np.ndarray:
 
 
 def part_of(name: str, part: Numbers, m: Numbers, whole: str = "m") -> np.ndarray:
-    """A count of at most m."""
+    """Return `part` as whole numbers from 0 to m. `whole` is the name of m in the error message."""
     array = counts(name, part, 0)
     if (array > m).any():
         raise InputError(f"{name} must not exceed {whole}")
@@ -60,10 +74,10 @@ def part_of(name: str, part: Numbers, m: Numbers, whole: str = "m") -> np.ndarra
 
 
 def log_inverse(delta: Numbers) -> np.ndarray:
-    """ln(1/δ)."""
+    """Check δ and return ln(1/δ)."""
     return -np.log(numbers("delta", delta, 0, 1, "()"))
 
 
 def plain(values: Numbers) -> Numbers:
-    """A float in place of an array with no axes."""
+    """Turn an array with no axes into a float, and leave other arrays as they are."""
     return float(values) if np.ndim(values) == 0 else values

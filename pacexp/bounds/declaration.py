@@ -20,7 +20,7 @@ _SHIPPED: dict[str, "Bound"] = {}
 
 
 def to_numpy(value: Any) -> Any:
-    """Tensors become arrays, with floats in float64; anything else is left alone."""
+    """Convert a tensor to an array, with floats in float64, and return anything else unchanged."""
     if not isinstance(value, Tensor):
         return value
     array = value.detach().cpu().numpy()
@@ -29,7 +29,7 @@ def to_numpy(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Bound:
-    """A formula and its claim. Build one with the `bound` decorator.
+    """A formula with the claim that it makes. Build one with the `bound` decorator.
 
     `quantity` is what the formula bounds: "risk" (L_D), "gap" (|L_D − L_S| of the learned rule),
     "supremum" (that gap over the whole class), "excess" (L_D less the best risk in the class), or
@@ -62,7 +62,7 @@ class Bound:
 
     @property
     def reads(self) -> tuple[str, ...]:
-        """The names of the facts it uses."""
+        """The names of the facts that the bound uses."""
         return tuple(dict.fromkeys([*self.needs, *arguments_of(self.formula)]))
 
     @property
@@ -71,21 +71,24 @@ class Bound:
 
     @property
     def bounds_risk(self) -> bool:
-        """Whether it gives a bound on the risk, by itself or with a baseline added.
+        """Whether it bounds the risk, by itself or added to the training risk or the class's least risk.
 
         :meta private:
         """
         return self.quantity in BASELINES
 
     def column(self, kind: str) -> Column:
-        """:meta private:"""
+        """Return the key of the bound's column of that kind in a run's tables.
+
+        :meta private:
+        """
         return Column(self.name, self.loss, kind)
 
     def __call__(self, *arguments: Any, **facts: Any) -> Any:
         return self.formula(*arguments, **facts)
 
     def evaluate(self, facts: Facts) -> np.ndarray:
-        """Its value, one for all trials or one for each. Raises `NotApplicable` with the reason.
+        """Return the formula's value, for all trials or for each, or raise `NotApplicable` with the reason.
 
         :meta private:
         """
@@ -107,12 +110,12 @@ class Bound:
 
     def _arguments(self, facts: Facts) -> dict[str, Any]:
         if self.any_bounded_loss and (loss := self.measured_loss) != ZERO_ONE:
-            unit = ((facts["empirical_risk"] - loss.range[0]) / loss.width).clamp(0, 1)
+            unit = ((facts["empirical_risk"] - loss.range[0]) / loss.width).clip(0, 1)
             facts = facts.assuming(empirical_risk=unit, errors=facts["m"] * unit)
         return facts.arguments(self.formula)
 
     def on_risk(self, facts: Facts, value: np.ndarray | None = None) -> np.ndarray:
-        """The formula, or its `value` if that is at hand, plus the baseline that makes it bound the risk.
+        """Return the bound on the risk: the formula, or its `value` if given, plus any baseline.
 
         :meta private:
         """
@@ -121,7 +124,7 @@ class Bound:
 
 
 def _require(name: str, facts: Facts) -> np.ndarray:
-    """The trials in which a premise holds. Raises `NotApplicable` where it fails for the whole setting."""
+    """Return a mask of the trials in which a premise holds. Raise `NotApplicable` if a known one fails."""
     value = facts[name]
     if not is_flag(value):
         holds = np.asarray(value is not False)
@@ -146,7 +149,7 @@ def require_premises(bound: Bound, known: Facts) -> None:
 
 
 def _warn_of_misspelt_options(declared: Bound) -> None:
-    """An optional argument that names no fact keeps its default, as `detla=0.05` would at every δ."""
+    """Warn of an optional argument that names no fact: `detla=0.05` would keep its default at every δ."""
     for name, required in arguments_of(declared.formula).items():
         if not (required or is_ours(declared.formula) or name in VOCABULARY) and (near := suggestion(name)):
             warnings.warn(f"the argument {name} of {declared.name} names no shipped fact{near}", stacklevel=3)
@@ -210,7 +213,7 @@ def bound(
 
 
 def shipped_bounds() -> dict[str, Bound]:
-    """Every bound that pacexp declares, by name.
+    """Return every bound that pacexp declares, by name.
 
     >>> "hypergeometric_vc" in shipped_bounds()
     True
@@ -245,7 +248,7 @@ def select_bounds(bounds: Bounds) -> list[Bound]:
 
 
 def under_losses(bounds: Sequence[Bound], losses: Sequence[Loss]) -> list[Bound]:
-    """The bounds, with one that holds for any bounded loss repeated for each of those in `losses`."""
+    """Repeat each bound that holds for any bounded loss, once for each bounded loss in `losses`."""
     expanded = []
     for each in bounds:
         bounded = [loss for loss in losses if loss.bounded and each.any_bounded_loss]

@@ -1,4 +1,4 @@
-"""Bounds for finite classes: Hoeffding's inequality or the binomial tail, and a union bound."""
+"""A union bound extends Hoeffding's inequality or the binomial tail to a finite class."""
 
 import math
 from numbers import Real
@@ -14,17 +14,17 @@ from pacexp.losses import ZERO_ONE, Loss
 
 
 def union_gap(m: Numbers, nats: Numbers, delta: Numbers) -> Numbers:
-    """Hoeffding's two-sided deviation at δ·exp(−nats)."""
+    """Return Hoeffding's two-sided bound on the gap at the failure probability δ·exp(−nats)."""
     return plain(np.sqrt((nats + math.log(2) + log_inverse(delta)) / (2 * counts("m", m))))
 
 
 def if_minimised(excess: Numbers, converged: Numbers) -> Numbers:
-    """ERM's bound on the excess risk, made trivial in the trials that missed the least training error."""
+    """Return ERM's bound on the excess risk, plus 1 in the trials that missed the least training error."""
     return excess + np.logical_not(converged)
 
 
 def finite_class_gap(m: Numbers, size: float, delta: Numbers) -> Numbers:
-    """√(ln(2|H|/δ)/(2m)): with probability 1 − δ, no rule among `size` has a larger gap.
+    """Return √(ln(2|H|/δ)/(2m)). With probability 1 − δ, no rule among `size` has a larger gap.
 
     The loss lies in [0, 1]. `size` may be an integer far beyond the floats, and 1 gives Hoeffding's bound.
 

@@ -1,4 +1,4 @@
-"""Growth functions: how many labelings a class can give m points."""
+"""A growth function counts the labelings that a class can give m points."""
 
 import bisect
 import functools
@@ -14,26 +14,34 @@ from scipy import special
 
 from pacexp._core.errors import InputError, require_choice, require_int, require_number
 from pacexp._core.fields import set_fields
-from pacexp.bounds.arrays import Numbers, counts, plain
+from pacexp.bounds.arrays import Numbers, Within, counts, plain
 from pacexp.bounds.inversions import log_choose, tail_over_last_term
 
 LN2 = math.log(2)
+DEGREES = Within(0, 10_000)
+#: An exact count takes time quadratic in its length, and about a second at this many bits.
+_MOST_COUNT_BITS = 100_000
 
 
 def sauer(m: int, d: int) -> int:
-    """Σ_{i≤d} C(m, i): the most labelings that a class of VC dimension d gives m points.
+    """Return Σ_{i≤d} C(m, i), the most labelings that a class of VC dimension d gives m points.
 
     >>> sauer(10, 3)
     176
     """
     m, d = require_int("m", m, 0), require_int("d", d, 0)
+    if min(m, d * m.bit_length()) > _MOST_COUNT_BITS:
+        raise InputError(
+            f"exact counts of labelings are limited to 2^{_MOST_COUNT_BITS:,}, and this one may be larger; "
+            "log_growth gives its logarithm"
+        )
     if d >= m:
         return 2**m
     return sum(itertools.accumulate(range(d), lambda term, i: term * (m - i) // (i + 1), initial=1))
 
 
 def growth_thresholds(m: int) -> int:
-    """m + 1, the labelings of m distinct points by thresholds that face one way.
+    """Return m + 1, the number of labelings of m distinct points by thresholds that face one way.
 
     >>> growth_thresholds(10)
     11
@@ -42,7 +50,7 @@ def growth_thresholds(m: int) -> int:
 
 
 def growth_intervals(m: int) -> int:
-    """C(m + 1, 2) + 1, the labelings of m distinct points by intervals.
+    """Return C(m + 1, 2) + 1, the number of labelings of m distinct points by intervals.
 
     >>> growth_intervals(3)
     7
@@ -51,7 +59,7 @@ def growth_intervals(m: int) -> int:
 
 
 def growth_halfspaces(m: int, d: int) -> int:
-    """Cover's count 2 Σ_{i≤d} C(m − 1, i): affine halfspaces on m points in general position in R^d.
+    """Return Cover's count 2 Σ_{i≤d} C(m − 1, i) for affine halfspaces on points in general position in R^d.
 
     >>> growth_halfspaces(4, 2)
     14
@@ -60,12 +68,12 @@ def growth_halfspaces(m: int, d: int) -> int:
 
 
 def growth_polynomial(m: int, degree: int, n_vars: int = 1) -> int:
-    """Cover's count for the signs of polynomials: halfspaces over their non-constant monomials.
+    """Return Cover's count for the signs of polynomials, as halfspaces over their non-constant monomials.
 
     >>> growth_polynomial(5, degree=2)
     22
     """
-    degree, n_vars = require_int("degree", degree, 0), require_int("n_vars", n_vars)
+    degree, n_vars = DEGREES.check("degree", degree), require_int("n_vars", n_vars)
     return growth_halfspaces(m, math.comb(n_vars + degree, degree) - 1)
 
 
@@ -110,47 +118,50 @@ def _log_product(m: float, factors: Sequence["Growth"]) -> float:
     return sum(times * factor.log(m) for factor, times in Counter(factors).items())
 
 
-def _count(size: Any) -> int:
+def _checked_count(size: Any) -> int:
     return require_int("the growth's size", size, 0)
 
 
-def _nats(size: Any) -> float:
+def _checked_nats(size: Any) -> float:
     return require_number("the growth's size", size, 0)
 
 
-def _listed(size: Any, least: int) -> Sequence[Any]:
+def _checked_list(size: Any, least: int) -> Sequence[Any]:
     if not isinstance(size, Sequence) or len(size) < least:
         raise InputError(f"the growth's size must be a list of at least {least} entries, not {size!r}")
     return size
 
 
-def _widths(size: Any) -> tuple[int, ...]:
-    return tuple(require_int("each width", width) for width in _listed(size, 2))
+def _checked_widths(size: Any) -> tuple[int, ...]:
+    return tuple(require_int("each width", width) for width in _checked_list(size, 2))
 
 
-def _layers(size: Any) -> tuple[tuple[int, int], ...]:
-    return tuple((require_int("units", units), _count(parameters)) for units, parameters in _listed(size, 1))
+def _checked_layers(size: Any) -> tuple[tuple[int, int], ...]:
+    return tuple(
+        (require_int("units", units), _checked_count(parameters))
+        for units, parameters in _checked_list(size, 1)
+    )
 
 
-def _factors(size: Any) -> tuple["Growth", ...]:
-    return tuple(map(as_growth, _listed(size, 1)))
+def _checked_factors(size: Any) -> tuple["Growth", ...]:
+    return tuple(map(as_growth, _checked_list(size, 1)))
 
 
-#: For each kind: the check of its size, and ln τ(m).
+#: Each kind has a function that checks its size, and one that gives ln τ(m).
 _KINDS: dict[str, tuple[Callable[[Any], Any], Callable[[float, Any], float]]] = {
-    "sauer": (_count, _log_sauer),
-    "sauer_exp": (_count, lambda m, d: m * LN2 if m < d else d * (1 + math.log(m / max(d, 1)))),
-    "lfd": (_count, lambda m, d: float(np.logaddexp(d * math.log(m), 0))),
-    "thresholds": (_count, lambda m, _: math.log1p(m)),
-    "intervals": (_count, lambda m, _: _log_sauer(m, 2)),
-    "halfspaces": (_count, _log_halfspaces),
-    "homogeneous": (_count, _log_homogeneous),
-    "finite": (_nats, lambda m, nats: min(nats, m * LN2)),
-    "edges": (_count, lambda m, edges: edges * (1 + math.log(m))),
-    "sign_net": (_widths, _log_sign_net),
-    "relu": (_widths, _log_relu),
-    "relu_layers": (_layers, _log_relu_layers),
-    "product": (_factors, _log_product),
+    "sauer": (_checked_count, _log_sauer),
+    "sauer_exp": (_checked_count, lambda m, d: m * LN2 if m < d else d * (1 + math.log(m / max(d, 1)))),
+    "lfd": (_checked_count, lambda m, d: float(np.logaddexp(d * math.log(m), 0))),
+    "thresholds": (_checked_count, lambda m, _: math.log1p(m)),
+    "intervals": (_checked_count, lambda m, _: _log_sauer(m, 2)),
+    "halfspaces": (_checked_count, _log_halfspaces),
+    "homogeneous": (_checked_count, _log_homogeneous),
+    "finite": (_checked_nats, lambda m, nats: min(nats, m * LN2)),
+    "edges": (_checked_count, lambda m, edges: edges * (1 + math.log(m))),
+    "sign_net": (_checked_widths, _log_sign_net),
+    "relu": (_checked_widths, _log_relu),
+    "relu_layers": (_checked_layers, _log_relu_layers),
+    "product": (_checked_factors, _log_product),
 }
 
 
@@ -187,7 +198,7 @@ class Growth:
         set_fields(self, size=None if sizeless else _KINDS[self.kind][0](self.size))
 
     def log(self, m: Numbers) -> Numbers:
-        """ln τ(m), for a sample size or an array of them."""
+        """Return ln τ(m), for a sample size or an array of them."""
         sizes = counts("m", m, 0)
         return plain(np.reshape([_log(self, each) for each in sizes.ravel().tolist()], sizes.shape))
 
@@ -201,7 +212,7 @@ def _log(growth: Growth, m: float) -> float:
 
 
 def as_growth(growth: Any) -> Growth:
-    """A `Growth`, from one or from its kind and size."""
+    """Return a `Growth` unchanged, or build one from a pair of its kind and size."""
     if isinstance(growth, Growth):
         return growth
     if not isinstance(growth, list | tuple) or len(growth) not in (1, 2):
@@ -210,7 +221,7 @@ def as_growth(growth: Any) -> Growth:
 
 
 def log_growth(m: Numbers, growth: AnyGrowth) -> Numbers:
-    """ln τ(m). Here and in every formula, `growth` is a `Growth` or its kind and size.
+    """Return ln τ(m). Here and in every formula, `growth` is a `Growth` or its kind and size.
 
     >>> round(log_growth(1000, ("edges", 65)), 1)
     514.0
@@ -219,7 +230,7 @@ def log_growth(m: Numbers, growth: AnyGrowth) -> Numbers:
 
 
 def vc_from_growth(growth: AnyGrowth) -> int:
-    """The largest m with 2^m ≤ τ(m): an upper bound on the VC dimension.
+    """Return the largest m with 2^m ≤ τ(m), which is an upper bound on the VC dimension.
 
     >>> vc_from_growth(("edges", 65))
     709
@@ -234,5 +245,6 @@ def vc_from_growth(growth: AnyGrowth) -> int:
     def too_many(m: int) -> bool:
         return bound.log(m) < m * LN2 * (1 - 1e-14)
 
-    beyond = next(2**power for power in itertools.count() if too_many(2**power))
+    if (beyond := next((2**power for power in range(63) if too_many(2**power)), None)) is None:
+        raise InputError("growth: its VC dimension is above 2^62, the most that is searched for")
     return bisect.bisect_left(range(beyond), True, key=too_many) - 1

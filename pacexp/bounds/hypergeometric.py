@@ -1,4 +1,4 @@
-"""The VC bound that inverts the hypergeometric tail (Leboeuf, LeBlanc and Marchand)."""
+"""The tightest VC bound inverts the hypergeometric tail (Leboeuf, LeBlanc and Marchand)."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ _TERMS_AT_ONCE = 128
 
 
 def _tail_over_last_term(k: np.ndarray, m: float, marked: np.ndarray, total: float) -> np.ndarray:
-    """P(at most k marked)/P(exactly k marked), below the mean, where the terms shrink."""
+    """Return P(at most k marked)/P(exactly k marked), for k below the mean, where the terms shrink."""
     ratio, last, marked = np.ones_like(k), np.ones_like(k), marked[:, None]
     j = k[:, None] - np.arange(_TERMS_AT_ONCE)
     while (last > 1e-18).any():
@@ -24,7 +24,7 @@ def _tail_over_last_term(k: np.ndarray, m: float, marked: np.ndarray, total: flo
 
 
 def _least_marked(k: np.ndarray, m: float, m_ghost: float, cost: float) -> np.ndarray:
-    """For each k < m: the least K with ln P(at most k marked in m draws) ≤ −cost.
+    """Return, for each k < m, the least K with ln P(at most k marked in m draws) ≤ −cost.
 
     That logarithm is concave in K. So a step along its last difference, from a K that is large
     enough, lands on another that is, and a step of 0 shows that K is the least.
@@ -48,7 +48,7 @@ def _least_marked(k: np.ndarray, m: float, m_ghost: float, cost: float) -> np.nd
 
 @functools.lru_cache(maxsize=256)
 def _known_values(m: float, m_ghost: float, cost: float) -> dict[float, float]:
-    """The bound at each error count met so far, as every chunk of trials meets the same ones."""
+    """Return the cache of the bound by error count, which pays since chunks of trials repeat the counts."""
     return {m: 1.0}
 
 
@@ -62,7 +62,7 @@ def _invert(errors: list[float], m: float, m_ghost: float, cost: float) -> list[
 
 
 def hypergeometric_vc(k: Numbers, m: Numbers, m_ghost: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
-    """max(1, K − 1 − k)/m_ghost, and 1 when k = m: the tightest of the VC bounds.
+    """Return max(1, K − 1 − k)/m_ghost, or 1 when k = m. It is the tightest of the VC bounds.
 
     With probability 1 − δ, no rule of the class with k errors has a larger risk. K is the least
     number of marked items among M = m + m_ghost such that m draws without replacement hold at most k

@@ -1,4 +1,4 @@
-"""Confidence limits from binomial tails, relative entropy and betting, rounded to the safe side.
+"""These confidence limits invert a binomial tail, a relative entropy or a bet, and round to the safe side.
 
 Each is solved in log space for t = −ln(1 − p), in which its equation is convex. Newton's method,
 started above the root, then descends to it and never crosses it.
@@ -12,20 +12,20 @@ from scipy import special
 from pacexp._core.errors import InputError
 from pacexp.bounds.arrays import Numbers, counts, log_inverse, numbers, part_of, plain
 
-#: Above the rounding error of a root, and far below any difference that matters.
+#: Roots are raised by this factor, which covers their rounding error.
 _PADDING = 1 + 1e-11
 _NEWTON_STEPS = 100
 _UNDERFLOW = 1e-200
-#: A cost in nats past which every bound is 1, so that infinite costs need no case of their own.
-_HOPELESS = 1e100
+#: Every bound is 1 at this cost, so larger and infinite costs are cut to it.
+_MOST_NATS = 1e100
 #: The shares of its capital that each bettor stakes. The small ones suit large samples.
 _STAKES = 0.9 / 2.0 ** np.arange(10)
 #: From this t on, 1 − exp(−t) is 1 in float64.
-_CERTAIN = 40.0
+_MOST_T = 40.0
 
 
 def _stirling_error(n: np.ndarray) -> np.ndarray:
-    """ln n! − (n ln n − n), for n ≥ 0."""
+    """Return ln n! − (n ln n − n), for n ≥ 0."""
     small, large = np.minimum(n, 30), np.maximum(n, 30)
     z = (1 / large) ** 2
     series = 0.5 * np.log(2 * math.pi * large) + (1 / 12 - z * (1 / 360 - z * (1 / 1260 - z / 1680))) / large
@@ -33,7 +33,7 @@ def _stirling_error(n: np.ndarray) -> np.ndarray:
 
 
 def log_choose(n: Numbers, k: Numbers) -> np.ndarray:
-    """ln C(n, k) for 0 ≤ k ≤ n. A difference of log-gammas would lose six digits at n = 10⁹."""
+    """Return ln C(n, k) for 0 ≤ k ≤ n. A difference of log-gammas would lose six digits at n = 10⁹."""
     n, k = np.asarray(n, dtype=np.float64), np.asarray(k, dtype=np.float64)
     k = np.minimum(k, n - k)
     share = k / np.maximum(n, 1)
@@ -42,7 +42,7 @@ def log_choose(n: Numbers, k: Numbers) -> np.ndarray:
 
 
 def tail_over_last_term(k: np.ndarray, m: np.ndarray, t: np.ndarray) -> np.ndarray:
-    """P(Bin(m, p) ≤ k) / P(Bin(m, p) = k) far below the mean, by the incomplete beta's continued fraction."""
+    """Return P(Bin(m, p) ≤ k)/P(Bin(m, p) = k) far below the mean, by a continued fraction."""
     a, b, q = m - k, k + 1, np.exp(-t)
     p = -np.expm1(-t)
     # The first denominator, 1 − (a + b) q / (a + 1), is written so that it does not cancel.
@@ -61,7 +61,7 @@ def tail_over_last_term(k: np.ndarray, m: np.ndarray, t: np.ndarray) -> np.ndarr
 
 
 def _log_binomial_tail(k: np.ndarray, m: np.ndarray, t: np.ndarray, log_term: np.ndarray) -> np.ndarray:
-    """ln P(Bin(m, p) ≤ k), given ln P(Bin(m, p) = k)."""
+    """Return ln P(Bin(m, p) ≤ k), given `log_term`, which is ln P(Bin(m, p) = k)."""
     tail, small = np.empty_like(t), t < math.log(2)
     tail[small] = special.betaincc(k[small] + 1, (m - k)[small], -np.expm1(-t[small]))
     tail[~small] = special.betainc((m - k)[~small], k[~small] + 1, np.exp(-t[~small]))
@@ -72,8 +72,8 @@ def _log_binomial_tail(k: np.ndarray, m: np.ndarray, t: np.ndarray, log_term: np
 
 
 def _kl_root(q: np.ndarray, c: np.ndarray) -> np.ndarray:
-    """The t ≥ −ln(1 − q) at which kl(q‖p) = c, for q < 1."""
-    q, c = np.maximum(q, 1e-300), np.clip(c, 1e-300, _HOPELESS)
+    """Return the t ≥ −ln(1 − q) at which kl(q‖p) = c, for q < 1."""
+    q, c = np.maximum(q, 1e-300), np.clip(c, 1e-300, _MOST_NATS)
     # s = t + ln(1 − q) starts at the lesser of two upper bounds, one good for small c and one for large.
     rise = (c + np.sqrt(c) * np.sqrt(c + 2 * q)) / (1 - q)
     near = np.where(rise < 0.999, -np.log1p(-np.minimum(rise, 0.999)), np.inf)
@@ -88,8 +88,8 @@ def _kl_root(q: np.ndarray, c: np.ndarray) -> np.ndarray:
 
 
 def _binomial_root(k: Numbers, m: Numbers, cost: Numbers) -> np.ndarray:
-    """The t at which ln P(Bin(m, p) ≤ k) = −cost, rounded up; infinite where k = m."""
-    k, m, cost = np.broadcast_arrays(k, m, np.minimum(cost, _HOPELESS))
+    """Return the t at which ln P(Bin(m, p) ≤ k) = −cost, rounded up, or infinity where k = m."""
+    k, m, cost = np.broadcast_arrays(k, m, np.minimum(cost, _MOST_NATS))
     roots, solvable = np.full(k.shape, np.inf), k < m
     # Thousands of trials share a few error counts.
     distinct, positions = np.unique(
@@ -114,12 +114,12 @@ def _probability(t: np.ndarray) -> Numbers:
 
 
 def binomial_upper(k: Numbers, m: Numbers, cost: Numbers) -> Numbers:
-    """`clopper_pearson_upper` at δ = exp(−cost), which may lie far below the least float."""
+    """Return `clopper_pearson_upper` at δ = exp(−cost), which may lie far below the least float."""
     return _probability(_binomial_root(k, m, cost))
 
 
 def stable_upper(k: Numbers, m: Numbers, cost: Numbers) -> Numbers:
-    """The p > k/m with δ·P(Bin(m, p) > k) = pm·P(Bin(m, p) = k) at δ = exp(−cost), and 1 when k = m.
+    """Return the p > k/m with δ·P(Bin(m, p) > k) = pm·P(Bin(m, p) = k) at δ = exp(−cost), or 1 if k = m.
 
     The logarithm of the ratio of the two sides is that of a sum of exponentials of t, so it is convex.
     """
@@ -141,7 +141,7 @@ def stable_upper(k: Numbers, m: Numbers, cost: Numbers) -> Numbers:
 
 
 def clopper_pearson_upper(k: Numbers, m: Numbers, delta: Numbers) -> Numbers:
-    """The p with P(Bin(m, p) ≤ k) = δ, and 1 when k = m.
+    """Return the p with P(Bin(m, p) ≤ k) = δ, or 1 when k = m.
 
     A rule that errs on k of m examples independent of it has at most this risk, with probability at
     least 1 − δ. It is one-sided: an interval takes δ/2 a side. Arguments broadcast.
@@ -154,7 +154,7 @@ def clopper_pearson_upper(k: Numbers, m: Numbers, delta: Numbers) -> Numbers:
 
 
 def clopper_pearson_lower(k: Numbers, m: Numbers, delta: Numbers) -> Numbers:
-    """The p with P(Bin(m, p) ≥ k) = δ, and 0 when k = 0. It is one-sided, and arguments broadcast.
+    """Return the p with P(Bin(m, p) ≥ k) = δ, or 0 when k = 0. It is one-sided, and arguments broadcast.
 
     >>> round(clopper_pearson_lower(38, 100, 0.05), 4)
     0.2987
@@ -164,7 +164,7 @@ def clopper_pearson_lower(k: Numbers, m: Numbers, delta: Numbers) -> Numbers:
 
 
 def kl_inverse(q: Numbers, c: Numbers) -> Numbers:
-    """The largest p with kl(q‖p) = q ln(q/p) + (1 − q) ln((1 − q)/(1 − p)) ≤ c. Arguments broadcast.
+    """Return the largest p with kl(q‖p) = q ln(q/p) + (1 − q) ln((1 − q)/(1 − p)) ≤ c. Arguments broadcast.
 
     >>> round(kl_inverse(0.1, 0.05), 4), kl_inverse(1, 0.1)
     (0.2201, 1.0)
@@ -185,7 +185,7 @@ def _log_capital(losses: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def betting_upper(losses: Numbers, delta: Numbers) -> Numbers:
-    """An upper confidence limit for the mean of independent losses in [0, 1], given on the last axis.
+    """Return an upper confidence limit for the mean of independent losses in [0, 1], on the last axis.
 
     It is the least μ with mean_j Π_i (1 + c_j (μ − X_i)/(1 − μ)) ≥ 1/δ, for the ten fixed stakes
     c_j = 0.9/2^j (after Waudby-Smith and Ramdas 2024). That capital rises with μ and has expectation 1 at
@@ -203,11 +203,11 @@ def betting_upper(losses: Numbers, delta: Numbers) -> Numbers:
         raise InputError("losses must hold at least one loss on its last axis")
     # The addend covers the rounding of the capital, which matters when δ is close to 1.
     mean, cost = np.broadcast_arrays(losses.mean(-1), log_inverse(delta) + 1e-14)
-    t = np.minimum(_kl_root(np.minimum(mean, 1 - 1e-16), cost / losses.shape[-1]), _CERTAIN)
+    t = np.minimum(_kl_root(np.minimum(mean, 1 - 1e-16), cost / losses.shape[-1]), _MOST_T)
     # This start may lie below the root. By convexity the first step then lands above it.
     for _ in range(_NEWTON_STEPS):
         capital, slope = _log_capital(losses, t)
-        t, before = np.minimum(t - (capital - cost) / np.maximum(slope, _UNDERFLOW), _CERTAIN), t
+        t, before = np.minimum(t - (capital - cost) / np.maximum(slope, _UNDERFLOW), _MOST_T), t
         if (np.abs(t - before) <= 1e-13 * t).all():
             break
     return _probability(t * _PADDING)

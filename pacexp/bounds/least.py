@@ -1,4 +1,4 @@
-"""The least of several high-probability bounds, which must share δ between them."""
+"""The least of several high-probability bounds is valid if they share δ between them."""
 
 import functools
 import inspect
@@ -15,7 +15,7 @@ from pacexp.facts import VOCABULARY, Facts, Unavailable, arguments_of
 
 
 def _spends_delta(name: str) -> bool:
-    """Whether a derived fact reads δ, of which it would not get its share."""
+    """Say whether a derived fact reads δ. `least_of` is given such a fact at the whole δ, not at a share."""
     # PAC-Bayes holds for every μ, so choosing μ at the whole δ spends none of it.
     if name == "posterior_scale" or name not in VOCABULARY or (derive := VOCABULARY[name].derive) is None:
         return False
@@ -27,12 +27,12 @@ def _is_observed(name: str, value: Any) -> bool:
 
 
 def certifies(bound: Bound) -> bool:
-    """Whether it bounds the risk with probability 1 − δ, from what a sample shows."""
+    """Say whether the bound is a high-probability bound on the risk, the gap or the supremum."""
     return bound.mode == "HP" and bound.bounds_risk and bound.quantity != "excess"
 
 
 def least_of(bounds: Sequence[str | Bound], name: str = "least") -> Bound:
-    """The least of J bounds on the risk in each trial, each computed at δ/J, so that it holds at δ.
+    """Return the least of J bounds on the risk in each trial, each computed at δ/J so that it holds at δ.
 
     `bounds` are shipped names or `Bound` objects: high-probability bounds on the risk, the gap or the
     supremum, under one loss. One that does not apply still takes its share of δ.

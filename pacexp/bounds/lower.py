@@ -1,4 +1,4 @@
-"""No free lunch and the minimax lower bounds, each declared on its own hard family alone."""
+"""No free lunch and the minimax lower bounds are each declared only on their own hard distributions."""
 
 import functools
 import math
@@ -10,34 +10,62 @@ from pacexp._core.errors import InputError, NotApplicable, require_int, require_
 from pacexp.bounds.arrays import Numbers, counts, numbers, plain
 from pacexp.bounds.declaration import bound
 from pacexp.bounds.inversions import log_choose
-from pacexp.bounds.votes import majority_against, vote_counts
 
 #: The risk that the textbook's no-free-lunch theorem calls a failure.
 NFL_RISK = 1 / 8
 _MOST_OCCUPANCY_STEPS = 10**9
 _LOG_UNDERFLOW = -746
+#: Exact sums over a binomial law take time and memory in the square root of its mean.
+MOST_VOTES = 10**10
 
 
-def missed(m: Numbers, mass: Numbers) -> np.ndarray:
-    """(1 − mass)^m, the chance that m draws all miss a point."""
+def all_miss(m: Numbers, mass: Numbers) -> np.ndarray:
+    """Return (1 − mass)^m, the probability that m draws all miss a point."""
     return np.exp(special.xlog1py(m, -mass))
 
 
+def majority_against(votes: np.ndarray, agreement: float, tie: float) -> np.ndarray:
+    """Return P(fewer than half the votes agree) + tie·P(exactly half do), if each agrees with `agreement`."""
+    n = np.asarray(votes, dtype=np.float64)
+
+    def at_most(k: np.ndarray) -> np.ndarray:
+        tail = special.betaincc(np.maximum(k + 1, 1), np.maximum(n - k, 1), agreement)
+        return np.where(k < 0, 0.0, np.where(k >= n, 1.0, tail))
+
+    return (1 - tie) * at_most((n - 1) // 2) + tie * at_most(n // 2)
+
+
+def vote_counts(m: int, mass: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the values of Bin(m, mass) and their probabilities, without tails below 1e-30."""
+    if mass in (0, 1):
+        return np.array([int(m * mass)]), np.ones(1)
+    if m * mass > MOST_VOTES:
+        raise InputError(
+            f"m: exact laws are limited to {MOST_VOTES:.0e} examples at a point, not {m * mass:.3g}"
+        )
+    reach = 12 * math.sqrt(m * mass * (1 - mass)) + 50
+    n = np.arange(max(0, math.floor(m * mass - reach)), min(m, math.ceil(m * mass + reach)) + 1)
+    # Ratios of neighbouring terms stay accurate at m = 1e9, where log-gamma differences do not.
+    steps = np.log((m - n[:-1]) / n[1:]) + special.logit(mass)
+    return n, special.softmax(np.concatenate([[0.0], steps.cumsum()]))
+
+
 def nfl_expected_risk(m: Numbers, N: Numbers) -> Numbers:
-    """(1 − 1/N)^m / 2: the least mean risk of any learner over the random targets on N uniform points.
+    """Return (1 − 1/N)^m / 2, the least mean risk of any learner over random targets on N uniform points.
 
     A learner that fits its sample has exactly this.
 
     >>> round(nfl_expected_risk(10, 20), 4)
     0.2994
     """
-    return plain(missed(counts("m", m, 0), 1 / counts("N", N)) / 2)
+    return plain(all_miss(counts("m", m, 0), 1 / counts("N", N)) / 2)
 
 
 def nfl_probability(n: Numbers, eps: Numbers) -> Numbers:
-    """((n − 1)/(2n) − ε)/(1 − ε): on n·m points, some target gives any learner L_D > ε this often or more.
+    """Return ((n − 1)/(2n) − ε)/(1 − ε), the no-free-lunch theorem's probability of failure.
 
-    It is not clipped, and says nothing where it is negative.
+    On n·m points, some target gives any learner L_D > ε with at least this probability. The value is not
+    clipped, and says nothing where it is negative.
 
     >>> round(1 / nfl_probability(2, 1 / 8), 9)
     7.0
@@ -48,7 +76,7 @@ def nfl_probability(n: Numbers, eps: Numbers) -> Numbers:
 
 @functools.lru_cache(maxsize=64)
 def _distinct_points(m: int, size: int) -> np.ndarray:
-    """P(m uniform draws from `size` points hit exactly s of them), for s = 0, ..., min(m, size)."""
+    """Return P(m uniform draws from `size` points hit exactly s of them), for s = 0, ..., min(m, size)."""
     repeat = np.arange(min(m, size) + 1) / size
     chances = np.zeros_like(repeat)
     chances[0] = 1
@@ -60,7 +88,7 @@ def _distinct_points(m: int, size: int) -> np.ndarray:
 
 
 def nfl_exact_tail(m: int, N: int, errors: int) -> float:
-    """P(N·L_D > errors) for a learner that fits its sample, over the random targets on N uniform points.
+    """Return P(N·L_D > errors) for a learner that fits its sample, over random targets on N uniform points.
 
     Each point that the sample misses is wrong with probability ½. The work is m·min(m, N), at most 1e9.
 
@@ -81,7 +109,7 @@ def nfl_exact_tail(m: int, N: int, errors: int) -> float:
 
 
 def minimax_realizable(m: Numbers, d: Numbers) -> Numbers:
-    """(d − 1)·p·(1 − p)^m / 2, with p = 1/max(m + 1, d − 1).
+    """Return (d − 1)·p·(1 − p)^m / 2, with p = 1/max(m + 1, d − 1).
 
     If a class shatters d points, every learner has at least this mean risk on some distribution
     that the class labels without error.
@@ -91,13 +119,14 @@ def minimax_realizable(m: Numbers, d: Numbers) -> Numbers:
     """
     m, light = counts("m", m, 0), counts("d", d) - 1
     mass = 1 / np.maximum(m + 1, light)
-    return plain(light * mass * missed(m, mass) / 2)
+    return plain(light * mass * all_miss(m, mass) / 2)
 
 
 def minimax_agnostic(m: int, d: int, b: float) -> float:
-    """b · P(the majority of Bin(m, 1/d) votes is wrong, ties counting half), each right with (1 + b)/2.
+    """Return b·P(the majority of Bin(m, 1/d) votes is wrong), if each is right with probability (1 + b)/2.
 
-    If a class shatters d points, every learner has at least this mean excess risk on some distribution.
+    A tie counts as half wrong. If a class shatters d points, every learner has at least this mean excess
+    risk on some distribution.
 
     >>> round(minimax_agnostic(100, 5, 0.17), 4)
     0.038
@@ -160,7 +189,7 @@ def _minimax_realizable(light_mass: float, point_masses: np.ndarray, m: int) -> 
 
     It holds for every learner, and is largest at p = 1/(m + 1).
     """
-    return (len(point_masses) - 1) * light_mass * missed(m, light_mass) / 2
+    return (len(point_masses) - 1) * light_mass * all_miss(m, light_mass) / 2
 
 
 @bound(mode="LOW", title="minimax, agnostic")

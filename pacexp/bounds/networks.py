@@ -1,4 +1,4 @@
-"""The growth and VC bounds of layered networks, read from their graphs."""
+"""A layered network's graph bounds its growth function and its VC dimension."""
 
 from collections import Counter
 
@@ -11,7 +11,7 @@ from pacexp.models.network import LayeredNetwork
 
 
 def network_growth(network: LayeredNetwork) -> Growth:
-    """A bound on the growth function of all binary rules with this network's graph and activation.
+    """Bound the growth function of all binary rules with this network's graph and activation.
 
     Sign units: the product over the units of Cover's count for each one's fan-in, which is at most
     (em)^|E|. ReLU units: Π 2(2e·m·i·k_i/W_i)^W_i for m ≥ W_L and 2^m below, with k_i units in layer
@@ -42,7 +42,7 @@ def network_growth(network: LayeredNetwork) -> Growth:
 
 
 def network_vc(network: LayeredNetwork) -> int:
-    """An upper bound on the network's VC dimension: the largest m with 2^m ≤ `network_growth`.
+    """Bound the network's VC dimension by the largest m with 2^m ≤ `network_growth`.
 
     >>> network_vc(LayeredNetwork([2, 16, 1], "sign")), network_vc(LayeredNetwork([2, 16, 1], "relu"))
     (364, 1001)

@@ -1,4 +1,4 @@
-"""Bounds that pay for the description of a rule: in bits, or in training examples kept."""
+"""These bounds pay for the description of a rule, in bits or in the training examples that it keeps."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from pacexp.bounds.inversions import binomial_upper, kl_inverse, log_choose, sta
 
 
 def mdl_gap_textbook(m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
-    """√((|h| + ln(2/δ))/(2m)): `mdl_gap` as it is usually printed, with each bit charged a whole nat.
+    """Return √((|h| + ln(2/δ))/(2m)), which is `mdl_gap` as usually printed, with a whole nat for each bit.
 
     >>> round(mdl_gap_textbook(1000, 100, 0.05), 4)
     0.2277
@@ -19,7 +19,7 @@ def mdl_gap_textbook(m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
 
 
 def mdl_gap(m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
-    """√((|h| ln 2 + ln(2/δ))/(2m)): with probability 1 − δ, no rule h has a larger gap.
+    """Return √((|h| ln 2 + ln(2/δ))/(2m)). With probability 1 − δ, no rule h has a larger gap.
 
     |h| is its length in a prefix-free code fixed before the data, and the loss lies in [0, 1].
 
@@ -30,9 +30,10 @@ def mdl_gap(m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
 
 
 def occam_binomial(k: Numbers, m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
-    """U(k, m, δ·2^−bits): with probability 1 − δ, no rule of that length with k errors has a larger risk.
+    """Return U(k, m, δ·2^−bits), which bounds the risk of every rule of that length with k errors.
 
-    The code is prefix-free and fixed before the data. U is `clopper_pearson_upper`. Arguments broadcast.
+    It holds with probability 1 − δ, for a prefix-free code that is fixed before the data.
+    U is `clopper_pearson_upper`. Arguments broadcast.
 
     >>> round(occam_binomial(100, 1000, 100, 0.05), 4)
     0.2463
@@ -42,7 +43,7 @@ def occam_binomial(k: Numbers, m: Numbers, bits: Numbers, delta: Numbers) -> Num
 
 
 def occam_kl(k: Numbers, m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
-    """kl⁻¹(k/m, (bits·ln 2 + ln(1/δ))/m): Occam's bound for any loss in [0, 1] whose sum over S is k.
+    """Return kl⁻¹(k/m, (bits·ln 2 + ln(1/δ))/m), Occam's bound for a loss in [0, 1] that sums to k on S.
 
     >>> round(occam_kl(100, 1000, 100, 0.05), 4)
     0.2498
@@ -53,10 +54,10 @@ def occam_kl(k: Numbers, m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
 
 
 def compression_binomial(k: Numbers, m: Numbers, s: Numbers, delta: Numbers) -> Numbers:
-    """U(k, m − s, δ/(m·C(m, s))), and 1 when s = m. U is `clopper_pearson_upper`; arguments broadcast.
+    """Return U(k, m − s, δ/(m·C(m, s))), or 1 when s = m. U is `clopper_pearson_upper`.
 
     With probability 1 − δ it bounds the risk of a rule that is a fixed function of s retained
-    examples and errs on k of the other m − s.
+    examples and errs on k of the other m − s. Arguments broadcast.
 
     >>> round(compression_binomial(0, 1000, 3, 0.05), 4)
     0.0285
@@ -68,7 +69,7 @@ def compression_binomial(k: Numbers, m: Numbers, s: Numbers, delta: Numbers) -> 
 
 
 def stable_compression(k: Numbers, m: Numbers, delta: Numbers) -> Numbers:
-    """The ε > k/m with δ·P(Bin(m, ε) > k) = εm·P(Bin(m, ε) = k), and 1 when k = m (Campi and Garatti).
+    """Return the ε > k/m with δ·P(Bin(m, ε) > k) = εm·P(Bin(m, ε) = k), or 1 when k = m (Campi and Garatti).
 
     With probability 1 − δ it bounds the risk of a rule that k of the m examples determine, if they include
     all that it gets wrong and are stable: deleting any others changes neither them nor the rule.

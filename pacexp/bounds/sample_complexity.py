@@ -1,4 +1,4 @@
-"""How many examples the bounds ask for, and how many no learner can do without."""
+"""Sample complexity is the number of examples that a bound needs, or that every learner needs."""
 
 import functools
 import math
@@ -10,10 +10,10 @@ from scipy import special
 
 from pacexp._core.errors import InputError, require_int, require_number
 from pacexp.bounds.arrays import Numbers
+from pacexp.bounds.growth import AnyGrowth
 from pacexp.bounds.inversions import clopper_pearson_upper
-from pacexp.bounds.lower import minimax_agnostic
-from pacexp.bounds.vc import AnyGrowth, vc_classic_gap, vc_mcdiarmid_gap
-from pacexp.bounds.votes import majority_against
+from pacexp.bounds.lower import majority_against, minimax_agnostic
+from pacexp.bounds.vc import vc_classic_gap, vc_mcdiarmid_gap
 
 #: Below this, the exact binomial sums behind the lower bounds and the certificates grow slow.
 LEAST_EPS = 1e-4
@@ -26,12 +26,15 @@ def _unit(name: str, value: float) -> float:
 
 
 def _decimal(name: str, value: float) -> Decimal:
-    """The number as it was typed: 0.1 is a tenth, and not the nearest float."""
+    """Return a number in (0, 1) as it was typed, so that 0.1 is a tenth and not the nearest float."""
     return Decimal(repr(_unit(name, value)))
 
 
 def first_size(is_enough: Callable[[int], bool], most: float = 1e100) -> int | None:
-    """An m that is enough while m − 1 is not (to 15 digits), by doubling and bisection; None past `most`."""
+    """Find an m that is enough while m − 1 is not, by doubling and bisection, to 15 digits.
+
+    Return None if the doubling passes `most`.
+    """
     low, high = 0, 1
     while not is_enough(high):
         if high > most:
@@ -44,7 +47,7 @@ def first_size(is_enough: Callable[[int], bool], most: float = 1e100) -> int | N
 
 
 def least_m(slack: Callable[[int], Numbers], eps: float) -> int:
-    """The least m with slack(m) ≤ ε, for a slack that falls with m.
+    """Return the least m with slack(m) ≤ ε, for a slack that falls with m.
 
     The inequality is checked at the m returned, so that m is enough even if the slack wavers.
 
@@ -58,7 +61,7 @@ def least_m(slack: Callable[[int], Numbers], eps: float) -> int:
 
 
 def _hoeffding_m(size: int, bits: float, eps: float, delta: float, halves: int) -> int:
-    """⌈ln(2·size·2^bits/δ) / (2(ε/halves)²)⌉, exact however many digits it has."""
+    """Return ⌈ln(2·size·2^bits/δ) / (2(ε/halves)²)⌉, exactly however many digits it has."""
     with localcontext(prec=_DIGITS):
         nats = (2 * require_int("size", size) / _decimal("delta", delta)).ln()
         nats += Decimal(require_number("bits", bits, 0)) * Decimal(2).ln()
@@ -66,7 +69,9 @@ def _hoeffding_m(size: int, bits: float, eps: float, delta: float, halves: int) 
 
 
 def finite_class_m_uc(size: int, eps: float, delta: float) -> int:
-    """⌈ln(2|H|/δ)/(2ε²)⌉ examples make a sample ε-representative for `size` rules, with probability 1 − δ.
+    """Return ⌈ln(2|H|/δ)/(2ε²)⌉ examples, which are ε-representative for H with probability 1 − δ.
+
+    |H| is `size`.
 
     >>> finite_class_m_uc(1000, 0.1, 0.05)
     530
@@ -75,7 +80,9 @@ def finite_class_m_uc(size: int, eps: float, delta: float) -> int:
 
 
 def finite_class_m_pac(size: int, eps: float, delta: float) -> int:
-    """⌈2 ln(2|H|/δ)/ε²⌉ examples bring exact ERM within ε of the best rule, with probability 1 − δ.
+    """Return ⌈2 ln(2|H|/δ)/ε²⌉ examples, which bring ERM within ε of the best rule with probability 1 − δ.
+
+    |H| is `size`, and the ERM is exact.
 
     >>> finite_class_m_pac(1000, 0.1, 0.05)
     2120
@@ -84,7 +91,9 @@ def finite_class_m_pac(size: int, eps: float, delta: float) -> int:
 
 
 def mdl_m(bits: float, eps: float, delta: float) -> int:
-    """⌈2(|h| ln 2 + ln(2/δ))/ε²⌉ examples bring MDL within ε of a rule of |h| bits, with probability 1 − δ.
+    """Return ⌈2(|h| ln 2 + ln(2/δ))/ε²⌉ examples, which bring MDL within ε of h with probability 1 − δ.
+
+    The rule h has a length of |h| = `bits`.
 
     >>> mdl_m(20, 0.1, 0.05)
     3511
@@ -93,7 +102,9 @@ def mdl_m(bits: float, eps: float, delta: float) -> int:
 
 
 def vc_markov_m_uc(d: int, eps: float, delta: float) -> int:
-    """⌈8du ln(4du) + 4du ln(2^(1/d) e/d)⌉, u = 1/(δε)²: enough for `vc_markov_gap` ≤ ε at VC dimension d.
+    """Return ⌈8du ln(4du) + 4du ln(2^(1/d) e/d)⌉ with u = 1/(δε)², which makes `vc_markov_gap` ≤ ε.
+
+    d is the VC dimension.
 
     >>> vc_markov_m_uc(3, 0.1, 0.1)
     2822752
@@ -105,7 +116,7 @@ def vc_markov_m_uc(d: int, eps: float, delta: float) -> int:
 
 
 def vc_classic_m(growth: AnyGrowth, eps: float, delta: float) -> int:
-    """The least m with `vc_classic_gap` ≤ ε: then no rule's gap exceeds ε, with probability 1 − δ.
+    """Return the least m with `vc_classic_gap` ≤ ε. Then no rule's gap exceeds ε, with probability 1 − δ.
 
     >>> vc_classic_m(("lfd", 3), 0.1, 0.1)
     29300
@@ -114,7 +125,7 @@ def vc_classic_m(growth: AnyGrowth, eps: float, delta: float) -> int:
 
 
 def srm_m(weight: float, growth: AnyGrowth, eps: float, delta: float) -> int:
-    """The non-uniform sample size: m_UC of one class at (ε/2, weight·δ), by `vc_mcdiarmid_gap`.
+    """Return the non-uniform sample size, which is one class's m_UC at (ε/2, weight·δ) by `vc_mcdiarmid_gap`.
 
     That many examples bring SRM within ε of every rule in the class, with probability 1 − δ.
 
@@ -125,8 +136,8 @@ def srm_m(weight: float, growth: AnyGrowth, eps: float, delta: float) -> int:
     return least_m(lambda m: 2 * vc_mcdiarmid_gap(m, growth, share), eps)
 
 
-def _within(upper: Callable[[np.ndarray], Numbers], m: int, width: float, tolerance: float) -> bool:
-    """Whether upper(k) ≤ k/m + width for every k = 0, ..., m, where `upper` rises with k.
+def _within_width(upper: Callable[[np.ndarray], Numbers], m: int, width: float, tolerance: float) -> bool:
+    """Say whether upper(k) ≤ k/m + width for every k = 0, ..., m, where `upper` rises with k.
 
     A range of counts is settled from its two ends, or else halved. One that is still open when it
     spans less than tolerance·width counts as a failure, which errs on the safe side.
@@ -149,7 +160,7 @@ def _within(upper: Callable[[np.ndarray], Numbers], m: int, width: float, tolera
 def size_for_every_count(
     upper: Callable[[np.ndarray, int], Numbers], width: Callable[[int], float], most: float
 ) -> int | None:
-    """An m with upper(k, m) ≤ k/m + width(m) for every k; None past about `most`.
+    """Find an m with upper(k, m) ≤ k/m + width(m) for every k, or return None if it is past about `most`.
 
     Up to 20,000 it is exact: m − 1 fails. Beyond, it is rounded up by about 2%, since the proof for
     every count is cheap only where the bound has a little room to spare.
@@ -166,14 +177,14 @@ def size_for_every_count(
 
     def at_every_count(steps: int) -> bool:
         m = start - 1 + steps * step
-        return _within(lambda errors: upper(errors, m), m, width(m), tolerance)
+        return _within_width(lambda errors: upper(errors, m), m, width(m), tolerance)
 
     steps = first_size(at_every_count, most / step)
     return None if steps is None else start - 1 + steps * step
 
 
 def held_out_m(width: float, delta: float, error_rate: float | None = None) -> int:
-    """The held-out rows with which `clopper_pearson_upper` lies within `width` of the observed error.
+    """Return how many held-out rows put `clopper_pearson_upper` within `width` of the observed error.
 
     With an `error_rate`, that holds when ⌈error_rate·m⌉ rows are wrong. Without, it holds for any
     number, and an answer above 20,000 is rounded up by about 2%.
@@ -195,18 +206,18 @@ def held_out_m(width: float, delta: float, error_rate: float | None = None) -> i
     return rows
 
 
-def _not_below(m: float) -> int:
-    """The least whole size that is not surely below m."""
+def _rounded_up(m: float) -> int:
+    """Round m up to a sample size, but not where it exceeds a whole number by rounding error alone."""
     return max(1, math.ceil(m * (1 - 1e-12)))
 
 
 def _failure_share(scale: Numbers, eps: float, delta: float) -> Numbers:
-    """A loss in [0, scale] that exceeds ε with probability at most δ has at most this mean, over `scale`."""
+    """Bound the mean of loss/scale, for a loss in [0, scale] that exceeds ε with probability at most δ."""
     return eps / scale + delta * (1 - eps / scale)
 
 
 def realizable_lower_sizes(d: int, eps: float, delta: float) -> dict[str, int]:
-    """Smaller samples leave every learner with P(L_D > ε) > δ on some noiseless distribution."""
+    """Return sizes below which every learner has P(L_D > ε) > δ on some noiseless distribution."""
     if d < 2:
         return {}
     # Light points of total mass w cost at most w, and (1 − w/(d − 1))^m · w/2 on average.
@@ -214,11 +225,11 @@ def realizable_lower_sizes(d: int, eps: float, delta: float) -> dict[str, int]:
     family = np.log(2 * _failure_share(mass, eps, delta)) / np.log1p(-mass / (d - 1))
     # One light point of mass just above ε is missed, and then guessed wrongly, (1 − ε)^m/2 of the time.
     one_point = math.log(2 * delta) / math.log1p(-eps)
-    return {"minimax": _not_below(family.max()), "one_point": _not_below(one_point)}
+    return {"minimax": _rounded_up(family.max()), "one_point": _rounded_up(one_point)}
 
 
 def agnostic_lower_sizes(d: int, eps: float, delta: float) -> dict[str, int]:
-    """Smaller samples leave every learner with P(excess risk > ε) > δ on some distribution."""
+    """Return sizes below which every learner has P(excess risk > ε) > δ on some distribution."""
     if d < 1:
         return {}
     # The excess lies in [0, b]. Any edge b is sound; the normal approximation only picks a good one.
@@ -235,7 +246,7 @@ def agnostic_lower_sizes(d: int, eps: float, delta: float) -> dict[str, int]:
 
 
 def minimax_m(d: int, eps: float, delta: float, realizable: bool = False) -> int:
-    """A lower bound on sample complexity, for every learner of a class that shatters d points.
+    """Return a lower bound on the sample complexity of every learner of a class that shatters d points.
 
     With fewer examples, some distribution makes the excess risk exceed ε with probability above δ.
     It is the larger of two sizes: where the minimax family's mean risk forces that probability, by

@@ -1,21 +1,36 @@
-"""Structural risk minimisation: one confidence shared out among a sequence of classes."""
+"""Structural risk minimisation shares δ among a sequence of classes."""
+
+import math
 
 import numpy as np
 
+from pacexp.bounds.arrays import Numbers, counts, numbers
 from pacexp.bounds.declaration import bound
 from pacexp.bounds.finite import union_gap
-from pacexp.bounds.growth import Growth
+from pacexp.bounds.growth import AnyGrowth, Growth
 from pacexp.bounds.vc import vc_mcdiarmid_gap
 
 
+def srm_gap(m: Numbers, n: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
+    """Return `vc_mcdiarmid_gap` at 6δ/(πn)², which holds for every class H_n, n = 1, 2, ..., at once.
+
+    `growth` is that of H_n.
+
+    >>> round(srm_gap(10_000, 3, Growth("sauer", 4), 0.05), 4)
+    0.0998
+    """
+    weight = 6 / (math.pi * counts("n", n)) ** 2
+    return vc_mcdiarmid_gap(m, growth, weight * numbers("delta", delta, 0, 1, "()"))
+
+
 def class_gap(m: int, growth: Growth | None, log_size: float | None, delta: float) -> float:
-    """A bound on one class's largest gap. Neither form reads the data, so the smaller one costs no δ."""
+    """Bound one class's largest gap by the lesser of two formulas. Neither reads the data, so δ is whole."""
     gaps = [] if growth is None else [vc_mcdiarmid_gap(m, growth, delta)]
     return min(gaps if log_size is None else [*gaps, union_gap(m, log_size, delta)])
 
 
 def oracle_slacks(gaps: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-    """How far SRM may fall short of each class's best rule: 2ε_n when the penalties are the gaps ε_n."""
+    """Return how far SRM may fall short of each class's best rule: 2ε_n if the penalties are the gaps ε_n."""
     return gaps + penalties + (gaps - penalties).max()
 
 

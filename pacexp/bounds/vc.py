@@ -1,6 +1,6 @@
-"""Bounds from the growth function, for the 0-1 loss of binary rules."""
+"""The growth function or the Rademacher complexity bounds the 0-1 loss uniformly over binary rules."""
 
-import math
+import functools
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from pacexp.tasks import Task
 
 #: The ghost sample's size over m. It must be fixed before the number of errors is seen.
 GHOST_RATIO = 4
+_fitting_signs = functools.partial(bound, needs=["binary_task", "exact_class"], affordable="affordable_signs")
 
 
 def vc_expected_gap(m: Numbers, growth: AnyGrowth) -> Numbers:
-    """√(2 ln(2τ(m))/m), a bound on the mean over samples of sup_H |L_D − L_S|.
+    """Return √(2 ln(2τ(m))/m), a bound on the mean over samples of sup_H |L_D − L_S|.
 
     >>> round(vc_expected_gap(1000, Growth("halfspaces", 2)), 4)
     0.1703
@@ -27,7 +28,7 @@ def vc_expected_gap(m: Numbers, growth: AnyGrowth) -> Numbers:
 
 
 def vc_markov_gap(m: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
-    """√(2 ln(2τ(m))/m)/δ: by Markov's inequality, a very loose bound on sup_H |L_D − L_S|.
+    """Return √(2 ln(2τ(m))/m)/δ, a very loose bound on sup_H |L_D − L_S| from Markov's inequality.
 
     >>> round(vc_markov_gap(1000, Growth("sauer", 3), 0.05), 2)
     3.96
@@ -36,7 +37,7 @@ def vc_markov_gap(m: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
 
 
 def vc_mcdiarmid_gap(m: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
-    """√(2 ln(2τ(m))/m) + √(ln(1/δ)/(2m)): with probability 1 − δ, a bound on sup_H |L_D − L_S|.
+    """Return √(2 ln(2τ(m))/m) + √(ln(1/δ)/(2m)), which bounds sup_H |L_D − L_S| with probability 1 − δ.
 
     >>> round(vc_mcdiarmid_gap(1000, Growth("sauer", 3), 0.05), 3)
     0.237
@@ -44,26 +45,14 @@ def vc_mcdiarmid_gap(m: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
     return plain(vc_expected_gap(m, growth) + np.sqrt(log_inverse(delta) / (2 * counts("m", m))))
 
 
-def srm_gap(m: Numbers, n: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
-    """`vc_mcdiarmid_gap` at 6δ/(πn)², which holds for every class H_n, n = 1, 2, ..., at once.
-
-    `growth` is that of H_n.
-
-    >>> round(srm_gap(10_000, 3, Growth("sauer", 4), 0.05), 4)
-    0.0998
-    """
-    weight = 6 / (math.pi * counts("n", n)) ** 2
-    return vc_mcdiarmid_gap(m, growth, weight * numbers("delta", delta, 0, 1, "()"))
-
-
 def _vapnik_term(m: Numbers, growth: AnyGrowth, delta: Numbers) -> np.ndarray:
-    """ln(4τ(2m)/δ)/m."""
+    """Return ln(4τ(2m)/δ)/m."""
     m = counts("m", m)
     return (2 * LN2 + log_growth(2 * m, growth) + log_inverse(delta)) / m
 
 
 def vc_classic_gap(m: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
-    """√(8 ln(4τ(2m)/δ)/m): with probability 1 − δ, a bound on sup_H |L_D − L_S|.
+    """Return √(8 ln(4τ(2m)/δ)/m), which bounds sup_H |L_D − L_S| with probability 1 − δ.
 
     >>> round(vc_classic_gap(1000, Growth("sauer", 3), 0.05), 3)
     0.451
@@ -72,7 +61,7 @@ def vc_classic_gap(m: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
 
 
 def vapnik_relative(k: Numbers, m: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
-    """L_S + 2E + 2√(E² + E·L_S), with L_S = k/m and E = ln(4τ(2m)/δ)/m.
+    """Return L_S + 2E + 2√(E² + E·L_S), with L_S = k/m and E = ln(4τ(2m)/δ)/m.
 
     With probability 1 − δ, no rule of the class with k errors has a larger risk.
 
@@ -85,7 +74,7 @@ def vapnik_relative(k: Numbers, m: Numbers, growth: AnyGrowth, delta: Numbers) -
 
 
 def vc_zero_error(m: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
-    """(2/m) log₂(2τ(2m)/δ): with probability 1 − δ, no rule without a training error has a larger risk.
+    """Return (2/m) log₂(2τ(2m)/δ). With probability 1 − δ, no rule with L_S = 0 has a larger risk.
 
     >>> round(vc_zero_error(1000, Growth("sauer", 3), 0.05), 4)
     0.0713
@@ -165,3 +154,30 @@ def _vc_expected_excess(growth: Growth, m: int, converged: Numbers = True) -> Nu
     The usual factor 2 is not needed in expectation, since E L_S(ERM) ≤ inf_H L_D.
     """
     return if_minimised(vc_expected_gap(m, growth), converged)
+
+
+@_fitting_signs(mode="HP", title="Rademacher")
+def _rademacher(
+    empirical_risk: np.ndarray, rademacher_complexity: np.ndarray, m: int, delta: float
+) -> Numbers:
+    """Every rule of a class H has L_D ≤ L_S + R̂ + 3√(ln(1/δ)/(2m)).
+
+    R̂ is the mean of the exact max over H of Σσ_i h(x_i)/m, over four draws of random signs σ. The last term
+    pays for the signs too: one example with its signs moves the largest L_D − L_S − R̂ by at most 3/m.
+    """
+    return empirical_risk + rademacher_complexity + 3 * np.sqrt(log_inverse(delta) / (2 * m))
+
+
+@_fitting_signs(mode="EXP", quantity="one_sided_sup_gap", title="Rademacher complexity")
+def _symmetrization(rademacher_complexity: np.ndarray) -> Numbers:
+    """E sup_H (L_D − L_S) ≤ E R̂.
+
+    The gap is one-sided: a class of one rule has E R̂ = 0, though E |L_D − L_S| > 0.
+    """
+    return rademacher_complexity
+
+
+@_fitting_signs(mode="EXP", quantity="rademacher_complexity", title="Massart")
+def _massart(growth: Growth, m: int) -> Numbers:
+    """A class with growth function τ has E R̂ ≤ √(2 ln τ(m)/m)."""
+    return np.sqrt(2 * log_growth(m, growth) / m)

@@ -1,4 +1,4 @@
-"""Hypothesis classes: VC dimension, growth, labelings and exact ERM."""
+"""A hypothesis class gives its VC dimension, growth function, labelings and exact ERM."""
 
 from pacexp.classes.base import HypothesisClass, Minimizer
 from pacexp.classes.boolean import Conjunctions, Coordinates

@@ -1,4 +1,4 @@
-"""What a hypothesis class knows: its capacity, the labelings it gives to points, and exact ERM."""
+"""A hypothesis class knows its capacity, the labelings that it gives to points, and its exact ERM."""
 
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -17,12 +17,13 @@ from pacexp.tasks import BINARY, as_examples, as_inputs
 MOST_SHATTERED = 20
 MOST_LABELS_LISTED = 2**25
 _BYTES_AT_ONCE = 2**26
-_KNOWLEDGE = ("vc_dim", "growth", "log_size", "max_correlation", "on_line")
+#: These members hold only for the rules of the class that defines them.
+_DEPENDS_ON_RULES = ("vc_dim", "growth", "log_size", "max_correlation", "on_line")
 
 
 @dataclass(frozen=True)
 class Minimizer:
-    """What a class's `minimize` returns: each trial's rule, and its observed facts, each (trials,).
+    """Holds the result of `minimize`: each trial's rule, and its observed facts, each (trials,).
 
     `attained` (trials,) is False where rounding lost the minimum; None says that it never did.
 
@@ -37,9 +38,10 @@ class Minimizer:
 
 
 def compressed(model: Model, kept: Tensor, x: Tensor, y: Tensor) -> Minimizer:
-    """The tightest rule around `kept` examples, each the first of its ties.
+    """Add the compression facts to a rule that `kept` examples rebuild, each the first of its ties.
 
-    They are stable only where the rule makes no error: with errors, deleting others can change the best rule.
+    The compression is stable only where the rule makes no error. With errors, deleting other examples can
+    change the best rule.
     """
     errors = (model(x) != y).sum(-1)
     facts = {"compression_size": kept, "compression_errors": errors}
@@ -62,12 +64,12 @@ class HypothesisClass:
 
     #: Whether `vc_dim` is attained, so that lower bounds may use it too.
     vc_dim_is_exact = False
-    #: The members that say which rules it holds.
+    #: A subclass that replaces one of these members holds other rules than its parent.
     _defined_by: ClassVar[tuple[str, ...]] = ("minimize", "realizes")
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name in _KNOWLEDGE:
+        for name in _DEPENDS_ON_RULES:
             known = getattr(cls, name) is not getattr(HypothesisClass, name)
             if known and is_stale(cls, name, cls._defined_by):
                 parent = author_of(cls, name).__name__
@@ -93,24 +95,24 @@ class HypothesisClass:
 
     @property
     def log_size(self) -> float | None:
-        """ln |H| for a finite class."""
+        """ln |H| if the class is finite, and otherwise None."""
         return None
 
     @property
     def builds_rules(self) -> bool:
-        """Whether it can give rules, rather than only say that they exist.
+        """Whether the class defines `minimize`, and so can return rules as models.
 
         :meta private:
         """
         return type(self).minimize is not HypothesisClass.minimize
 
     def realizes(self, x: Any, y: Any) -> bool:
-        """Whether some rule gives the points these labels."""
+        """Say whether some rule gives the points these labels."""
         x, y = self._labelled(x, y)
         return bool(self._realizes_each(x, y[None]))
 
     def realizing_rule(self, x: Any, y: Any) -> Model | None:
-        """A rule that gives the points these labels, or None if there is none."""
+        """Return a rule that gives the points these labels, or None if there is none."""
         x, y = self._labelled(x, y)
         if not self.realizes(x, y):
             return None
@@ -122,7 +124,7 @@ class HypothesisClass:
         return rule
 
     def labelings(self, x: Any) -> Tensor:
-        """Every labeling of the points, (count, m), in lexicographic order with −1 first.
+        """List every labeling of the points as (count, m), in lexicographic order with −1 first.
 
         It tries at most 2²⁵ labels in all, which is enough for 19 shattered points.
         """
@@ -144,19 +146,19 @@ class HypothesisClass:
         return found
 
     def count_labelings(self, x: Any) -> int:
-        """The number of labelings of these points: a lower estimate of τ(m), which no bound may use."""
+        """Count the labelings of these points. That is a lower estimate of τ(m), so no bound may use it."""
         x = self._points(x)
         return self._known_count(x) or len(self.labelings(x))
 
     def shatters(self, x: Any) -> bool:
-        """Whether the points get all 2^m labelings. Where each must be tried, the limit is 20 points."""
+        """Say whether the points get all 2^m labelings. Where each must be tried, the limit is 20 points."""
         x = self._points(x)
         if self.vc_dim is not None and len(x) > self.vc_dim:
             return False
         return self.unrealizable_labeling(x) is None
 
     def unrealizable_labeling(self, x: Any) -> Tensor | None:
-        """A labeling (m,) that no rule gives the points, or None if they are shattered."""
+        """Return a labeling (m,) that no rule gives the points, or None if they are shattered."""
         x = self._points(x)
         if self.on_line() is not None:
             return self._unrealizable_alternation(x)
@@ -167,7 +169,7 @@ class HypothesisClass:
                 f"x: too many points to shatter; {m} points have 2^{m} labelings, "
                 f"and the limit is {MOST_SHATTERED} points"
             )
-        # Odd multiples run through every code, and meet mixed labels, the likeliest to fail, early.
+        # Multiples of an odd number run through every labeling, and reach the mixed ones, which fail, early.
         codes = torch.arange(1, 2**m + 1, device=x.device) * 0x55555
         for part in codes.tensor_split([2**power for power in range(2, m)]):
             y = 2 * (part[:, None] >> torch.arange(m, device=x.device) & 1).to(x.dtype) - 1
@@ -189,64 +191,65 @@ class HypothesisClass:
         self.require_erm(*x.shape[1:])
 
     def minimize(self, x: Tensor, y: Tensor) -> Minimizer:
-        """Rules with the fewest errors on x (trials, m, dim) and y (trials, m)."""
+        """Return the rules with the fewest errors on x (trials, m, dim) and y (trials, m)."""
         raise self._cannot_minimize()
 
     def trial_bytes(self, m: int) -> int:
-        """The working memory of `minimize` and `max_correlation` for one trial."""
+        """Return the working memory of `minimize` and `max_correlation` for one trial."""
         changes = self.on_line()
         return 8 * (m + 1) * (16 + 2 * (self.input_dim or 1) + (2 * changes.most if changes else 0))
 
     def max_correlation(self, x: Tensor, weights: Tensor) -> Tensor | None:
-        """The exact max over rules of Σ weights·h(x), for x (trials, n, dim) and real weights (trials, n).
+        """Return the exact max over rules of Σ weights·h(x), or None if the class cannot compute it.
 
-        None where the class has no such method. Exact gaps and least risks are built on it.
+        x is (trials, n, dim), and the weights (trials, n) are real. Exact gaps and least risks are built on
+        it.
         """
         changes = self.on_line()
         return None if changes is None else changes.best_score(x[..., 0], weights)
 
     def on_line(self) -> Changes | None:
-        """The same class in terms of sign changes, if it is such a class on the line.
+        """Describe the class by its rules' sign changes on the line, or return None if that cannot be done.
 
         :meta private:
         """
         return None
 
     def borders_near(self, t: Tensor) -> Tensor | None:
-        """For a class on the line, the places next to the points t (trials, n) at which rules may cut.
+        """Return the places next to the points t (trials, n) at which this class's rules may cut the line.
 
-        There are none to list where a rule may cut anywhere. None for a class of any other kind.
+        The result is empty if a rule may cut anywhere, and None if the class is not on the line.
 
         :meta private:
         """
         return None if self.on_line() is None else t[:, :0]
 
     def random_points(self, m: int, generator: torch.Generator | None = None) -> Tensor:
-        """Points (m, dim) of its domain, on which searches and counts draw."""
+        """Draw points (m, dim) from the class's domain, for searching and counting labelings."""
         if self.input_dim is None:
             raise InputError(f"{type(self).__name__} has no attribute `dim`, so it must be given its points")
         return torch.randn(m, self.input_dim, dtype=torch.float64, generator=generator)
 
     def _known_count(self, x: Tensor) -> int | None:
-        """The number of labelings of these points, where it can be had without listing them."""
+        """Return the number of labelings of these points if a formula gives it, and otherwise None."""
         changes = self.on_line()
         return None if changes is None else changes.count(len(x.unique()))
 
     def _unrealizable_alternation(self, x: Tensor) -> Tensor | None:
-        """On the line, where labels that alternate from left to right are the hardest."""
+        """Try the two labelings that alternate along the line. A class with both of them has them all."""
         alternating = 1 - 2 * (x[:, 0].argsort(stable=True).argsort() % 2).to(x.dtype)
         y = torch.stack([alternating, -alternating])
         return next(iter(y[~self._realizable(x, y)]), None)
 
     def _fit_labelings(self, x: Tensor, y: Tensor) -> Model:
-        """For each labeling in y (count, m), a rule that realises it if any does."""
+        """Return, for each labeling in y (count, m), a rule that realises it if any does."""
         return self.minimize(x.expand(len(y), -1, -1), y).model
 
     def _realizes_each(self, x: Tensor, y: Tensor) -> Tensor:
         return (self._fit_labelings(x, y).predict(x) == y).all(-1)
 
     def _realizable(self, x: Tensor, y: Tensor) -> Tensor:
-        """Which of the labelings y (count, m) the class realises."""
+        """Return a mask of the labelings y (count, m) that the class realises."""
         if type(self).realizes is not HypothesisClass.realizes:
             return torch.tensor([bool(self.realizes(x, row)) for row in y], dtype=torch.bool, device=x.device)
         parts = slices(len(y), _BYTES_AT_ONCE // self.trial_bytes(len(x)))

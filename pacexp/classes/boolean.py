@@ -1,13 +1,15 @@
-"""Finite classes on bits. A coordinate is set where it is at least ½, so bits may be 0/1 or ±1."""
+"""These finite classes read bits. A coordinate is set where it is at least ½, so bits may be 0/1 or ±1."""
 
 import math
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_int
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError
+from pacexp._core.fields import CheckedFields, Count
+from pacexp.bounds.arrays import Within
 from pacexp.classes.base import Minimizer
 from pacexp.classes.boxes import tightest_box
 from pacexp.classes.changes import fewest_positives
@@ -16,19 +18,16 @@ from pacexp.models.regions import Box
 
 
 def conjunction(must_be_set: Tensor, must_be_clear: Tensor) -> Box:
-    """The rule that asks these of the bits (..., dim), as a box."""
+    """Return the conjunction of these literals (..., dim) as a box."""
     free = torch.full_like(must_be_set, math.inf, dtype=torch.float64)
     return Box.of(
         (-free).masked_fill(must_be_set, 0.5), free.masked_fill(must_be_clear, math.nextafter(0.5, 0))
     )
 
 
-class _OnBits(FiniteClass):
-    dim: int
+class _OnBits(FiniteClass, CheckedFields):
+    dim: Count
     vc_dim_is_exact = True
-
-    def __post_init__(self) -> None:
-        set_fields(self, dim=require_int("dim", self.dim))
 
     def random_points(self, m: int, generator: torch.Generator | None = None) -> Tensor:
         return torch.randint(2, (m, self.dim), generator=generator, dtype=torch.float64)
@@ -47,7 +46,7 @@ class Conjunctions(_OnBits):
     (28, True)
     """
 
-    dim: int = 8
+    dim: Annotated[int, Within(1, 2**20)] = 8
 
     @property
     def size(self) -> int:
@@ -58,7 +57,7 @@ class Conjunctions(_OnBits):
         return max(self.dim, 2)
 
     def rules(self, indices: Tensor) -> Box:
-        """Each base-3 digit leaves a bit free, or asks it to be clear or set. The last is never true."""
+        """Read each base-3 digit of an index as a free, clear or set bit. The last rule is never true."""
         digits = torch.stack([indices // 3**place % 3 for place in reversed(range(self.dim))], -1)
         never = (indices == self.size - 1)[..., None]
         return conjunction((digits == 2) | never, (digits == 1) | never)

@@ -1,7 +1,7 @@
-"""The best rule on the line with few sign changes, by dynamic programming in O(m log m + m·changes).
+"""Dynamic programming finds the best rule on the line with few sign changes, in O(m log m + m·changes).
 
-With weights w, a rule h scores Σ w_i h(x_i). Labels as weights give ERM; the sample less the
-distribution gives the largest gap.
+With weights w, a rule h scores Σ w_i h(x_i). The labels as weights give ERM. The difference
+between the signed masses of the sample and of the distribution gives the largest gap.
 """
 
 import math
@@ -12,10 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from pacexp.bounds.growth import sauer
+
 
 @dataclass(frozen=True)
 class Pieces:
-    """Each trial's first label (trials,), and the sorted points on either side of each cut (trials, changes).
+    """Holds each trial's first label (trials,), and the points on either side of each cut (trials, changes).
 
     `below` is −∞ for a cut left of every point, and `above` is +∞ for a cut that is not used.
     """
@@ -25,7 +27,7 @@ class Pieces:
     above: Tensor
 
     def midpoints(self) -> Tensor:
-        """Cuts with below < cut ≤ above, even between neighbouring floats."""
+        """Return cuts with below < cut ≤ above, even between neighbouring floats."""
         middle = self.below / 2 + self.above / 2
         return torch.where(middle > self.below, middle, self.above)
 
@@ -38,19 +40,17 @@ class Changes:
     signed: bool
 
     def count(self, points: int) -> int:
-        """The labelings of that many distinct points."""
-        if self.signed:
-            return 2 * sum(math.comb(points - 1, cuts) for cuts in range(min(self.most, points) + 1))
-        return sum(math.comb(points, cuts) for cuts in range(min(self.most, points) + 1))
+        """Count the labelings of that many distinct points."""
+        return 2 * sauer(points - 1, self.most) if self.signed else sauer(points, self.most)
 
     def _stages(self, t: Tensor, weights: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """For k = 0, 1, ...: the best score with k cuts, and what the last cut gains at each place.
+        """Yield, for k = 0, 1, ..., the best score with k cuts and the last cut's gain at each place.
 
         `t` is sorted. The shapes are (trials, first labels) and (trials, first labels, n + 1).
         """
         sums = pad(weights.double().cumsum(-1), (1, 0))[:, None]
         sums = torch.cat([-sums, sums], 1) if self.signed else -sums
-        # No cut parts equal points.
+        # No cut can fall between equal points.
         barred = pad(torch.zeros_like(sums[:, 0, 2:]).masked_fill(t[:, 1:] == t[:, :-1], -math.inf), (1, 1))
         gain = torch.zeros_like(sums)
         yield sums[..., -1], gain
@@ -60,13 +60,13 @@ class Changes:
             yield gain.amax(-1) + sums[..., -1], gain
 
     def best_score(self, t: Tensor, weights: Tensor) -> Tensor:
-        """The largest Σ w h(t) for points and weights (trials, n)."""
+        """Return the largest Σ w h(t), for points and weights (trials, n)."""
         t, order = t.sort(-1)
         scores = [score for score, _ in self._stages(t, weights.gather(-1, order))]
         return torch.cat(scores, -1).amax(-1)
 
     def best_rule(self, t: Tensor, weights: Tensor) -> Pieces:
-        """A rule with the largest score.
+        """Return a rule with the largest score.
 
         Ties go to the fewest cuts, then to the first label −1, then to the leftmost cuts, from the last.
         """
@@ -86,5 +86,5 @@ class Changes:
 
 
 def fewest_positives(y: Tensor) -> Tensor:
-    """Weights under which a best rule has the fewest errors and, among those, labels the fewest points +1."""
+    """Return weights that rank rules by the fewest errors, and then by the fewest points labelled +1."""
     return y.double() * (y.shape[-1] + 1) - 1

@@ -1,4 +1,4 @@
-"""Prefix-free codes for rules, each able to find its best rule of every length."""
+"""These prefix-free codes for rules can each find their best rule of every length."""
 
 import hashlib
 import itertools
@@ -6,23 +6,22 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_int, require_number
-from pacexp._core.fields import set_fields
-from pacexp.classes.finite import FiniteClass
+from pacexp._core.errors import InputError, require_number
+from pacexp._core.fields import CheckedFields, Finite, set_fields
+from pacexp.bounds.arrays import Within
+from pacexp.classes.finite import MOST_RULES, FiniteClass
 from pacexp.models.base import Model
 from pacexp.models.regions import SignChanges
 from pacexp.tasks import as_tensor
 
-_DEEPEST = 12
-
 
 def kraft_sum(words: Sequence[str]) -> float:
-    """Σ 2^−|word|, which is at most 1 for a prefix-free code. Any other code raises `InputError`.
+    """Return Σ 2^−|word|, which is at most 1 for a prefix-free code. Any other code raises `InputError`.
 
     >>> kraft_sum(["0", "10", "110"])
     0.875
@@ -47,7 +46,7 @@ def kraft_sum(words: Sequence[str]) -> float:
 
 @dataclass(frozen=True)
 class Candidates:
-    """Each trial's training errors (trials, K) of rules with these `bits` (K,), which never fall.
+    """Holds each trial's training errors (trials, K) for K rules, and their `bits` (K,) in rising order.
 
     `rule` builds the model from each trial's position among the K.
     """
@@ -63,12 +62,12 @@ class PrefixCode(ABC):
     @property
     @abstractmethod
     def kraft_sum(self) -> float:
-        """Σ 2^−|h| over its rules."""
+        """Σ 2^−|h| over the code's rules."""
 
     @property
     @abstractmethod
     def length_range(self) -> tuple[int, int]:
-        """The bits of its shortest and of its longest word."""
+        """The lengths of the shortest and the longest word, in bits."""
 
     @abstractmethod
     def require_search(self, m: int, dim: int) -> None:
@@ -79,14 +78,14 @@ class PrefixCode(ABC):
 
     @abstractmethod
     def trial_bytes(self, m: int) -> int:
-        """The working memory of `search` for one trial.
+        """Return the working memory of `search` for one trial.
 
         :meta private:
         """
 
     @abstractmethod
     def search(self, x: Tensor, y: Tensor) -> Candidates:
-        """Rules that include, for each length, one with the fewest errors on x (trials, m, dim) and y.
+        """Return candidates that include, for each length, a rule with the fewest errors on x and y.
 
         :meta private:
         """
@@ -94,7 +93,7 @@ class PrefixCode(ABC):
 
 @dataclass(frozen=True, repr=False)
 class Codebook(PrefixCode):
-    """A word of 0s and 1s for each rule of a finite class, in the order of its rules.
+    """A code that lists a word of 0s and 1s for each rule of a finite class, in the order of its rules.
 
     No word may begin another. Among equally good rules of one length, the first is taken.
 
@@ -109,6 +108,8 @@ class Codebook(PrefixCode):
     def __post_init__(self) -> None:
         if not isinstance(self.of, FiniteClass):
             raise InputError(f"of must be a FiniteClass, such as a RuleTable, not {self.of!r}")
+        if not self.of.listable:
+            raise InputError(f"of must have at most {MOST_RULES:,} rules, and {self.of!r} has more")
         kraft_sum(self.words)
         if len(self.words) != self.of.size:
             raise InputError(
@@ -141,7 +142,7 @@ class Codebook(PrefixCode):
 
 
 @dataclass(frozen=True)
-class DyadicTrees(PrefixCode):
+class DyadicTrees(PrefixCode, CheckedFields):
     """Decision trees on the line that halve [low, high], and then its halves, at most `depth` times.
 
     A split is written 1 followed by its left and right trees, and a leaf 00 (−1) or 01 (+1), so a
@@ -154,17 +155,13 @@ class DyadicTrees(PrefixCode):
     ('10010100', [0.5, 0.75])
     """
 
-    depth: int = 8
-    low: float = 0.0
-    high: float = 1.0
+    depth: Annotated[int, Within(0, 12)] = 8
+    low: Finite = 0.0
+    high: Finite = 1.0
 
     def __post_init__(self) -> None:
-        depth, low = require_int("depth", self.depth, 0), require_number("low", self.low)
-        if depth > _DEEPEST:
-            raise InputError(
-                f"depth must be at most {_DEEPEST}, since the search takes 4^depth steps, not {depth}"
-            )
-        set_fields(self, depth=depth, low=low, high=require_number("high", self.high, low, ends="()"))
+        super().__post_init__()
+        require_number("high", self.high, self.low, ends="()")
 
     @property
     def kraft_sum(self) -> float:
@@ -178,7 +175,7 @@ class DyadicTrees(PrefixCode):
         return 2, 3 * 2**self.depth - 1
 
     def encode(self, labels: Any) -> str:
-        """The shortest word of the rule that gives the 2^depth cells these labels, from left to right."""
+        """Return the shortest word of the rule that gives the 2^depth cells these labels, left to right."""
         positive = as_tensor("labels", labels) > 0
         if positive.shape != (2**self.depth,):
             raise InputError(f"labels must hold one label for each of the {2**self.depth} cells")
@@ -189,7 +186,7 @@ class DyadicTrees(PrefixCode):
         return words[0]
 
     def decode(self, word: str) -> SignChanges:
-        """The rule that a word describes."""
+        """Return the rule that a word describes."""
         bits = iter(word)
         refusal = InputError(f"word must be one tree of depth at most {self.depth}, not {word!r}")
 
@@ -240,7 +237,7 @@ class DyadicTrees(PrefixCode):
 
 
 def _least_sums(left: Tensor, right: Tensor) -> Tensor:
-    """The least left[i] + right[j] with i + j = 0, 1, ..., along the last axis."""
+    """Return the least left[i] + right[j] for each i + j = 0, 1, ..., along the last axis."""
     width = left.shape[-1]
     sums = left.new_full((*left.shape[:-1], 2 * width - 1), torch.iinfo(left.dtype).max)
     for i in range(width):
@@ -249,7 +246,7 @@ def _least_sums(left: Tensor, right: Tensor) -> Tensor:
 
 
 def _cell_labels(tallies: list[Tensor], least: list[Tensor], splits: Tensor) -> Tensor:
-    """Walk each trial's best tree with that many splits down from the root. True is +1."""
+    """Return the cells' labels, True for +1, under each trial's best tree with that many splits."""
     splits = splits[:, None]
     positive = tallies[-1][..., 1] > tallies[-1][..., 0]
     for tally, errors in zip(tallies[-2::-1], least[-2::-1], strict=True):

@@ -1,4 +1,4 @@
-"""Finite classes: any list of rules, a table of labels, and every function on a finite domain."""
+"""A finite class is any list of rules, a table of labels, or every function on a finite domain."""
 
 import hashlib
 import itertools
@@ -7,21 +7,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_choice, require_int
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError
+from pacexp._core.fields import CheckedFields, set_fields
 from pacexp._core.resources import slices
+from pacexp.bounds.arrays import Within
 from pacexp.bounds.growth import Growth
 from pacexp.classes.base import HypothesisClass, Minimizer
 from pacexp.models.base import Model
 from pacexp.models.regions import LookupTable, domain_index
 from pacexp.tasks import as_tensor
 
-_MOST_RULES = 2**20
+MOST_RULES = 2**20
 _SCORES_AT_ONCE = 2**22
 _MOST_LABELS_SEARCHED = 2**25
 
@@ -51,7 +52,7 @@ class FiniteClass(HypothesisClass, ABC):
 
     @abstractmethod
     def rules(self, indices: Tensor) -> Model:
-        """The rules with these numbers, as one model with the shape and the device of `indices`."""
+        """Return the rules with these numbers, as one model with the shape and the device of `indices`."""
 
     @property
     def log_size(self) -> float:
@@ -71,16 +72,19 @@ class FiniteClass(HypothesisClass, ABC):
 
         :meta private:
         """
-        return self.size <= _MOST_RULES
+        return self.size <= MOST_RULES
 
     def correlations(self, x: Tensor, weights: Tensor) -> Tensor:
-        """Σ weights·h(x) for every rule, (trials, size), from x (trials, n, dim) and weights (trials, n)."""
+        """Return Σ weights·h(x) for every rule, as (trials, size).
+
+        x is (trials, n, dim), and the weights are (trials, n).
+        """
         column = weights.double()[..., None]
         parts = self.in_parts(_SCORES_AT_ONCE // weights.numel(), x.device)
         return torch.cat([part.predict(x[:, None]).double() @ column for part in parts], 1)[..., 0]
 
     def in_parts(self, at_once: int, device: torch.device) -> Iterator[Model]:
-        """All its rules in order, as models of at most that many rules each.
+        """Yield all the rules in order, as models of at most that many rules each.
 
         :meta private:
         """
@@ -90,10 +94,10 @@ class FiniteClass(HypothesisClass, ABC):
     def require_erm(self, m: int, dim: int) -> None:
         self._require_dim(dim)
         if not self.listable:
-            raise InputError(f"exact ERM tries at most {_MOST_RULES:,} rules, and {self!r} has {self.size:,}")
+            raise InputError(f"exact ERM tries at most {MOST_RULES:,} rules, and {self!r} has {self.size:,}")
 
     def trial_bytes(self, m: int) -> int:
-        return 16 * (min(self.size, _MOST_RULES) + m * (2 + (self.input_dim or 1)))
+        return 16 * (min(self.size, MOST_RULES) + m * (2 + (self.input_dim or 1)))
 
     def minimize(self, x: Tensor, y: Tensor) -> Minimizer:
         self._require_samples(x, y)
@@ -104,7 +108,7 @@ class FiniteClass(HypothesisClass, ABC):
 
 
 def _totals(x: Tensor, weights: Tensor, points: int) -> Tensor:
-    """The weight on each point of the domain and, last, the weight outside it."""
+    """Return the total weight on each point of the domain and, last, the weight outside it."""
     weights = weights.double()
     return weights.new_zeros(len(x), points + 1).scatter_add(-1, domain_index(x.double(), points), weights)
 
@@ -182,7 +186,7 @@ class RuleTable(FiniteClass):
 
 
 @dataclass(frozen=True)
-class AllFunctions(HypothesisClass):
+class AllFunctions(HypothesisClass, CheckedFields):
     """All 2^points ways to label the inputs 0, 1, ..., points − 1. The VC dimension is `points`.
 
     ERM gives each input the majority of its labels, and `default` on ties and where it saw none.
@@ -191,18 +195,14 @@ class AllFunctions(HypothesisClass):
     [-1.0, -1.0, 1.0]
     """
 
-    points: int = 64
-    default: int = -1
+    points: Annotated[int, Within(1, 10**8)] = 64
+    default: Literal[-1, 1] = -1
     dim: ClassVar[int] = 1
     vc_dim_is_exact = True
 
-    def __post_init__(self) -> None:
-        require_choice("default", self.default, [-1, 1])
-        set_fields(self, points=require_int("points", self.points), default=int(self.default))
-
     @property
     def size(self) -> int:
-        return 2**self.points
+        return 1 << self.points
 
     @property
     def log_size(self) -> float:

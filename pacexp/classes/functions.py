@@ -1,14 +1,16 @@
-"""Classes of real-valued functions, for regression."""
+"""A class of real-valued functions serves for regression."""
 
 import math
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from pacexp._core.errors import InputError, require_choice, require_int
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError
+from pacexp._core.fields import CheckedFields, Count
+from pacexp.bounds.growth import DEGREES
 
 
 @dataclass(frozen=True)
-class PolynomialFunctions:
+class PolynomialFunctions(CheckedFields):
     """The real polynomials of total degree at most `degree` in `dim` variables.
 
     Without `bias` it is the linear functions through the origin, and the degree must be 1.
@@ -17,17 +19,16 @@ class PolynomialFunctions:
     10
     """
 
-    degree: int = 1
-    dim: int = 1
-    bias: bool = True
+    degree: Annotated[int, DEGREES] = 1
+    dim: Count = 1
+    bias: Literal[True, False] = True
 
     def __post_init__(self) -> None:
-        set_fields(self, degree=require_int("degree", self.degree, 0), dim=require_int("dim", self.dim))
-        require_choice("bias", self.bias, [True, False])
+        super().__post_init__()
         if not self.bias and self.degree != 1:
             raise InputError(f"the bias can be left out only at degree 1, not {self.degree}")
 
     @property
     def parameters(self) -> int:
-        """Its dimension as a vector space."""
+        """The class's dimension as a vector space."""
         return math.comb(self.dim + self.degree, self.degree) - (not self.bias)

@@ -1,14 +1,14 @@
-"""Thresholds, and any class on the line with its cuts held to a grid."""
+"""These classes are on the line: thresholds, and any such class with its cuts held to a grid."""
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_choice, require_int, require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError, require_number
+from pacexp._core.fields import CheckedFields, Count, Finite
 from pacexp.bounds.growth import Growth
 from pacexp.classes.base import HypothesisClass, Minimizer, compressed
 from pacexp.classes.changes import Changes, fewest_positives
@@ -16,7 +16,7 @@ from pacexp.models.regions import SignChanges
 
 
 @dataclass(frozen=True)
-class Thresholds(HypothesisClass):
+class Thresholds(HypothesisClass, CheckedFields):
     """The rules +1 iff x ≥ θ on the line; with `both_directions`, their negations too.
 
     The VC dimension is 1 and τ(m) = m + 1; in both directions they are 2 and 2m. ERM takes
@@ -27,12 +27,9 @@ class Thresholds(HypothesisClass):
     [[-1.0, -1.0], [-1.0, 1.0], [1.0, 1.0]]
     """
 
-    both_directions: bool = False
+    both_directions: Literal[False, True] = False
     dim: ClassVar[int] = 1
     vc_dim_is_exact = True
-
-    def __post_init__(self) -> None:
-        require_choice("both_directions", self.both_directions, [False, True])
 
     @property
     def vc_dim(self) -> int:
@@ -54,7 +51,7 @@ class Thresholds(HypothesisClass):
 
 
 @dataclass(frozen=True)
-class Grid(HypothesisClass):
+class Grid(HypothesisClass, CheckedFields):
     """The rules of a class on the line that are constant on each of `cells` equal cells of [low, high].
 
     A cell holds its left edge, and the outer two reach to ±∞. The class is finite: thresholds have
@@ -67,21 +64,20 @@ class Grid(HypothesisClass):
     """
 
     of: HypothesisClass = Thresholds()
-    cells: int = 64
+    cells: Count = 64
     _: KW_ONLY
-    low: float = 0.0
-    high: float = 1.0
+    low: Finite = 0.0
+    high: Finite = 1.0
     dim: ClassVar[int] = 1
     vc_dim_is_exact = True
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.of, HypothesisClass) or self.of.on_line() is None:
             raise InputError(
                 f"of must be a class on the line (thresholds, intervals or polynomial signs), not {self.of!r}"
             )
-        low = require_number("low", self.low)
-        high = require_number("high", self.high, low, ends="()")
-        set_fields(self, cells=require_int("cells", self.cells), low=low, high=high)
+        low, high = self.low, require_number("high", self.high, self.low, ends="()")
         if self.cells > (most := int((high - low) / max(abs(low), abs(high)) * 2**48)):
             raise InputError(f"cells must be at most {most:,}, the finest grid that float64 resolves here")
 
@@ -118,7 +114,7 @@ class Grid(HypothesisClass):
     def _cell(self, t: Tensor) -> Tensor:
         t = t.double()
         cell = ((t - self.low) / (self.high - self.low) * self.cells).floor().clamp(0, self.cells - 1)
-        # The rounded edges, which the rules use, have the last word.
+        # The rules compare with the rounded edges, so a point that rounding put across one is moved back.
         return cell - (t < self._edge(cell)).double() + (t >= self._edge(cell + 1)).double()
 
     def borders_near(self, t: Tensor) -> Tensor:

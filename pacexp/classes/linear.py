@@ -1,16 +1,16 @@
-"""Halfspaces, and the signs of polynomials: halfspaces over monomials."""
+"""Halfspaces and the signs of polynomials are both linear rules, over the inputs or their monomials."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_choice, require_int
-from pacexp._core.fields import set_fields
-from pacexp.bounds.growth import Growth, sauer
+from pacexp._core.errors import InputError
+from pacexp._core.fields import CheckedFields, Count
+from pacexp.bounds.growth import DEGREES, Growth, sauer
 from pacexp.classes.base import MOST_LABELS_LISTED, HypothesisClass, Minimizer
 from pacexp.classes.changes import Changes
 from pacexp.classes.plane import best_halfplane, best_ray, best_through_origin
@@ -22,24 +22,24 @@ from pacexp.tasks import BINARY
 
 _MOST_PLANAR_POINTS = 4096
 _MOST_MONOMIALS = 5000
-_MOST_PROGRAMMES = 2**18
+_MOST_TESTS = 2**18
 
 
-def _frame(x: Tensor, centred: bool = True) -> tuple[Tensor, Tensor]:
-    """The centre and scale (dim,) that carry the points into [−1, 1] on each axis."""
+def _centre_and_scale(x: Tensor, centred: bool = True) -> tuple[Tensor, Tensor]:
+    """Return the centre and scale (dim,) that map the points into [−1, 1] on each axis."""
     x = x.double()
     centre = (x.amin(0) / 2 + x.amax(0) / 2) * centred
     reach = (x - centre).abs().amax(0)
     return centre, torch.exp2(reach.masked_fill(reach == 0, 1).log2().ceil())
 
 
-class _LinearInFeatures(HypothesisClass):
-    """The signs of linear functions of some features. Labelings need no ERM, so any dimension will do."""
+class _LinearInFeatures(HypothesisClass, CheckedFields):
+    """The signs of linear functions of some features. Labelings are decided without ERM, in any dimension."""
 
     vc_dim_is_exact = True
 
     @property
-    def _closed(self) -> bool:
+    def _boundary_matters(self) -> bool:
         """Whether points on the boundary give labelings that no other rule gives."""
         return False
 
@@ -52,7 +52,9 @@ class _LinearInFeatures(HypothesisClass):
     def _separate(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
         from pacexp.classes.separation import separators
 
-        weights, found = separators(self._features(x).cpu().numpy(), y.double().cpu().numpy(), self._closed)
+        weights, found = separators(
+            self._features(x).cpu().numpy(), y.double().cpu().numpy(), self._boundary_matters
+        )
         return torch.from_numpy(weights).to(x.device), torch.from_numpy(found).to(x.device)
 
     def _fit_labelings(self, x: Tensor, y: Tensor) -> Model:
@@ -68,14 +70,14 @@ class _LinearInFeatures(HypothesisClass):
         if self.on_line():
             return super().labelings(x)
         features = self._features(x).cpu().numpy()
-        if (found := general_labelings(features, self._closed, 8 * MOST_LABELS_LISTED)) is not None:
+        if (found := general_labelings(features, self._boundary_matters, 8 * MOST_LABELS_LISTED)) is not None:
             return 2 * torch.from_numpy(found).to(x) - 1
-        # Each point more costs two small programmes for each labeling so far.
+        # Each further point costs two tests of separability for each labeling of the earlier ones.
         rank = int(np.linalg.matrix_rank(features))
-        if (needed := 4 * sauer(len(x), rank)) > _MOST_PROGRAMMES:
+        if (needed := 4 * sauer(len(x), rank)) > _MOST_TESTS:
             raise InputError(
                 f"x: too many labelings to list; its {len(x)} points may need {needed:,} tests of "
-                f"separability, and the limit is {_MOST_PROGRAMMES:,}"
+                f"separability, and the limit is {_MOST_TESTS:,}"
             )
         return super().labelings(x)
 
@@ -83,7 +85,7 @@ class _LinearInFeatures(HypothesisClass):
         return super()._known_count(x) or (2 ** len(x) if self.shatters(x) else None)
 
     def unrealizable_labeling(self, x: Any) -> Tensor | None:
-        """Points are shattered iff their features are independent. Else a dependence gives the labels."""
+        """Take the labels from a linear dependence of the features. Independent features are shattered."""
         from pacexp.classes.separation import dependence
 
         x = self._points(x)
@@ -111,16 +113,12 @@ class Halfspaces(_LinearInFeatures):
     (14, False)
     """
 
-    dim: int = 2
-    bias: bool = True
-
-    def __post_init__(self) -> None:
-        require_choice("bias", self.bias, [True, False])
-        set_fields(self, dim=require_int("dim", self.dim), bias=bool(self.bias))
+    dim: Count = 2
+    bias: Literal[True, False] = True
 
     @property
     def vc_dim(self) -> int:
-        return self.dim + self.bias
+        return self.dim + bool(self.bias)
 
     @property
     def growth(self) -> Growth:
@@ -156,16 +154,16 @@ class Halfspaces(_LinearInFeatures):
         return best_ray(x, y) if self.dim == 1 else best_halfplane(x, y)
 
     @property
-    def _closed(self) -> bool:
+    def _boundary_matters(self) -> bool:
         return not self.bias
 
     def _features(self, x: Tensor) -> Tensor:
-        centre, scale = _frame(x, self.bias)
+        centre, scale = _centre_and_scale(x, self.bias)
         z = (x - centre) / scale
         return torch.cat([z, torch.ones_like(z[:, :1])], -1) if self.bias else z
 
     def _rules(self, x: Tensor, weights: Tensor) -> Linear:
-        centre, scale = _frame(x, self.bias)
+        centre, scale = _centre_and_scale(x, self.bias)
         weight = weights[:, : self.dim] / scale
         return Linear.of(weight, weights[:, -1] - weight @ centre if self.bias else None)
 
@@ -175,6 +173,7 @@ class PolynomialSigns(_LinearInFeatures):
     """The signs of polynomials of at most this degree in `dim` variables, with sign(0) = +1.
 
     With p = C(dim + degree, degree), the VC dimension is p and τ(m) = 2 Σ_{i<p} C(m−1, i).
+    The degree is at most 10,000.
 
     In one variable these are the rules with at most `degree` sign changes, and ERM is a dynamic
     programme in O(m log m + m·degree). Ties go to the fewest sign changes, then to −1 on the far left,
@@ -186,11 +185,8 @@ class PolynomialSigns(_LinearInFeatures):
     (True, 30)
     """
 
-    degree: int = 3
-    dim: int = 1
-
-    def __post_init__(self) -> None:
-        set_fields(self, degree=require_int("degree", self.degree, 0), dim=require_int("dim", self.dim))
+    degree: Annotated[int, DEGREES] = 3
+    dim: Count = 1
 
     @property
     def vc_dim(self) -> int:
@@ -215,9 +211,9 @@ class PolynomialSigns(_LinearInFeatures):
 
     def _features(self, x: Tensor) -> Tensor:
         if self.vc_dim > _MOST_MONOMIALS:
-            raise InputError(f"{self!r} has {self.vc_dim:,} monomials, and the limit is {_MOST_MONOMIALS:,}")
-        return legendre_features(x.double(), *_frame(x), self.degree).T
+            raise InputError(f"{self!r} has too many monomials, and the limit is {_MOST_MONOMIALS:,}")
+        return legendre_features(x.double(), *_centre_and_scale(x), self.degree).T
 
     def _rules(self, x: Tensor, weights: Tensor) -> Polynomial:
-        centre, radius = (each.repeat(len(weights), 1) for each in _frame(x))
+        centre, radius = (each.repeat(len(weights), 1) for each in _centre_and_scale(x))
         return Polynomial.of(weights, centre, radius, self.degree, BINARY)

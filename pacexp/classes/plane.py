@@ -1,4 +1,4 @@
-"""Exact ERM over halfspaces on the line and in the plane."""
+"""These functions do exact ERM over halfspaces on the line and in the plane."""
 
 import math
 
@@ -10,7 +10,7 @@ from pacexp.classes.base import Minimizer
 from pacexp.classes.changes import Changes
 from pacexp.models.linear import Linear
 
-#: Relative to the largest coordinate: how far from a line a point must be for w·x + b to tell.
+#: The sign of w·x + b is reliable at this distance from the line, relative to the largest coordinate.
 _RESOLUTION = 2.0**-48
 _PAIRS_AT_ONCE = 2**18
 
@@ -19,12 +19,12 @@ def _pick(values: Tensor, index: Tensor) -> Tensor:
     return values.gather(-1, index[..., None])[..., 0]
 
 
-def _checked(model: Linear, x: Tensor, y: Tensor, correlation: Tensor) -> Minimizer:
+def _with_attained(model: Linear, x: Tensor, y: Tensor, correlation: Tensor) -> Minimizer:
     return Minimizer(model, attained=(model.task.decide(model(x)) * y).sum(-1) >= correlation)
 
 
 def best_ray(x: Tensor, y: Tensor) -> Minimizer:
-    """Affine rules on the line. With w = ±1, the sign of w·x + b is exact."""
+    """Find the best affine rule on the line. It has w = ±1 or 0, so the sign of w·x + b is exact."""
     best = Changes(1, signed=True).best_rule(x[..., 0], y)
     slope = torch.where(best.above < math.inf, -best.first[:, None], 0)
     cut = best.midpoints()
@@ -34,7 +34,7 @@ def best_ray(x: Tensor, y: Tensor) -> Minimizer:
 
 
 def best_through_origin(x: Tensor, y: Tensor) -> Minimizer:
-    """Lines through the origin in O(m²): w = 0, the lines between examples, then those through them."""
+    """Find the best line through the origin in O(m²), among w = 0 and lines between or through examples."""
     x, y = x.double(), y.double()
     candidates = x.new_ones(len(x), 1, 1)
     if x.shape[-1] == 2:
@@ -51,19 +51,20 @@ def best_through_origin(x: Tensor, y: Tensor) -> Minimizer:
     sides = ((candidates[:, part, None] * x[:, None]).sum(-1) >= 0 for part in parts)
     correlations = torch.cat([torch.where(side, y[:, None], -y[:, None]).sum(-1) for side in sides], -1)
     weight = _pick(candidates.mT, correlations.argmax(-1)[:, None].expand(-1, x.shape[-1]))
-    return _checked(Linear.of(weight), x, y, correlations.amax(-1))
+    return _with_attained(Linear.of(weight), x, y, correlations.amax(-1))
 
 
 def _scale(x: Tensor) -> Tensor:
-    """For each axis, a power of two near its largest coordinate: dividing by it is exact."""
+    """Return a power of two near each axis's largest coordinate, since dividing by it is exact."""
     largest = x.abs().amax(-2)
     return torch.exp2(largest.masked_fill(largest == 0, 1).log2().floor())
 
 
 def _turn(z: Tensor, y: Tensor, pivots: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Turn a line about each pivot, which it labels +1: the best correlation, its merit and its angle.
+    """Turn a line about each pivot, which it labels +1, and return its best correlation, merit and angle.
 
-    The positive side is to the left of the angle's direction. All three are (trials, pivots).
+    The merit is the correlation plus a tie-break that prefers a wide range of angles. The positive side is
+    to the left of the angle's direction. All three results are (trials, pivots).
     """
     across, up = (z[:, None, :, axis] - pivots[..., axis, None] for axis in range(2))
     distance = torch.maximum(across.abs(), up.abs())
@@ -90,7 +91,7 @@ def _turn(z: Tensor, y: Tensor, pivots: Tensor) -> tuple[Tensor, Tensor, Tensor]
 
 
 def best_halfplane(x: Tensor, y: Tensor) -> Minimizer:
-    """Affine rules in the plane, in O(m² log m).
+    """Find the best affine rule in the plane, in O(m² log m).
 
     A best line can slide until it touches a single positive example. So turn a line about each of
     those, stopping between the others: ties and collinear points then need no cases of their own.
@@ -118,4 +119,4 @@ def best_halfplane(x: Tensor, y: Tensor) -> Minimizer:
     constant = total.abs() >= correlation
     weight = (normal / scale).masked_fill(constant[:, None], 0)
     model = Linear.of(weight, torch.where(constant, 2 * (total > 0).double() - 1, bias))
-    return _checked(model, x, y, torch.maximum(correlation, total.abs()))
+    return _with_attained(model, x, y, torch.maximum(correlation, total.abs()))

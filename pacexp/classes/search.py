@@ -1,4 +1,4 @@
-"""A witnessed lower bound on the VC dimension of any class."""
+"""A search for a shattered set gives a lower bound on the VC dimension of any class."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,14 +7,16 @@ import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError, require_instance, require_int
+from pacexp._core.resources import CPU, require_memory
 from pacexp._core.seeding import generator_for
+from pacexp.bounds.arrays import Within
 from pacexp.classes.base import MOST_SHATTERED, HypothesisClass
 from pacexp.tasks import as_inputs
 
 
 @dataclass(frozen=True, eq=False)
 class ShatteredSet:
-    """Points (count, dim) that a class shatters. They prove only that its VC dimension is at least `count`.
+    """Holds shattered points (count, dim), which prove only that the VC dimension is at least `count`.
 
     No bound may use that number: bounds need an upper bound.
 
@@ -44,18 +46,20 @@ def search_shattered(
 
     Each step adds a point to the set or, failing that, swaps it for a member. Points come from the rows
     of `candidates` (n, dim), by default from the class's `random_points`. The class needs only
-    `realizes`. The search stops early on reaching a known `vc_dim`.
+    `realizes`. The search stops early on reaching a known `vc_dim`. The limits are 20 points and a million
+    steps.
 
     >>> from pacexp.classes import Boxes
     >>> search_shattered(Boxes(dim=2)).vc_dim_at_least
     4
     """
     require_instance("hypothesis_class", hypothesis_class, HypothesisClass)
-    steps, most = require_int("steps", steps), require_int("most", most)
+    steps, most = Within(1, 10**6).check("steps", steps), require_int("most", most)
     if most > MOST_SHATTERED:
         raise InputError(f"most: too many points to shatter; the limit is {MOST_SHATTERED}, not {most}")
     generator = generator_for("shattered", require_int("seed", seed, 0))
     if candidates is None:
+        require_memory(f"a search of {steps:,} steps", 8 * steps * (hypothesis_class.input_dim or 1), CPU)
         stream = hypothesis_class.random_points(steps, generator)
     elif (pool := as_inputs(candidates)).ndim == 2:
         stream = pool[torch.randint(len(pool), (steps,), generator=generator)]

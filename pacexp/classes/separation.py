@@ -1,4 +1,4 @@
-"""Whether a hyperplane through the origin gives feature vectors a labeling, in any dimension."""
+"""These functions decide which labelings hyperplanes through the origin give some feature vectors."""
 
 import itertools
 import math
@@ -21,7 +21,10 @@ def _rank(values: np.ndarray, features: np.ndarray) -> int:
 
 
 def dependence(features: np.ndarray) -> np.ndarray | None:
-    """Coefficients a with Σ a_i·(unit vector i) = 0 and a clearly negative entry, or None if independent."""
+    """Return a linear dependence Σ a_i u_i = 0 of the normalised rows, or None if they are independent.
+
+    The coefficient of largest size is negative.
+    """
     rows = _unit_rows(features[: features.shape[1] + 1])
     if _rank(np.linalg.svd(rows, compute_uv=False), rows) == len(features):
         return None
@@ -30,7 +33,7 @@ def dependence(features: np.ndarray) -> np.ndarray | None:
 
 
 def separators(features: np.ndarray, labelings: np.ndarray, closed: bool) -> tuple[np.ndarray, np.ndarray]:
-    """For features (m, p) and labelings (count, m): weights (count, p), and whether each realises its own.
+    """Return weights (count, p) for labelings (count, m) of features (m, p), and a mask of the realised.
 
     With `closed`, positive points may lie on the hyperplane. That adds nothing where a feature is constant.
     """
@@ -48,13 +51,13 @@ def separators(features: np.ndarray, labelings: np.ndarray, closed: bool) -> tup
         )
         if (signed @ direction).min() > _LEAST_MARGIN * np.linalg.norm(direction):
             weights[index], found[index] = direction @ unwhiten, True
-        elif closed and (touching := _touching(rows, y)) is not None:
+        elif closed and (touching := _touching_separator(rows, y)) is not None:
             weights[index], found[index] = touching, True
     return weights, found
 
 
-def _touching(rows: np.ndarray, y: np.ndarray) -> np.ndarray | None:
-    """Weights with w·x ≥ 0 on the positives and w·x < 0 on the rest, as whole numbers if they can be."""
+def _touching_separator(rows: np.ndarray, y: np.ndarray) -> np.ndarray | None:
+    """Find weights with w·x ≥ 0 on the positives and w·x < 0 on the rest, as whole numbers if possible."""
     if (y > 0).all():
         return np.zeros(rows.shape[1])
     constraints = np.column_stack([-y[:, None] * rows, y < 0])
@@ -71,7 +74,7 @@ def _touching(rows: np.ndarray, y: np.ndarray) -> np.ndarray | None:
 
 
 def general_labelings(features: np.ndarray, closed: bool, most_labels: int) -> np.ndarray | None:
-    """Every labeling, True for +1 and in order, if the points are in general position and not too many.
+    """List every labeling in order, True for +1, or return None for too many or for degenerate points.
 
     In rank r, each labeling is that of a hyperplane through r − 1 of the points, tilted either way at each.
     """

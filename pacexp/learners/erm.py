@@ -1,4 +1,4 @@
-"""Exact empirical risk minimisation under the 0-1 loss."""
+"""Exact empirical risk minimisation finds a rule with the least 0-1 training error."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -12,7 +12,7 @@ from pacexp.tasks import Task
 
 @dataclass(frozen=True)
 class ERM(Learner):
-    """A rule of the class with the fewest training errors: exactly, and never by a heuristic.
+    """Return a rule of the class with the fewest training errors, found exactly and never by a heuristic.
 
     Each class states its tie rule and cost. Where exact ERM is out of reach, an `InputError` names
     the limit.
@@ -28,6 +28,7 @@ class ERM(Learner):
     unconverged: ClassVar[str] = "had points so nearly in line that rounding lost the least training error"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.hypothesis_class, HypothesisClass):
             raise InputError(
                 "hypothesis_class must be an instance of pacexp.classes.HypothesisClass, "
@@ -40,7 +41,7 @@ class ERM(Learner):
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         self.hypothesis_class.require_erm(m, dim)
-        # Our own minimisers return one fixed model for each rule of a finite class.
+        # pacexp's minimisers return one fixed model for each rule, so a finite class also fixes the scores.
         counted = is_ours(author_of(type(self.hypothesis_class), "minimize"))
         return {"hypothesis_class": self.hypothesis_class, "exact_erm": True, "counted_scores": counted}
 

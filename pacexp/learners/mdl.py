@@ -1,14 +1,14 @@
-"""Minimum description length: Occam's razor as a learner."""
+"""Minimum description length chooses a rule by its training error and the length of its code word."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import torch
 
-from pacexp._core.errors import InputError, require_choice, require_delta, require_int
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError, require_int
+from pacexp._core.fields import Fraction, Natural
 from pacexp._core.inheritance import author_of, is_ours
 from pacexp.classes.codes import Candidates, DyadicTrees, PrefixCode
 from pacexp.facts import Unavailable
@@ -35,21 +35,20 @@ class MDL(Learner):
 
     code: PrefixCode = field(default_factory=DyadicTrees)
     _: KW_ONLY
-    penalty: str = "mdl"
-    delta: float = 0.05
-    max_bits: int | None = None
+    penalty: Literal["mdl", "textbook", "none"] = "mdl"
+    delta: Fraction = 0.05
+    max_bits: Natural | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.code, PrefixCode):
             raise InputError(
                 f"code must be DyadicTrees or a Codebook, from pacexp.classes, not {self.code!r}"
             )
         if (total := self.code.kraft_sum) > 1 + 1e-12:
             raise InputError(f"code: Kraft's sum is {total:g}, and no prefix-free code has one above 1")
-        require_choice("penalty", self.penalty, [*_NATS_PER_BIT, "none"])
-        set_fields(self, delta=require_delta(self.delta))
         if self.max_bits is not None:
-            set_fields(self, max_bits=require_int("max_bits", self.max_bits, self.code.length_range[0]))
+            require_int("max_bits", self.max_bits, self.code.length_range[0])
 
     @property
     def label(self) -> str:
@@ -87,7 +86,7 @@ class MDL(Learner):
         if self.penalty != "none":
             penalties = ((bits * _NATS_PER_BIT[self.penalty] + math.log(2 / self.delta)) / (2 * m)).sqrt()
         if self.max_bits is not None:
-            penalties = penalties.masked_fill(bits > self.max_bits, math.inf)
+            penalties = penalties.masked_fill(bits > float(self.max_bits), math.inf)
         penalized = candidates.errors.double() / m + penalties
         best = penalized.argmin(-1)
         facts = {"description_bits": candidates.bits[best], "penalized_risk": penalized.amin(-1)}

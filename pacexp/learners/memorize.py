@@ -1,10 +1,8 @@
-"""The learner that remembers its sample and generalises to nothing else."""
+"""Memorize remembers its sample and generalises to nothing else."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-from pacexp._core.errors import require_choice
-from pacexp._core.fields import set_fields
 from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.memory import Memory
@@ -22,11 +20,7 @@ class Memorize(Learner):
     [1.0, -1.0, 1.0]
     """
 
-    default: int = -1
-
-    def __post_init__(self) -> None:
-        require_choice("default", self.default, [-1, 1])
-        set_fields(self, default=int(self.default))
+    default: Literal[-1, 1] = -1
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         return {

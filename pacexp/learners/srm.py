@@ -1,4 +1,4 @@
-"""Structural risk minimisation over a sequence of classes."""
+"""Structural risk minimisation chooses among a sequence of classes by a penalised training error."""
 
 import math
 from collections.abc import Sequence
@@ -7,15 +7,9 @@ from typing import Any, ClassVar, Self
 
 import torch
 
-from pacexp._core.errors import (
-    InputError,
-    require_choice,
-    require_delta,
-    require_int,
-    require_number,
-    unwrapped,
-)
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError, require_choice, require_number, unwrapped
+from pacexp._core.fields import Fraction, NonNegative, set_fields
+from pacexp.bounds.arrays import Within
 from pacexp.bounds.structural import class_gap
 from pacexp.classes import PolynomialSigns
 from pacexp.classes.base import HypothesisClass
@@ -44,12 +38,13 @@ class SRM(Learner):
     classes: Sequence[HypothesisClass]
     weights: str | Sequence[float] = "inverse_square"
     _: KW_ONLY
-    delta: float = 0.05
-    scale: float = 1.0
+    delta: Fraction = 0.05
+    scale: NonNegative = 1.0
 
     unconverged: ClassVar[str] = ERM.unconverged
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         classes = tuple(self.classes) if isinstance(self.classes, Sequence) else ()
         if not classes or not all(isinstance(each, HypothesisClass) for each in classes):
             raise InputError(
@@ -60,13 +55,7 @@ class SRM(Learner):
                 raise InputError(
                     f"classes: {each!r} has no bound on its growth, so SRM has no penalty for it"
                 )
-        set_fields(
-            self,
-            classes=classes,
-            weights=_checked_weights(self.weights, len(classes)),
-            delta=require_delta(self.delta),
-            scale=require_number("scale", self.scale, 0),
-        )
+        set_fields(self, classes=classes, weights=_checked_weights(self.weights, len(classes)))
 
     @classmethod
     def polynomial_signs(
@@ -77,20 +66,20 @@ class SRM(Learner):
         delta: float = 0.05,
         scale: float = 1.0,
     ) -> Self:
-        """SRM over the signs of one-variable polynomials of degree 0, 1, ..., `max_degree`."""
-        degrees = range(require_int("max_degree", max_degree, 0) + 1)
+        """Build SRM over the signs of one-variable polynomials of degree 0, 1, ..., `max_degree` ≤ 1,000."""
+        degrees = range(Within(0, 1000).check("max_degree", max_degree) + 1)
         return cls([PolynomialSigns(degree=degree) for degree in degrees], weights, delta=delta, scale=scale)
 
     @property
     def class_weights(self) -> list[float]:
-        """w(1), w(2), ... as numbers."""
+        """The weights w(1), w(2), ... as numbers."""
         if not isinstance(self.weights, str):
             return list(self.weights)
         count, uniform = len(self.classes), self.weights == "uniform"
         return [1 / count if uniform else 6 / (math.pi * n) ** 2 for n in range(1, count + 1)]
 
     def penalties(self, m: int) -> list[float]:
-        """What is added to each class's least training error."""
+        """Return what is added to each class's least training error on m examples."""
         pairs = zip(self.classes, self.class_weights, strict=True)
         return [self.scale * class_gap(m, each.growth, each.log_size, w * self.delta) for each, w in pairs]
 

@@ -1,4 +1,4 @@
-"""The Bayes rule and risks under a loss matrix, whose entry [j][g] is the cost of saying g when j is true.
+"""The Bayes rule and risks here use a loss matrix, whose entry [j][g] is the cost of saying g for class j.
 
 Rows and columns follow the class indices; for binary labels they are −1, then +1.
 """
@@ -22,7 +22,7 @@ _POINTS_AT_ONCE = 2**12
 
 
 def bayes_rule(distribution: Distribution, x: Any, loss_matrix: Any = None) -> Tensor:
-    """At each of x (..., n, d), the label g that minimises Σ_j loss_matrix[j][g] · P(j | x).
+    """Return, at each of x (..., n, d), the label g that minimises Σ_j loss_matrix[j][g] · P(j | x).
 
     Binary labels are in the order −1, +1, so [[0, 1], [4, 0]] says that missing a +1 costs 4.
     Ties go to +1, or to the lowest class index. Without a matrix this is the distribution's own
@@ -42,7 +42,7 @@ def bayes_rule(distribution: Distribution, x: Any, loss_matrix: Any = None) -> T
 
 
 def bayes_risk(distribution: Distribution, loss_matrix: Any = None, *, test_size: int = 2**18) -> Risk:
-    """The least expected cost of any classifier, E min_g Σ_j loss_matrix[j][g] · P(j | x).
+    """Return the least expected cost of any classifier, E min_g Σ_j loss_matrix[j][g] · P(j | x).
 
     The matrix defaults to the 0-1 loss, whose Bayes risk most distributions know. Otherwise the mean is
     over the distribution's nodes, or `test_size` seeded inputs.
@@ -60,7 +60,7 @@ def bayes_risk(distribution: Distribution, loss_matrix: Any = None, *, test_size
 
 
 def risk_under(distribution: Distribution, model: Model, loss_matrix: Any, *, test_size: int = 2**18) -> Risk:
-    """The expected cost of each trial's classifier, on the same inputs as `bayes_risk`.
+    """Return the expected cost of each trial's classifier, on the same inputs as `bayes_risk`.
 
     >>> from pacexp.distributions import ConstantNoise
     >>> from pacexp.models import Linear
@@ -98,7 +98,7 @@ def _matrix(loss_matrix: Any, classes: int) -> Tensor:
 
 
 def _costs(posterior: Tensor, loss_matrix: Any) -> Tensor:
-    """The expected cost of each answer."""
+    """Return the expected cost of predicting each class."""
     return posterior @ _matrix(loss_matrix, posterior.shape[-1]).to(posterior.device)
 
 

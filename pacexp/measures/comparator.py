@@ -1,4 +1,4 @@
-"""The fixed rule u that soft-SVM's stability bounds compete with.
+"""Soft-SVM's stability bounds compare it with a fixed rule u, which this module searches for.
 
 Any u that does not depend on the training sample is valid, so a rough search costs only tightness.
 Its risk, though, must never be understated.
@@ -29,7 +29,7 @@ from pacexp.models.linear import Linear
 from pacexp.tasks import BINARY
 
 #: An estimated risk is raised by this many standard errors.
-_DEVIATIONS = 5
+_STANDARD_ERRORS = 5
 _MOST_NUMBERS = 2**22
 
 
@@ -97,23 +97,23 @@ def _search(distribution: Distribution, features: FeatureMap, lam: float, dim: i
     return _Rule(fit.model, float(fit.facts["w_norm"]))
 
 
-_remembered_search = functools.lru_cache(maxsize=512)(_search)
+_cached_search = functools.lru_cache(maxsize=512)(_search)
 
 
 @torch.no_grad()
 def _best_rule(distribution: Distribution, features: FeatureMap, lam: float, dim: int) -> _Rule:
-    """About the minimiser of L_D^hinge(u) + λ|u|². Every sample size asks for the same one."""
+    """Return an approximate minimiser of L_D^hinge(u) + λ|u|². It is cached, as no sample size changes it."""
     try:
         hash((distribution, features))
     except TypeError:
         return _search(distribution, features, lam, dim)
-    return _remembered_search(distribution, features, lam, dim)
+    return _cached_search(distribution, features, lam, dim)
 
 
 @torch.no_grad()
-def _risk_ceiling(distribution: Distribution, rule: _Rule, dim: int) -> float:
+def _hinge_upper_limit(distribution: Distribution, rule: _Rule, dim: int) -> float:
     risk = _hinge_risk(distribution, rule.model, dim)
-    return float(risk.value + _DEVIATIONS * risk.error)
+    return float(risk.value + _STANDARD_ERRORS * risk.error)
 
 
 @derived(observed=False)
@@ -121,7 +121,7 @@ def svm_comparator(svm_lam: float, feature_map: FeatureMap, distribution: Distri
     """An upper bound on inf_u L_D^hinge(u) + λ|u|²."""
     rule = _best_rule(distribution, feature_map, svm_lam, dim)
     # u = 0 reaches 1, which also stands in where the search gave NaN.
-    return min(1.0, _risk_ceiling(distribution, rule, dim) + svm_lam * rule.norm**2)
+    return min(1.0, _hinge_upper_limit(distribution, rule, dim) + svm_lam * rule.norm**2)
 
 
 @derived(observed=False)
@@ -137,13 +137,13 @@ def best_hinge_within_norm(
         inside = _best_rule(distribution, feature_map, math.exp(middle), dim).norm <= comparator_norm
         low, high = (low, middle) if inside else (middle, high)
     rule = _best_rule(distribution, feature_map, math.exp(high), dim)
-    return min(1.0, _risk_ceiling(distribution, rule, dim)) if rule.norm <= comparator_norm else 1.0
+    return min(1.0, _hinge_upper_limit(distribution, rule, dim)) if rule.norm <= comparator_norm else 1.0
 
 
 def _balancing_lam(
     distribution: Distribution, features: FeatureMap, constant: float, m: int, dim: int
 ) -> float:
-    """The λ that minimises inf_u [L_D^hinge(u) + λ|u|²] + constant/(λm), where λ|u| = √(constant/m)."""
+    """Return the λ that minimises inf_u [L_D^hinge(u) + λ|u|²] + constant/(λm), at λ|u| = √(constant/m)."""
     from scipy.optimize import brentq
 
     def imbalance(log_lam: float) -> float:

@@ -1,4 +1,4 @@
-"""Lower bounds on a soft SVM's margin at each of m + 1 examples, were it trained on the other m.
+"""These facts bound a soft SVM's margin at each of m + 1 examples, were it trained on the other m.
 
 With C = 1/(2λm) held fixed, the objective ½|w|² + C Σ hinge is 1-strongly convex. So adding or removing an
 example moves the exact solution by at most a|φ(x)|, where its multiplier a is at most C, and is 0 beyond the
@@ -25,16 +25,16 @@ from pacexp.models.base import Model
 from pacexp.models.kernels import FeatureMap
 from pacexp.tasks import BINARY
 
-#: Where one more example can move no margin further than this, that is conceded and nothing is refitted.
+#: If one more example can move no margin by more than this, the move is subtracted and nothing is refitted.
 _SMALL_MOVE = 0.05
 #: The spare examples are at most this many, and hold about this many numbers.
 _MOST_SPARES, _SPARE_NUMBERS = 2**14, 2**21
-#: Where sharing them could show in a mean over fewer trials than this, each trial draws its own instead.
-_TRIALS_UNHARMED = 2**20
+#: Trials share the spares only if that adds less error to a mean than this many trials would leave.
+_LEAST_EFFECTIVE_TRIALS = 2**20
 
 
 class Margins(NamedTuple):
-    """Lower bounds on y_i f(x_i), and the norms |φ(x_i)|, both (trials, examples)."""
+    """Holds lower bounds on y_i f(x_i), and the norms |φ(x_i)|, both (trials, examples)."""
 
     lower: Tensor
     norms: Tensor
@@ -62,7 +62,7 @@ def spare_examples(
 def worth_refitting(
     svm_lam: float, spare_examples: tuple[Tensor, ...], m: int, feature_sq_radius: float = math.inf
 ) -> bool:
-    """A soft SVM that a spare example may move far."""
+    """A soft SVM whose margins one more example may move by more than 0.05."""
     return bool(spare_examples) and feature_sq_radius / (2 * svm_lam * m) > _SMALL_MOVE
 
 
@@ -77,8 +77,8 @@ def affordable_left_out(
 def _extra_examples(
     distribution: Distribution, spares: tuple[Tensor, ...], seeds: list[int], m: int
 ) -> list[Tensor]:
-    """One more example for each trial: x (trials, 1, d) and y (trials, 1)."""
-    if len(spares[0]) * (m + 1) >= _TRIALS_UNHARMED:
+    """Return one more example for each trial, as x (trials, 1, d) and y (trials, 1)."""
+    if len(spares[0]) * (m + 1) >= _LEAST_EFFECTIVE_TRIALS:
         return [each[torch.tensor(seeds) % len(each), None] for each in spares]
     drawn = [fresh_examples(distribution, 1, generator_for(seed, "one more")) for seed in seeds]
     return [torch.stack(parts) for parts in zip(*drawn, strict=True)]
@@ -105,24 +105,26 @@ def margins_with_one_more(
 
     Without spare examples they are those of the sample's own m, whatever the last example is.
     """
-    m, norms, doubt = y.shape[-1], feature_sq_norms.sqrt(), (objective_gap / svm_lam).sqrt()[:, None]
+    m, norms, w_error = y.shape[-1], feature_sq_norms.sqrt(), (objective_gap / svm_lam).sqrt()[:, None]
     cost = 1 / (2 * svm_lam * m)
     if not spare_examples:
-        return Margins(train_margins - norms * (doubt + cost * math.sqrt(feature_sq_radius)), norms)
+        return Margins(train_margins - norms * (w_error + cost * math.sqrt(feature_sq_radius)), norms)
 
     new_x, new_y = _extra_examples(distribution, spare_examples, seeds, m)
     new_x, new_y = new_x.to(x), new_y.to(y)
     new_margin, new_norm = new_y * model(new_x), feature_map.sq_norms(new_x).sqrt()
     # An example beyond the margin changes nothing.
-    pulls = ~(new_margin - doubt * new_norm > 1 + ON_MARGIN)
+    pulls = ~(new_margin - w_error * new_norm > 1 + ON_MARGIN)
     norms = torch.cat([norms, new_norm], -1)
-    lower = torch.addcmul(torch.cat([train_margins, new_margin], -1), norms, -doubt - cost * new_norm * pulls)
+    lower = torch.addcmul(
+        torch.cat([train_margins, new_margin], -1), norms, -w_error - cost * new_norm * pulls
+    )
     if worth_refitting and len(changed := pulls.nonzero()[:, 0]):
         x, y = (torch.cat(parts, 1).index_select(0, changed) for parts in ((x, new_x), (y, new_y)))
         lam = svm_lam * m / (m + 1)
         refit = replace(refittable_svm, lam=lam).train(Samples(x, y, BINARY, [0] * len(x)))
-        doubt = (refit.facts["objective_gap"] / lam).sqrt()[:, None]
-        lower = lower.index_copy(0, changed, y * refit.model(x) - doubt * norms.index_select(0, changed))
+        w_error = (refit.facts["objective_gap"] / lam).sqrt()[:, None]
+        lower = lower.index_copy(0, changed, y * refit.model(x) - w_error * norms.index_select(0, changed))
     return Margins(lower, norms)
 
 
@@ -149,5 +151,5 @@ def left_out_error(
     # The allowance is fixed beforehand, as it must be the same whichever example is left out.
     # The least objective is at most 1, so the relative tolerance bounds the gap itself.
     tolerance, (lower, norms) = refittable_svm.tolerance, left_out_margins
-    doubtful = (lower <= math.sqrt(tolerance / svm_lam) * norms).sum(-1).double()
-    return doubtful / lower.shape[-1] + ~(objective_gap <= tolerance)
+    maybe_wrong = (lower <= math.sqrt(tolerance / svm_lam) * norms).sum(-1).double()
+    return maybe_wrong / lower.shape[-1] + ~(objective_gap <= tolerance)

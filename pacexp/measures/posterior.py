@@ -1,4 +1,4 @@
-"""The true risks of the other predictors that a `DrawnModel` holds, for the audit of their bounds."""
+"""These facts give the true risks of a `DrawnModel`'s randomised network and prior, to audit their bounds."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""Empirical and true risk: exact where the distribution knows it, else summed over weighted nodes."""
+"""True risks are exact where the distribution knows them, and otherwise summed over weighted nodes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _PRECISION = 3e-5
 
 @dataclass(frozen=True)
 class Risk:
-    """Each trial's true risk, its standard error (0 where exact), and how it was found.
+    """Holds each trial's true risk, its standard error (0 where exact), and how it was found.
 
     `value` and `error` have the model's trial axes. `method` is "exact", "quadrature" or "sample".
 
@@ -40,6 +40,7 @@ class Risk:
 
 
 def scores_of(models: Sequence[Model], x: Tensor) -> list[Tensor]:
+    """Return each model's scores on x. Models of one type share the work where they can."""
     scores: dict[int, Tensor] = {}
     for kind, indices in by_type(models).items():
         group = [models[index] for index in indices]
@@ -61,7 +62,7 @@ def true_risks(
     nodes: Callable[[], Nodes],
     device: torch.device,
 ) -> list[dict[str, Risk]]:
-    """The risk of each model under each loss. `nodes` is called only if `truth` lacks an exact form."""
+    """Return each model's risk under each loss. `nodes` is called only if `truth` lacks an exact form."""
     risks: list[dict[str, Risk]] = [{} for _ in models]
     for model, found in zip(models, risks, strict=True):
         for loss in losses:
@@ -79,6 +80,7 @@ def true_risks(
 def risks_on_nodes(
     models: Sequence[Model], losses: Sequence[Loss], task: Task, nodes: Nodes, device: torch.device
 ) -> list[dict[str, Risk]]:
+    """Return each model's risk under each loss, as a weighted sum over the nodes."""
     x, y, weights = nodes.x.to(device), nodes.y.to(device), nodes.weights.to(device, torch.float64)
     totals = weights.sum(-2)
     batch, length = models[0].batch_shape, len(x) // nodes.replicates
@@ -194,7 +196,7 @@ def best_risk_error(best_risk: float) -> float:
 def risk_rounding(y: Tensor, measured_loss: Loss, task: Task) -> Tensor:
     """The risk that rounding alone could give a regression, in the units of its targets."""
     if task.classes:
-        raise NotApplicable("speaks of regression")
+        raise NotApplicable("needs a regression task")
     exact = y.double()
     return (measured_loss(exact * (1 + _PRECISION), exact) - measured_loss(exact, exact)).abs().mean(-1)
 

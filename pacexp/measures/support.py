@@ -1,4 +1,4 @@
-"""A sample's radius and margin, and the support vectors that an SVM has with one more example."""
+"""These facts give a sample's radius and margin, and an SVM's support vectors with one more example."""
 
 from dataclasses import replace
 
@@ -37,7 +37,7 @@ def sample_margin(feature_map: FeatureMap, x: Tensor, y: Tensor) -> Tensor:
 def fresh_examples(
     distribution: Distribution, size: int, *generators: torch.Generator
 ) -> tuple[Tensor, Tensor]:
-    """`size` binary examples from each generator, independent of every trial's sample and like it."""
+    """Draw `size` binary examples from each generator, independently of every trial's sample."""
     if distribution.pool_size is not None:
         raise NotApplicable("draws further examples, and those of a finite pool may repeat the sample's")
     x, y, targets = zip(*(checked_draw(distribution, size, (), each) for each in generators), strict=True)
@@ -56,13 +56,13 @@ def one_more(distribution: Distribution, seeds: list[int], x: Tensor, y: Tensor)
 
 @derived(observed=False)
 def refittable_svm(learner: Learner) -> HardSVM | SoftSVM:
-    """An SVM whose solution stays the same without a point that is no support vector."""
+    """An SVM whose solution stays the same when a point that is no support vector is removed."""
     if isinstance(learner, HardSVM) and type(learner).train is HardSVM.train:
         return learner
     if not isinstance(learner, SoftSVM) or any(
         getattr(type(learner), method) is not getattr(SoftSVM, method) for method in ("train", "lam_at")
     ):
-        raise NotApplicable("speaks of HardSVM and SoftSVM")
+        raise NotApplicable("needs a HardSVM or a SoftSVM")
     if learner.bias == "free":
         # A soft SVM's free bias need not be unique.
         raise NotApplicable(FREE_BIAS.reason)
@@ -96,8 +96,8 @@ def support_with_one_more(
     same_cost = replace(refittable_svm, lam=lam * m / (m + 1), tol=_REFIT_TOL)
     refit = same_cost.train(one_more)
     # An objective within η of its least puts w within √(η/λ) of the exact solution.
-    doubt = norms * (refit.facts["objective_gap"] / same_cost.lam_at(m + 1)).sqrt()[:, None]
-    counts = (y * refit.model(x) <= 1 + ON_MARGIN + doubt).sum(-1)
+    margin_error = norms * (refit.facts["objective_gap"] / same_cost.lam_at(m + 1)).sqrt()[:, None]
+    counts = (y * refit.model(x) <= 1 + ON_MARGIN + margin_error).sum(-1)
     # The audited fit is inexact too: it may err beyond the exact margin, if it is this far off.
     far_off = norms[:, m] * (objective_gap / lam).sqrt() >= 1
     return counts + (m + 1) * far_off

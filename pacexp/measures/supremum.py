@@ -1,4 +1,4 @@
-"""The exact largest gap over a hypothesis class, against which uniform bounds are audited."""
+"""Uniform bounds are audited against the exact largest gap over a hypothesis class."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ _BYTES_AT_ONCE = 2**27
 
 
 def _finite_support(truth: Distribution, x: Tensor) -> tuple[Tensor, Tensor] | None:
-    """Points (1, n, dim) and their mass times E[y | x], which is (1, n) or one row for each trial."""
+    """Return the points (1, n, dim) of a finite support, and their mass times E[y | x], (1 or trials, n)."""
     nodes = truth.nodes()
     if nodes is None or nodes.method != "exact":
         return None
@@ -39,7 +39,10 @@ def _over_listed_rules(rules: FiniteClass, truth: Distribution, x: Tensor, y: Te
 
 
 def _by_correlation(rules: HypothesisClass, truth: Distribution, x: Tensor, y: Tensor) -> Tensor | None:
-    """L(h) = (1 − E[y·h(x)])/2, so the gap is half of h's correlation with the sample less the truth."""
+    """Return the largest gaps on both sides, from the class's `max_correlation`.
+
+    As L(h) = (1 − E[y·h(x)])/2, the gap is half of h's correlation with the sample less the distribution.
+    """
     if rules.max_correlation(x[:1, :1], y[:1, :1].double()) is None:
         return None
     if isinstance(truth, UniformTarget) and (pieces := truth.pieces(rules, x[..., 0])) is not None:
@@ -88,7 +91,7 @@ def one_sided_sup_gap(sup_gaps: Tensor) -> Tensor:
 
 
 def supremum_gap(hypothesis_class: HypothesisClass, distribution: Distribution, x: Any, y: Any) -> Tensor:
-    """The exact sup over the class of |L_D − L_S| under the 0-1 loss, for x (..., m, d) and y (..., m).
+    """Return the exact sup_H |L_D − L_S| under the 0-1 loss, for x (..., m, d) and y (..., m).
 
     A sample is ε-representative if this is at most ε. It covers finite classes of up to 2²⁰ rules and
     classes on the line, on finite distributions and on the target distributions. Elsewhere it raises

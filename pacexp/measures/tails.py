@@ -1,4 +1,4 @@
-"""Where the risk is known to be so heavy-tailed that its mean misleads."""
+"""A risk can be so heavy-tailed over samples that its mean misleads. These functions detect that."""
 
 import math
 
@@ -15,7 +15,7 @@ _ROUNDING = 1e-9
 
 
 def tail_index(distribution: Distribution, learner: Learner, m: int, dim: int) -> float:
-    """The order from which the risk's moments over samples are infinite; inf where none is known."""
+    """Return the order from which the risk's moments over samples are infinite, or inf if none is known."""
     if not (isinstance(learner, LeastSquares) and isinstance(distribution, NoisyFunction)):
         return math.inf
     has_bias = learner.bias == "free"
@@ -31,14 +31,14 @@ def tail_index(distribution: Distribution, learner: Learner, m: int, dim: int) -
 
 
 def tails(index: float, excess: np.ndarray, loss: str) -> str:
-    """One of "infinite mean", "heavy" (infinite variance, or trials that look so) and "ordinary"."""
+    """Classify the risk as "infinite mean", "heavy" (its variance is or looks infinite) or "ordinary"."""
     if index <= 1:
         return "infinite mean"
     return "heavy" if index <= 2 or (loss != "zero_one" and _looks_heavy(excess)) else "ordinary"
 
 
 def _looks_heavy(excess: np.ndarray) -> bool:
-    """One trial dominates the sum, or Hill's estimate of the tail index is clearly below 2."""
+    """Say whether one trial dominates the sum, or Hill's estimate of the tail index is clearly below 2."""
     if len(excess) < _LEAST_TRIALS_TO_JUDGE:
         return False
     count = math.isqrt(len(excess))

@@ -1,4 +1,4 @@
-"""A rule that looks its input up among stored examples."""
+"""`Memory` looks its input up among stored examples."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,16 +10,16 @@ from pacexp._core.errors import require_choice, require_int
 from pacexp.models.base import Model, model_inputs
 
 
-def _ranks(stored: Tensor, asked: Tensor) -> tuple[Tensor, Tensor]:
-    """Numbers below m that equal values share; m for a value that is asked for and not stored."""
+def _ranks(stored: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
+    """Rank the m stored values and the queries. Equal values share a rank, and an absent query gets m."""
     m, ordered = stored.shape[-1], stored.sort(-1).values.contiguous()
-    place = torch.searchsorted(ordered, asked.contiguous())
-    found = ordered.gather(-1, place.clamp_max(m - 1)) == asked
+    place = torch.searchsorted(ordered, queries.contiguous())
+    found = ordered.gather(-1, place.clamp_max(m - 1)) == queries
     return torch.searchsorted(ordered, stored.contiguous()), place.masked_fill(~found, m)
 
 
 class Memory(Model):
-    """The majority label of the stored examples that equal the input exactly, else `default`.
+    """A rule that gives the majority label of the stored examples equal to the input, or else `default`.
 
     `x` is (*batch, m, dim) and `y` is (*batch, m). Scores are ±1. Looking up n inputs takes
     O(dim·(n + m)·log m).
@@ -42,7 +42,7 @@ class Memory(Model):
 
     @classmethod
     def of(cls, x: Tensor, y: Tensor, default: int = -1) -> "Memory":
-        """The model that holds a copy of these examples, on their device."""
+        """Build the model from a copy of these examples, on their device."""
         model = cls(1, 1, default)
         model.x, model.y = x.to(torch.float64, copy=True), y.to(torch.float64, copy=True)
         return model
@@ -60,10 +60,10 @@ class Memory(Model):
         x = model_inputs(x, dim, self.x)
         batch = torch.broadcast_shapes(self.batch_shape, x.shape[:-2])
         columns = ((self.x[..., i].expand(*batch, -1), x[..., i].expand(*batch, -1)) for i in range(dim))
-        stored, asked = _ranks(*next(columns))
+        stored, queries = _ranks(*next(columns))
         # Ranking the pairs (rank so far, next coordinate) tells rows apart exactly, with no hashing.
         for column in columns:
-            stored_next, asked_next = _ranks(*column)
-            stored, asked = _ranks(stored * (m + 1) + stored_next, asked * (m + 1) + asked_next)
+            stored_next, queries_next = _ranks(*column)
+            stored, queries = _ranks(stored * (m + 1) + stored_next, queries * (m + 1) + queries_next)
         votes = x.new_zeros(*batch, m + 1).scatter_add(-1, stored, self.y.expand(*batch, -1))
-        return (votes + self.default / 2).sign().gather(-1, asked)
+        return (votes + self.default / 2).sign().gather(-1, queries)

@@ -1,4 +1,4 @@
-"""Rules that label regions: pieces of the line, boxes, and the points of a finite domain.
+"""These rules label regions: pieces of the line, boxes, and the points of a finite domain.
 
 Their scores are ±1 and they only compare, in float64, so no rounding moves a point across a border.
 """
@@ -40,7 +40,7 @@ class SignChanges(Model):
 
     @classmethod
     def of(cls, cuts: Tensor, first: Tensor) -> "SignChanges":
-        """The model that holds these tensors, on their device."""
+        """Build the model from these tensors, on their device."""
         model = cls(cuts.shape[-1])
         model.cuts, model.first = cuts.double(), first.double()
         return model
@@ -61,7 +61,7 @@ class SignChanges(Model):
 
 
 class Box(Model):
-    """+1 on the closed axis-parallel box low ≤ x ≤ high, and −1 outside. Both are (*batch, dim).
+    """A rule that is +1 on the closed box low ≤ x ≤ high and −1 outside it. Both corners are (*batch, dim).
 
     A side may be infinite. The box is empty where low > high, as it is when first built.
 
@@ -79,7 +79,7 @@ class Box(Model):
 
     @classmethod
     def of(cls, low: Tensor, high: Tensor) -> "Box":
-        """The model that holds these tensors, on their device."""
+        """Build the model from these tensors, on their device."""
         model = cls(low.shape[-1])
         model.low, model.high = low.double(), high.double()
         return model
@@ -104,13 +104,13 @@ class Box(Model):
 
 
 def domain_index(x: Tensor, points: int) -> Tensor:
-    """Each input of x (..., n, 1) as an index, or `points` if it is none of 0, 1, ..., points − 1."""
+    """Return each input of x (..., n, 1) as an index, or as `points` if it is none of 0, ..., points − 1."""
     t = x[..., 0]
     return torch.where((t >= 0) & (t < points) & (t == t.floor()), t, points).long()
 
 
 class LookupTable(Model):
-    """A label for each of the integers 0, 1, ..., points − 1, and `default` for any other input.
+    """A rule with a label for each of the integers 0, 1, ..., points − 1, and `default` elsewhere.
 
     `labels` is (*batch, points) and holds ±1. Inputs are (..., n, 1).
 
@@ -128,7 +128,7 @@ class LookupTable(Model):
 
     @classmethod
     def of(cls, labels: Tensor, default: int = -1) -> "LookupTable":
-        """The model that holds these labels, on their device."""
+        """Build the model from these labels, on their device."""
         model = cls(labels.shape[-1], default)
         model.labels = labels.float()
         return model

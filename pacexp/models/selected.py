@@ -1,4 +1,4 @@
-"""One model out of several, chosen trial by trial."""
+"""Each trial chooses one model out of several, as SRM does."""
 
 import copy
 import math
@@ -48,7 +48,10 @@ def _same_form(first: Model, other: Model) -> bool:
 
 
 def select(candidates: Sequence[Model], index: Tensor) -> Model:
-    """Trial t of candidate index[t]: a model of their own type where they agree, which keeps risks exact."""
+    """Return the model whose trial t is trial t of candidate index[t].
+
+    Candidates of one form give a model of their own type, whose risk a distribution may know exactly.
+    """
     first, *others = candidates
     if not others:
         return first

@@ -11,18 +11,18 @@ from pacexp.facts import VOCABULARY
 
 PAGE = Path(__file__).parents[2] / "docs" / "bounds.md"
 
+REFERENCE = "With a reference rule"
 #: Each heading, with the modules of `pacexp.bounds` whose bounds it lists.
 SECTIONS = {
     "Finite classes": ["finite"],
-    "VC theory": ["vc", "networks"],
-    "Rademacher complexity": ["rademacher"],
+    "VC theory and Rademacher complexity": ["vc", "networks"],
     "Description length, compression and SRM": ["occam", "structural"],
-    "Linear and kernel rules": ["margin", "pac_bayes", "shifted", "separators"],
-    "With a reference rule": ["reference"],
-    "Learners that wrap another": ["wrappers"],
-    "Stability of soft-SVM": ["stability"],
+    "Linear and kernel rules": ["margin", "linear_pac_bayes"],
+    "Stability, leave-one-out and the perceptron": ["linear_learners"],
+    REFERENCE: [],
+    "Learners that wrap another": ["held_out"],
     "Lower bounds": ["lower"],
-    "Exact laws and limits": ["exact_laws", "neighbour_laws", "regression_laws"],
+    "Exact laws and limits": ["exact_laws"],
 }
 #: Each work in the sources of docs/gallery.md, with the bounds that it states or whose argument it gives.
 SOURCES = {
@@ -94,7 +94,7 @@ def bounds_tables() -> str:
     sections: dict[str, list[Bound]] = {heading: [] for heading in SECTIONS}
     for bound in shipped_bounds().values():
         heading = headings.get(bound.formula.__module__.rpartition(".")[2], "Others")
-        sections.setdefault(heading, []).append(bound)
+        sections.setdefault(REFERENCE if "unseen_size" in bound.reads else heading, []).append(bound)
     columns = ["Name", "Mode", "Loss", "Quantity", "Statement and assumptions", "Needs", "Source"]
     return "\n\n".join(
         f"### {name}\n\n{table(columns, map(bound_row, own))}" for name, own in sections.items()
@@ -107,7 +107,7 @@ def formulas_table() -> str:
         return [f"`{formula.__name__}({arguments})`", (inspect.getdoc(formula) or "").partition("\n")[0]]
 
     public = [getattr(pacexp.bounds, name) for name in pacexp.bounds.__all__ if name not in NO_FORMULAS]
-    return table(["Function", "Value"], map(row, sorted(public, key=lambda each: each.__module__)))
+    return table(["Function", "What it does"], map(row, sorted(public, key=lambda each: each.__module__)))
 
 
 def facts_tables() -> str:

@@ -1,12 +1,16 @@
 """Each upper bound applies exactly where its theorem does, and says why elsewhere."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 import torch
 
 from pacexp import ConvergenceWarning, learning_curve
-from pacexp.classes import DyadicTrees, Grid, Thresholds
+from pacexp._core.errors import NotApplicable
+from pacexp.bounds import shipped_bounds
+from pacexp.bounds.least import certifies
+from pacexp.classes import Conjunctions, DyadicTrees, Grid, Intervals, Thresholds
 from pacexp.distributions import (
     BallHalfspace,
     KGaussians,
@@ -15,11 +19,15 @@ from pacexp.distributions import (
     ThresholdTarget,
     TwoGaussians,
 )
+from pacexp.engine.measurement import observed_facts
+from pacexp.facts import Facts
 from pacexp.learners import (
     ERM,
     KNN,
     MDL,
+    SRM,
     HardSVM,
+    HeldOut,
     LeastSquares,
     Logistic,
     Network,
@@ -27,6 +35,8 @@ from pacexp.learners import (
     SoftSVM,
     TunedLam,
 )
+from pacexp.learners.base import Samples
+from pacexp.tasks import BINARY
 
 VC = {"vc_classic", "vc_expected", "vc_markov", "vc_mcdiarmid", "vc_zero_error"}
 VC |= {"vapnik_relative", "hypergeometric_vc", "reference_rule"}
@@ -131,3 +141,45 @@ def test_a_trial_that_misses_the_least_training_error_gets_no_excess_bound():
     with pytest.warns(ConvergenceWarning):
         trials = learning_curve(LINE, MissesOnce(Grid(Thresholds())), [500], 3, bounds=names).trials
     assert (trials.filter(like="/bound/") >= 1).sum(axis=1).tolist() == [4, 0, 0]
+
+
+SHARING = [SoftSVM(), SoftSVM(kernel="rbf"), HardSVM(), Perceptron(max_updates=50), Logistic(0.01)]
+SHARING += [ERM(Thresholds()), ERM(Grid(Intervals())), ERM(Conjunctions(1)), MDL(DyadicTrees(3))]
+SHARING += [LeastSquares(), SRM.polynomial_signs(2), HeldOut(Logistic(0.01)), Network([2], "sign", steps=2)]
+
+
+def certificates(learner, x, y, delta):
+    """Return the high-probability bounds on the risk that apply to a sample of unknown origin."""
+    (m, dim), samples = x.shape, Samples(x[None], y[None], BINARY, [0])
+    known = learner.facts(m, dim, BINARY) | {"m": m, "dim": dim, "task": BINARY, "learner": learner}
+    with torch.no_grad():
+        fit = learner.train(samples)
+        facts = observed_facts(Facts(known | {"delta": delta}), fit, samples, fit.model(samples.x))
+    found = {}
+    for bound in filter(certifies, shipped_bounds().values()):
+        with suppress(NotApplicable):
+            found[bound.name] = bound.on_risk(facts).item()
+    return found
+
+
+@pytest.mark.parametrize("learner", SHARING, ids=lambda learner: learner.label)
+def test_the_bounds_that_share_delta_do_not_depend_on_the_sample(learner):
+    x = torch.rand(200, 1, generator=torch.Generator().manual_seed(0))
+    y, ones = (x[:, 0] - 0.5).sign(), torch.ones(200)
+    found = certificates(learner, x, y, 0.05)
+    assert found
+    for other in [(x, ones), (x, -ones), (x, y.flip(0)), (0 * x, y), (0 * x, ones), (x, y.sort().values)]:
+        assert certificates(learner, *other, 0.05).keys() == found.keys()
+    # Each pays for a smaller δ, unless it is trivial already.
+    shared = certificates(learner, x, y, 0.05 / 20)
+    assert [name for name, value in found.items() if value < 1 and shared[name] <= value] == []
+
+
+def test_a_sorted_sample_of_unknown_origin_is_shuffled_for_the_reference_rule():
+    """A quarter of the labels are coin flips, so no rule's risk is below 1/8. They are listed first."""
+    generator = torch.Generator().manual_seed(0)
+    y = 2.0 * torch.randint(2, (4000,), generator=generator) - 1
+    x = torch.randn(4000, generator=generator).abs() * y
+    y[:1000] *= 2 * torch.randint(2, (1000,), generator=generator) - 1
+    found = certificates(Logistic(0.01, bias="none"), x[:, None], y, 0.05)
+    assert min(found.values()) > 1 / 8

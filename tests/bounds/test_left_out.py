@@ -110,7 +110,7 @@ class Shrinking(SoftSVM):
     [
         (SoftSVM(bias="free"), BALL, "bias is free"),
         (Rescaled(), BALL, "changes how SoftSVM trains"),
-        (Shrinking(), BALL, "speaks of HardSVM and SoftSVM"),
+        (Shrinking(), BALL, "needs a HardSVM or a SoftSVM"),
         (SoftSVM(), Pool(train=TRAIN, test=TEST), "finite pool"),
     ],
 )

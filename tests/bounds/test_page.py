@@ -1,8 +1,8 @@
 import re
 
 from pacexp import refute
+from pacexp._core.schema import MODES
 from pacexp.bounds import shipped_bounds
-from pacexp.bounds.declaration import MODES
 from pacexp.refutation.battery import BATTERY
 from tests.bounds.page import PAGE, regenerated, source
 

@@ -110,6 +110,14 @@ def test_it_needs_an_exact_maximum(learner, distribution, m, bounds, words):
     assert (row["verdict"] == "not_applicable") == bool(words) and words in row["reason"]
 
 
+def test_the_sample_does_not_decide_whether_it_applies():
+    """A box in three dimensions fits most signs on four points, but not all."""
+    learner, distribution = ERM(Boxes(3)), BoxTarget(3)
+    facts = facts_of(distribution, learner, 4)
+    for signs in every_sign(4):
+        assert facts.assuming(random_signs=signs[None, None]).get("rademacher_complexity") is None
+
+
 def test_a_users_bound_can_read_it_and_be_caught():
     @bound(mode="EXP", quantity="one_sided_sup_gap")
     def quarter(rademacher_complexity):

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 from pacexp import InputError, learning_curve
 from pacexp.bounds import hypergeometric_vc, least_of, pac_bayes_kl, shipped_bounds
-from pacexp.bounds.shifted import _BINS_A_SIDE, _losses, margin_bins, scales_to_try
+from pacexp.bounds.linear_pac_bayes import _BINS_A_SIDE, _losses, margin_bins, scales_to_try
 from pacexp.distributions import BallHalfspace, Distribution, TwoGaussians
 from pacexp.learners import HardSVM, Logistic, Network, SoftSVM
 from tests.bounds.trials import facts_of
@@ -101,11 +101,14 @@ def test_rules_of_no_length_get_a_trivial_bound():
 
 @dataclass(frozen=True)
 class Fussy(SoftSVM):
-    facts = SoftSVM.facts
+    def facts(self, m, dim, task):
+        if m < 10:
+            raise InputError("too few")
+        return super().facts(m, dim, task)
 
     def train(self, samples):
-        if samples.y.shape[-1] < 10:
-            raise InputError("too few")
+        if (samples.y == samples.y[:, :1]).all():
+            raise InputError("one class")
         return super().train(samples)
 
 
@@ -124,6 +127,18 @@ def test_a_dear_refit_runs_only_by_name(learner, m, bounds, words):
     audit = learning_curve(TwoGaussians(2), learner, [m], 2, bounds=bounds).audit
     row = audit.set_index("bound").loc["reference_rule"]
     assert (row["verdict"] == "not_applicable") == bool(words) and words in row["reason"]
+
+
+@pytest.mark.parametrize("kernel", [None, "rbf"])
+def test_a_quarter_that_the_learner_refuses_gives_a_constant_reference_rule(kernel):
+    def quarter_of_one_class(samples):
+        return replace(samples, y=samples.y.index_fill(1, torch.arange(10), 1))
+
+    names, distribution = REFITTING[kernel is not None :], TwoGaussians(2)
+    facts = facts_of(distribution, Fussy(kernel=kernel), 40, change=quarter_of_one_class)
+    assert facts["reference_errors"] == (facts["y"][:, 10:] < 0).sum()
+    assert facts["reference_cosine"] == 0
+    assert all(value(name, facts) > distribution.bayes_risk("zero_one") for name in names)
 
 
 def test_a_large_sample_is_not_refitted_unasked():

@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 from experiments.false_bounds import free_bias, unit_norm
 from pacexp import bounds, learning_curve
-from pacexp.bounds import margin, pac_bayes
+from pacexp.bounds import linear_pac_bayes, margin
 from pacexp.distributions import BallHalfspace, Discrete, TwoGaussians
 from pacexp.engine.sampling import Source
 from pacexp.learners import SoftSVM, TunedLam
@@ -122,8 +122,10 @@ def test_the_bounds_leave_no_tensor_on_the_cpu(lazy_device):
             margin.train_margins(x[..., 0], y, True),
             margin.feature_sq_norms(FeatureMap(None, True), x),
         )
-        cosines = pac_bayes.normalized_margins(x.new_ones(2).double(), margins, sq_norms)
-        gibbs = pac_bayes.gibbs_empirical_risk(cosines, pac_bayes.posterior_scale(cosines, 0.05))
+        cosines = linear_pac_bayes.normalized_margins(x.new_ones(2).double(), margins, sq_norms)
+        gibbs = linear_pac_bayes.gibbs_empirical_risk(
+            cosines, linear_pac_bayes.posterior_scale(cosines, 0.05)
+        )
         return torch.stack([gibbs, margin.ramp_risk(margins)]).cpu()
 
     torch.testing.assert_close(facts_on(lazy_device), facts_on("cpu"))

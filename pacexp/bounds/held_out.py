@@ -1,4 +1,11 @@
-"""The bounds that `HeldOut` and `PACBayes` earn. That of `PickToLearn` is `stable_compression`."""
+"""These bounds use examples that were kept from a model, from its prior or from a reference rule.
+
+`HeldOut` and `PACBayes` set such examples aside. The reference rule g is the learner refitted on the first
+quarter of the sample. The other n examples are independent of g, so they test it at no cost for its class,
+and g may serve as their prior. The learned rule h has seen them, so each such bound is uniform over h.
+"""
+
+import functools
 
 import numpy as np
 from torch import Tensor
@@ -6,17 +13,25 @@ from torch import Tensor
 from pacexp._core.errors import NotApplicable
 from pacexp.bounds.arrays import Numbers, log_inverse
 from pacexp.bounds.declaration import bound
+from pacexp.bounds.growth import Growth
+from pacexp.bounds.hypergeometric import hypergeometric_vc
 from pacexp.bounds.inversions import clopper_pearson_upper, kl_inverse
+from pacexp.bounds.linear_pac_bayes import with_learnt_prior
 from pacexp.bounds.pac_bayes import pac_bayes_draw, pac_bayes_kl
+from pacexp.bounds.vc import GHOST_RATIO
 from pacexp.facts import derived
 from pacexp.losses import Loss
 from pacexp.tasks import Task
 
 #: The share of δ spent on estimating the randomised network's training error.
 _MONTE_CARLO_SHARE = 0.2
+#: g's own risk gets most of δ, since its slack is of order √(ln(1/δ)/n) and the other term's ln(1/δ)/n.
+_SHARE_FOR_G = 0.8
+
+_refitting = functools.partial(bound, mode="HP", affordable="affordable_refit")
 
 
-def _unit_loss(rows: Tensor, scores: Tensor, y: Tensor, loss: Loss, task: Task) -> Tensor:
+def _sum_of_rescaled_loss(rows: Tensor, scores: Tensor, y: Tensor, loss: Loss, task: Task) -> Tensor:
     if task.kind not in loss.tasks or not loss.bounded:
         raise NotApplicable(f"needs a bounded loss that is defined on a {task.kind} task")
     unit = ((loss(scores, y, task).double() - loss.range[0]) / loss.width).clamp(0, 1)
@@ -34,7 +49,7 @@ def held_out_loss(
     held_out: Tensor, train_scores: Tensor, y: Tensor, measured_loss: Loss, task: Task
 ) -> Tensor:
     """The sum of the loss, rescaled to [0, 1], over the held-out examples."""
-    return _unit_loss(held_out, train_scores, y, measured_loss, task)
+    return _sum_of_rescaled_loss(held_out, train_scores, y, measured_loss, task)
 
 
 @derived(observed=True)
@@ -48,7 +63,7 @@ def beyond_prior_loss(
     beyond_prior: Tensor, train_scores: Tensor, y: Tensor, measured_loss: Loss, task: Task
 ) -> Tensor:
     """The sum of the loss, rescaled to [0, 1], over the examples that the prior never saw."""
-    return _unit_loss(beyond_prior, train_scores, y, measured_loss, task)
+    return _sum_of_rescaled_loss(beyond_prior, train_scores, y, measured_loss, task)
 
 
 @bound(mode="HP", title="held-out, exact")
@@ -102,3 +117,46 @@ def _prior_held_out(prior_errors: np.ndarray, beyond_prior_size: np.ndarray, del
     It says nothing of the drawn network.
     """
     return clopper_pearson_upper(prior_errors, beyond_prior_size, delta)
+
+
+@_refitting(needs=["binary_task", "growth", "unseen_size"], title="reference rule")
+def _reference_rule(
+    growth: Growth, unseen_size: int, reference_errors: np.ndarray, extra_errors: np.ndarray, delta: float
+) -> Numbers:
+    """In a class with growth function τ, L_D(h) ≤ U(k, n, δ/2) + `hypergeometric_vc`(j, n, 4n, τ, δ/2).
+
+    The learner is refitted on the first m/4 examples, which gives a rule g. On the other n, g errs k times,
+    and h errs j times where g is right.
+    """
+    n = unseen_size
+    beyond = hypergeometric_vc(extra_errors, n, GHOST_RATIO * n, growth, delta / 2)
+    return clopper_pearson_upper(reference_errors, n, delta / 2) + beyond
+
+
+@_refitting(needs=["feature_map", "unseen_size"], title="PAC-Bayes, learnt prior")
+def _pac_bayes_learnt_prior(
+    unseen_size: int, reference_cosine: np.ndarray, unseen_margin_counts: np.ndarray, delta: float
+) -> Numbers:
+    """This is `shifted_pac_bayes` on the n examples that g did not see, with the prior N(ηg/|g|, I).
+
+    KL = (μ² + η² − 2μη cos(w, g))/2 replaces μ²/2, and the fifteen η = 2, 2√2, ..., 256 share δ.
+    """
+    return with_learnt_prior(unseen_margin_counts.sum(1), unseen_size, reference_cosine, delta)
+
+
+@_refitting(needs=["feature_map", "unseen_size"], title="PAC-Bayes beyond a reference rule")
+def _reference_pac_bayes(
+    unseen_size: int,
+    reference_errors: np.ndarray,
+    reference_cosine: np.ndarray,
+    unseen_margin_counts: np.ndarray,
+    delta: float,
+) -> Numbers:
+    """L_D(h) ≤ U(k, n, 4δ/5) + `pac_bayes_learnt_prior` at δ/5, with no loss on the examples where g errs.
+
+    It splits the risk as `reference_rule` does. The second term bounds P(h errs and g does not): given g,
+    a loss that is 0 wherever g errs is fixed beforehand. Its mean is near 0, where kl⁻¹ falls as 1/n.
+    """
+    n, where_right = unseen_size, unseen_margin_counts[:, 0]
+    beyond = with_learnt_prior(where_right, n, reference_cosine, (1 - _SHARE_FOR_G) * delta)
+    return clopper_pearson_upper(reference_errors, n, _SHARE_FOR_G * delta) + beyond

@@ -1,4 +1,4 @@
-"""Soft-SVM's bounds in expectation, from the stability of a strongly convex objective."""
+"""These bounds rest on a linear learner's algorithm: SVM stability, leave-one-out and perceptron updates."""
 
 import numpy as np
 
@@ -8,11 +8,14 @@ from pacexp.bounds.declaration import bound
 from pacexp.facts import derived
 from pacexp.models.kernels import FeatureMap
 
+_LEFT_OUT_NEEDS = ("svm_lam", "refittable_svm", "spare_examples")
+
 
 def soft_svm_excess(m: Numbers, rho: Numbers, lam: Numbers, w_norm: Numbers) -> Numbers:
-    """λ|u|² + 2ρ²/(λm): how far soft-SVM's expected hinge risk can exceed that of a fixed u of norm `w_norm`.
+    """Return λ|u|² + 2ρ²/(λm), by which soft-SVM's mean hinge risk can exceed that of a u of norm `w_norm`.
 
-    It needs |x| ≤ ρ surely, the exact and unnormalised minimiser, and no free bias. Arguments broadcast.
+    It needs a fixed u, |x| ≤ ρ surely, the exact and unnormalised minimiser, and no free bias.
+    Arguments broadcast.
 
     >>> round(soft_svm_excess(1000, rho=2, lam=0.01, w_norm=3), 4)
     0.89
@@ -22,7 +25,7 @@ def soft_svm_excess(m: Numbers, rho: Numbers, lam: Numbers, w_norm: Numbers) -> 
 
 
 def soft_svm_tuned(m: Numbers, rho: Numbers, B: Numbers) -> tuple[Numbers, Numbers]:
-    """The λ = √(2ρ²/(B²m)) that minimises `soft_svm_excess` against all |u| ≤ B, and the excess √(8ρ²B²/m).
+    """Return the λ = √(2ρ²/(B²m)) that is best against all |u| ≤ B, and its `soft_svm_excess`, √(8ρ²B²/m).
 
     B is fixed before the data: a trained norm does not serve.
 
@@ -51,8 +54,11 @@ def feature_mean_sq_norm(
     return mean
 
 
-def solver_reach(sq_norm: Numbers, objective_gap: np.ndarray, lam: float) -> np.ndarray:
-    """How far a mean hinge loss can move between the solver's w and the minimiser, √(η/λ) away at most."""
+def _solver_slack(sq_norm: Numbers, objective_gap: np.ndarray, lam: float) -> np.ndarray:
+    """Bound the change in a mean hinge loss between the solver's w and the exact minimiser.
+
+    An objective within η of its least value puts w within √(η/λ) of the minimiser.
+    """
     with np.errstate(invalid="ignore"):
         reach = np.sqrt(sq_norm * np.maximum(objective_gap, 0) / lam)
     return np.where(np.isnan(reach), np.inf, reach)
@@ -72,7 +78,7 @@ def _stability(
     It needs |φ(x)| ≤ ρ surely and no free bias. η is the solver's certified excess objective. The
     hinge loss is never below the 0-1 loss, so the same value bounds the expected 0-1 risk.
     """
-    slack = solver_reach(feature_mean_sq_norm, objective_gap, svm_lam)
+    slack = _solver_slack(feature_mean_sq_norm, objective_gap, svm_lam)
     return svm_comparator + 2 * feature_sq_radius / (svm_lam * m) + slack
 
 
@@ -85,7 +91,7 @@ def _stability_sharp(
     It needs no free bias, and allows unbounded inputs. η is the solver's certified excess objective.
     The hinge loss is never below the 0-1 loss, so the same value bounds the expected 0-1 risk.
     """
-    slack = solver_reach(feature_mean_sq_norm, objective_gap, svm_lam)
+    slack = _solver_slack(feature_mean_sq_norm, objective_gap, svm_lam)
     return svm_comparator + feature_mean_sq_norm / (svm_lam * m) + slack
 
 
@@ -93,12 +99,12 @@ def _stability_sharp(
 def _stability_halved(
     svm_lam: float, feature_mean_sq_norm: float, svm_comparator: float, objective_gap: np.ndarray, m: int
 ) -> Numbers:
-    """`stability_sharp` with E|φ(x)|²/(2λm) in place of E|φ(x)|²/(λm).
+    """This is `stability_sharp` with E|φ(x)|²/(2λm) in place of E|φ(x)|²/(λm).
 
     Leaving one of m + 1 examples out raises its hinge loss by at most |φ(x)|²/(2λm), and the mean hinge loss
     of the solution on all of them is at most that of any u plus λ|u|².
     """
-    slack = solver_reach(feature_mean_sq_norm, objective_gap, svm_lam)
+    slack = _solver_slack(feature_mean_sq_norm, objective_gap, svm_lam)
     return svm_comparator + feature_mean_sq_norm / (2 * svm_lam * m) + slack
 
 
@@ -122,12 +128,12 @@ def _stability_tuned(
     tuned for another. The solver's slack E √(E|φ(x)|² η/λ) is added.
     """
     excess = soft_svm_excess(m, np.sqrt(feature_sq_radius), svm_lam, comparator_norm)
-    return best_hinge_within_norm + excess + solver_reach(feature_mean_sq_norm, objective_gap, svm_lam)
+    return best_hinge_within_norm + excess + _solver_slack(feature_mean_sq_norm, objective_gap, svm_lam)
 
 
 def _both_slacks(mean_sq_norm: float, sample_sq_norm: np.ndarray, gap: np.ndarray, lam: float) -> np.ndarray:
     # η varies with the sample, so the training loss moves by the sample's own norms, not by their mean.
-    return solver_reach(mean_sq_norm, gap, lam) + solver_reach(sample_sq_norm, gap, lam)
+    return _solver_slack(mean_sq_norm, gap, lam) + _solver_slack(sample_sq_norm, gap, lam)
 
 
 @bound(mode="EXP", loss="hinge", title="L_S + 2ρ²/(λm)")
@@ -163,3 +169,50 @@ def _stability_empirical_sharp(
     """
     slack = _both_slacks(feature_mean_sq_norm, sum_sq_norms / m, objective_gap, svm_lam)
     return empirical_risk + feature_mean_sq_norm / (svm_lam * m) + slack
+
+
+@bound(mode="SURE", quantity="updates", needs=["mistake_driven"], title="(R/γ)²", textbook=True)
+def _perceptron_updates(sample_radius: np.ndarray, sample_margin: np.ndarray) -> np.ndarray:
+    """The perceptron makes at most (R/γ)² updates, in any order (Novikoff).
+
+    R is the sample's largest norm and γ its largest margin, both after appending the bias coordinate.
+    A sample that is not separable gets ∞.
+    """
+    separable = sample_margin > 0
+    return np.where(separable, (sample_radius / np.where(separable, sample_margin, 1)) ** 2, np.inf)
+
+
+@bound(mode="EXP", needs=["support_size"], title="leave-one-out")
+def _leave_one_out(support_with_one_more: np.ndarray, m: int) -> np.ndarray:
+    """E L_D(SVM on m points) ≤ E[support vectors on m + 1 points] / (m + 1).
+
+    Each trial draws its own extra point. For a hard SVM, every point of a sample that is not separable
+    counts. A soft SVM needs the dual solver and no free bias; it is refitted with the same
+    C = 1/(2λm), and every point counts that the solver's duality gap cannot rule out.
+    """
+    return support_with_one_more / (m + 1)
+
+
+@bound(mode="EXP", needs=_LEFT_OUT_NEEDS, affordable="affordable_left_out", title="leave-one-out margins")
+def _leave_one_out_margins(left_out_error: np.ndarray) -> np.ndarray:
+    """E L_D(soft SVM on m points) ≤ E[share of m + 1 points with y_i f(x_i) − a_i K(x_i, x_i) ≤ 0].
+
+    f is the solution on all m + 1 with the same C = 1/(2λm) and no free bias; a_i ≤ C, and it is 0 beyond
+    the margin (Jaakkola and Haussler). Where Cρ² ≤ 0.05, or no further example can be drawn, the extra
+    point's largest effect replaces the refit. Both duality gaps are paid for, so a smaller `tol` tightens it.
+    """
+    return left_out_error
+
+
+@bound(
+    mode="EXP",
+    loss="hinge",
+    needs=[*_LEFT_OUT_NEEDS, "feature_mean_sq_norm"],
+    affordable="affordable_left_out",
+    title="leave-one-out margins",
+)
+def _leave_one_out_hinge(
+    left_out_hinge: np.ndarray, feature_mean_sq_norm: float, objective_gap: np.ndarray, svm_lam: float
+) -> np.ndarray:
+    """E L_D^hinge ≤ E[mean hinge loss at the margins of `leave_one_out_margins`] + E √(E|φ(x)|² η/λ)."""
+    return left_out_hinge + _solver_slack(feature_mean_sq_norm, objective_gap, svm_lam)

@@ -1,16 +1,44 @@
-"""What the nearest-neighbour laws need to know of a distribution."""
+"""The exact laws of no free lunch and of nearest neighbours read these facts."""
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pacexp._core.errors import NotApplicable
 from pacexp._core.seeding import generator_for
+from pacexp.bounds.lower import NFL_RISK
 from pacexp.distributions.base import Distribution, checked_draw
 from pacexp.distributions.noise import ConstantNoise
 from pacexp.facts import derived
 
 _MOST_INPUTS = 2**17
 _MOST_NUMBERS = 2**24
+
+
+@derived(observed=False)
+def fits_every_sample(
+    loss: str,
+    interpolates: bool = False,
+    exact_erm: bool = False,
+    positive_rates: Tensor | None = None,
+    best_risk: float | None = None,
+) -> bool:
+    """A learner that surely makes no training error on this distribution."""
+    noiseless = positive_rates is not None and bool(((positive_rates == 0) | (positive_rates == 1)).all())
+    return (interpolates and noiseless) or (exact_erm and loss == "zero_one" and best_risk == 0)
+
+
+@derived(observed=False)
+def points_per_example(point_masses: Tensor, m: int) -> float:
+    """The number of points in a finite support over the sample size, N/m."""
+    return len(point_masses) / m
+
+
+@derived(observed=True)
+def risk_above_eighth(test_risk: Tensor) -> Tensor:
+    """An indicator that is 1 where the true risk exceeds 1/8, and 0 elsewhere."""
+    # A risk of exactly 1/8 is a sum that may round up.
+    return (test_risk > NFL_RISK + 1e-12).double()
 
 
 @derived(observed=False)
