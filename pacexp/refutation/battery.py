@@ -24,22 +24,22 @@ _LAYOUTS = ("one_hot", "integers")
 
 @dataclass(frozen=True)
 class Family:
-    """`make(m, *values)` takes one value from each axis. Neighbours on an axis are alike."""
+    """`make(m, *values)` builds a distribution from one value of each axis. Adjacent values are alike."""
 
     make: Callable[..., Distribution]
     axes: Sequence[Sequence[Any]] = ()
     task: str = "binary"
 
 
-def _short(value: float) -> float:
-    """Three digits, so that a counterexample is easy to read and to type."""
+def _rounded(value: float) -> float:
+    """Round to three digits, so that a counterexample is easy to read and to type."""
     return float(f"{value:.3g}")
 
 
 def _near_tie(m: int, deviations: float, position: float) -> Distribution:
-    """One point, whose majority label a sample of size m can barely tell."""
+    """Return a distribution on one point, whose majority label a sample of size m can barely tell."""
     edge = max(-0.9, min(0.9, deviations / math.sqrt(m)))
-    return Discrete(1, target=[_short((1 + edge) / 2)], layout=[[position]])
+    return Discrete(1, target=[_rounded((1 + edge) / 2)], layout=[[position]])
 
 
 def _scaled_pair(m: int, scale: float, noise: float) -> Distribution:
@@ -47,8 +47,8 @@ def _scaled_pair(m: int, scale: float, noise: float) -> Distribution:
 
 
 def _rare_outlier(m: int, expected_count: float, distance: float) -> Distribution:
-    """A far, mislabelled point that a sample of size m may well miss."""
-    mass = _short(min(0.25, expected_count / m))
+    """Return a distribution with a far, mislabelled point that a sample of size m may well miss."""
+    mass = _rounded(min(0.25, expected_count / m))
     masses = [(1 - mass) / 2, (1 - mass) / 2, mass]
     return Discrete(3, masses, target=[0, 1, 0], layout=[[-1.0], [1.0], [distance]])
 
@@ -58,11 +58,11 @@ def _random_target(m: int, points: int, layout: str) -> Distribution:
 
 
 def _minimax_realizable(m: int, points: int, weight: float, layout: str) -> Distribution:
-    return MinimaxRealizable(points, _short(min(1, weight * (points - 1) / (m + 1))), layout)
+    return MinimaxRealizable(points, _rounded(min(1, weight * (points - 1) / (m + 1))), layout)
 
 
 def _minimax_agnostic(m: int, points: int, deviations: float, layout: str) -> Distribution:
-    return MinimaxAgnostic(points, _short(min(1, deviations * math.sqrt(points / m))), layout)
+    return MinimaxAgnostic(points, _rounded(min(1, deviations * math.sqrt(points / m))), layout)
 
 
 BATTERY: dict[str, Family] = {

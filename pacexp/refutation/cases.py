@@ -1,4 +1,4 @@
-"""One case of a refutation, what it costs, and how to run cases against a deadline."""
+"""Define the cases of a refutation and their costs, and run them against a deadline."""
 
 import math
 import time
@@ -20,7 +20,7 @@ from pacexp.engine.tables import Point
 from pacexp.facts import Facts
 from pacexp.learners.base import Samples
 
-TOO_DEAR, OUT_OF_TIME = "too dear", "out of time"
+TOO_COSTLY, OUT_OF_TIME = "too costly", "out of time"
 #: A case that costs more than this gets fewer trials, down to the least.
 _FULL_TRIALS_COST, LEAST_TRIALS = 2**17, 50
 _CHUNK_COST = 2**25
@@ -28,6 +28,8 @@ _CHUNK_COST = 2**25
 
 @dataclass(frozen=True)
 class Case:
+    """A case is one distribution, learner, sample size and δ, on which a bound is tried."""
+
     family: str
     source: Source
     variant: Variant
@@ -41,7 +43,7 @@ class Case:
 
     @property
     def shaped_variant(self) -> Variant:
-        """The variant, with its learner told the shape of the inputs."""
+        """Return the variant, with its learner set up for the shape of the inputs."""
         return replace(self.variant, learner=self.source.learner_for_inputs(self.variant.learner))
 
     @property
@@ -50,7 +52,7 @@ class Case:
 
     @property
     def cost(self) -> int:
-        """About the bytes that one trial touches. Unlike a time, it is the same in every run."""
+        """Estimate the bytes that one trial touches. Unlike a time, this is the same in every run."""
         features, dim = self.known.get("feature_map"), self.source.dim
         linear = features is not None and features.kernel is None
         exact = linear or dim == 1 or isinstance(self.source.distribution, FiniteSupport)
@@ -58,7 +60,7 @@ class Case:
         test_points = self.test_size or (0 if exact else DEFAULT_TEST_SIZE)
         return self.known["learner"].trial_bytes(self.m, dim) + test_points * (self.m + dim) // 5
 
-    def affordable(self, trials: int) -> int:
+    def affordable_trials(self, trials: int) -> int:
         return min(trials, max(LEAST_TRIALS, trials * _FULL_TRIALS_COST // self.cost))
 
     def with_seed(self, seed: int) -> "Case":
@@ -108,13 +110,13 @@ class Runner:
     refusals: list[str] = field(default_factory=list)
     began: float = field(default_factory=lambda: time.time())
 
-    def left(self, share: float) -> float:
-        """The seconds until this share of the budget is spent."""
+    def seconds_until(self, share: float) -> float:
+        """Return the seconds until this share of the budget is spent."""
         return self.began + share * self.seconds - time.time()
 
     def restart(self) -> None:
         """Keep the deadline, and count shares of the time that is left from now."""
-        self.seconds, self.began = self.left(1), time.time()
+        self.seconds, self.began = self.seconds_until(1), time.time()
 
     def drop(self, case: Case, reason: str, trials: int = 0) -> None:
         self.dropped.append(
@@ -134,7 +136,7 @@ class Runner:
         )
 
     def points(self, runs: Sequence[Run], share: float) -> Iterator[Point | None]:
-        """Each run's point, or None where the bound does not apply or the share of time is spent."""
+        """Yield each run's point, or None where the bound does not apply or the share of time is spent."""
         done, deadline = 0, self.began + share * self.seconds
         try:
             for (point,) in run_jobs([self.job(run, deadline) for run in runs], self.options):
@@ -147,7 +149,7 @@ class Runner:
                 yield None
 
     def _applies(self, point: Point) -> bool:
-        """Whether the bound has a value in every trial. Only an upper one has a trivial value to fill in."""
+        """Say whether the bound has a value in every trial. An upper bound has ∞ where it was refused."""
         reason = point.reason(self.bound)
         if self.bound.column("bound") in point.columns and (self.bound.mode in UPPER_MODES or not reason):
             return True
@@ -155,18 +157,18 @@ class Runner:
         self.refusals.insert(0, reason)
         return False
 
-    def time_of(self, run: Run) -> float:
+    def _time_of(self, run: Run) -> float:
         began = time.time()
         list(run_jobs([self.job(run)], self.options | {"monitor": Monitor()}))
         return time.time() - began
 
-    def fitting(self, run: Run, seconds: float) -> tuple[int, float]:
-        """How many of a run's trials fit in `seconds`, and how long they take, judged by growing pilots."""
+    def trials_within(self, run: Run, seconds: float) -> tuple[int, float]:
+        """Return how many of a run's trials fit in `seconds` and their time, as timed on growing pilots."""
         if math.isinf(seconds):
             return run.trials, 0.0
         count, earlier = 1, math.inf
         while seconds > 0:
-            taken = self.time_of(Run(run.case, count))
+            taken = self._time_of(Run(run.case, count))
             if (needed := taken * run.trials / count) <= seconds:
                 return run.trials, needed
             # While the time hardly grows with the trials, it is overhead, and says little of them.

@@ -1,4 +1,4 @@
-"""What a case's trials say of a bound: how near it is to failing, and what the test could have shown."""
+"""Measure how near a bound comes to failing on a case, and how small a fault the trials could show."""
 
 import math
 from collections.abc import Callable
@@ -24,7 +24,7 @@ _INTERVAL_MISS = 0.05
 
 
 def _crossing(is_past: Callable[[float], bool]) -> float:
-    """The least positive number that is past some point, or 0 or ∞ if that is out of range."""
+    """Bisect for the least positive number at which `is_past` holds; 0 or ∞ if that is out of range."""
     low, high = 2.0**-20, 2.0**20
     if is_past(low):
         return 0.0
@@ -38,7 +38,7 @@ def _crossing(is_past: Callable[[float], bool]) -> float:
 
 @dataclass(frozen=True)
 class Evidence:
-    """The bound's slack in a trial is its value less `base`: the empirical risk, or 0."""
+    """The trials of one case. The bound's slack is its value less `base`: the empirical risk, or 0."""
 
     case: Case
     claim: Claim
@@ -50,7 +50,7 @@ class Evidence:
         return cls(case, claim_of(bound, point.columns, case.delta), base)
 
     def multiplier(self, level: float) -> float:
-        """The least multiple of the slack that the audit's test does not reject at `level`."""
+        """Return the least multiple of the slack that the audit's test does not reject at `level`."""
         claim = self.claim
         if claim.mode not in UPPER_MODES:
             return math.nan
@@ -62,8 +62,8 @@ class Evidence:
         )
 
     @cached_property
-    def deviations(self) -> float:
-        """The mean overshoot, in standard deviations of one trial's."""
+    def standardised_overshoot(self) -> float:
+        """Return the mean overshoot, in standard deviations of one trial's."""
         overshoot = self.claim.overshoot
         if not np.isfinite(overshoot).all():
             return -math.inf
@@ -75,24 +75,26 @@ class Evidence:
 
     @cached_property
     def severity(self) -> tuple[float, float]:
-        """Larger where the bound does worse: the multiplier, then the mean overshoot."""
-        return self.multiplier(_RANKING_LEVEL) if self.claim.mode in UPPER_MODES else 0.0, self.deviations
+        """Return the key that ranks cases, larger where the bound does worse: multiplier, then overshoot."""
+        return self.multiplier(
+            _RANKING_LEVEL
+        ) if self.claim.mode in UPPER_MODES else 0.0, self.standardised_overshoot
 
     @cached_property
-    def suspicion(self) -> float:
-        """How false the bound looks, in standard errors, if estimated risks are taken as exact."""
+    def z_score(self) -> float:
+        """Return by how many standard errors the bound fails, if estimated risks are taken as exact."""
         if self.claim.is_about_means:
-            return self.deviations * math.sqrt(self.claim.trials)
+            return self.standardised_overshoot * math.sqrt(self.claim.trials)
         return -float(special.ndtri(replace(self.claim, error=0.0).p_value))
 
     def slack_used(self, delta: float) -> float:
-        """The share of its slack that all but δ of the trials stay within."""
+        """Return the share of the bound's slack that all but δ of the trials stay within."""
         slack, used = self.claim.claimed - self.base, self.claim.measured - self.base
         shares = np.divide(used, slack, out=np.where(used > slack, math.inf, 0.0), where=slack > 0)
         return float(np.quantile(shares, 1 - delta, method="inverted_cdf"))
 
     def detectable(self, level: float) -> float:
-        """The least rate of failure, or the least error in a mean, that these trials could have shown."""
+        """Return the least rate of failure, or error in a mean, that these trials could have shown."""
         claim = self.claim
         if not claim.is_about_means:
             counts = np.arange(claim.trials)
@@ -131,8 +133,8 @@ class Evidence:
             "test_size": case.test_size or 0,
         }
 
-    def deciding_row(self, level: float) -> dict[str, Any]:
-        """The row of fresh trials that are tested at `level`."""
+    def confirmation_row(self, level: float) -> dict[str, Any]:
+        """Return the row of the table `confirmation`, for fresh trials that are tested at `level`."""
         return self.row() | {
             "multiplier": self.multiplier(level),
             "detectable": self.detectable(level),

@@ -1,4 +1,4 @@
-"""Is my bound true? Search hard cases for a counterexample, and confirm it on fresh trials."""
+"""Search hard cases for a counterexample to a bound, and confirm it on fresh trials."""
 
 import math
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ def refute(
     """Look for a distribution, a sample size and a δ at which `bound` is false for `learner`.
 
     Each of the battery's `families`, and `distribution` if given, is tried at each of `sizes`, with
-    `trials` trials or fewer where they are dear. For `rounds` rounds the worst cases are then varied,
+    `trials` trials or fewer where they are costly. For `rounds` rounds the worst cases are then varied,
     over the learner's parameters in `sweep` too. If none is plainly false, the nearest get more trials
     and test points, and with `extend` larger sizes and other values of δ. The worst cases are run again
     on fresh trials, and they alone decide: a true bound is refuted with probability at most 0.001.
@@ -96,7 +96,8 @@ def refute(
     slack is the bound less the empirical risk, or all of a bound on anything but the risk. The worst case's
     `detectable` is the rate of failure that its trials would show with probability 0.9, or the error in a
     mean that they would have shown. `vacuous` says whether the bound was so in every fresh case. The tables
-    `search`, `follow_up`, `confirmation` and `dropped` have a row a case; the audit is of the third.
+    `search`, `follow_up`, `confirmation` and `dropped` have a row a case; the audit is that of the
+    confirmation.
 
     >>> result = refute(families=["pure_noise"], sizes=[8], trials=50)
     >>> result.documents["refutation"]["verdict"]
@@ -111,27 +112,25 @@ def refute(
     if time_budget != math.inf:
         time_budget = require_number("time_budget", time_budget, 0, ends="()")
     runner = Runner(claimed, checked(options), math.inf if replay else time_budget)
-    chosen = _families(families, claimed, distribution)
+    chosen = _chosen_families(families, claimed, distribution)
     learner_sweep = {
         f"learner.{key.removeprefix('learner.')}": values for key, values in (sweep or {}).items()
     }
     variants = expand(TwoGaussians(), Logistic() if learner is None else learner, learner_sweep)[0][1]
-    space, of_means = (
-        Space(chosen, variants, sizes, seed, delta, test_size),
-        claimed.mode not in ("HP", "SURE"),
-    )
+    space = Space(chosen, variants, sizes, seed, delta, test_size)
+    is_about_means = claimed.mode not in ("HP", "SURE")
     # With fewer trials the audit tests no mean, and the search would be blind.
-    search = Search(runner, space, max(trials, LEAST_TRIALS) if of_means else trials)
+    search = Search(runner, space, max(trials, LEAST_TRIALS) if is_about_means else trials)
     if claimed.mode == "ASY":
         return not_tested(search, f"it is {MODES['ASY']}")
 
     if not replay:
         search.run(rounds)
-        further, convicting = follow_up(search, extend)
-        return confirm(search, further, _fresh(runner, [*convicting, *finalists(search)], seed + 1))
+        further, refuting = follow_up(search, extend)
+        return confirm(search, further, _fresh_runs(runner, [*refuting, *finalists(search)], seed + 1))
     if distribution is None:
         raise InputError("replay needs the distribution to run again")
-    if of_means and trials < LEAST_TRIALS_FOR_MEANS:
+    if is_about_means and trials < LEAST_TRIALS_FOR_MEANS:
         return not_tested(search, f"a mean needs {LEAST_TRIALS_FOR_MEANS} trials")
     source = Source.of(distribution, seed)
     claimed.measured_loss.require_task(source.task)
@@ -147,7 +146,7 @@ def _one_bound(bound: str | Bound) -> Bound:
     return selected[0]
 
 
-def _families(
+def _chosen_families(
     names: str | Sequence[str], bound: Bound, distribution: Distribution | None
 ) -> dict[str, Family]:
     for name in as_list(names):
@@ -168,21 +167,21 @@ def _families(
     return chosen
 
 
-def _fresh(runner: Runner, wanted: Sequence[Run], seed: int) -> list[Run]:
-    """The first run at each point of the tables, on a new seed, with the trials for which there is time.
+def _fresh_runs(runner: Runner, wanted: Sequence[Run], seed: int) -> list[Run]:
+    """Return one run for each point of the tables, on a new seed, with the trials that there is time for.
 
     The counts are settled before any fresh trial is drawn, as the p-values assume.
     """
     runs: dict[str, Run] = {}
     for run in wanted:
         runs.setdefault(repr(run.case.keys), run)
-    promised = 0.0
+    planned = 0.0
     for position, (key, run) in enumerate(sorted(runs.items(), key=lambda item: item[1].work)):
-        share = (runner.left(_PLANNED_SHARE) - promised) / (len(runs) - position)
-        trials, seconds = runner.fitting(run, share)
+        share = (runner.seconds_until(_PLANNED_SHARE) - planned) / (len(runs) - position)
+        trials, seconds = runner.trials_within(run, share)
         if trials < run.trials:
             trials = trials if trials >= LEAST_TRIALS_FOR_MEANS else 0
             runner.drop(run.case, OUT_OF_TIME, trials)
-        promised += seconds if trials else 0
+        planned += seconds if trials else 0
         runs[key] = Run(run.case.with_seed(seed), trials)
     return [run for run in runs.values() if run.trials]

@@ -1,1 +1,1 @@
-"""The protocols that draw curves. Each returns a `Result`."""
+"""The studies that draw curves. Each returns a `Result`; start with `learning_curve`."""

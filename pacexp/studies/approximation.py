@@ -1,4 +1,4 @@
-"""Bayes risk, approximation error and estimation error."""
+"""Split the expected risk into the Bayes risk, approximation error and estimation error."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,7 +17,12 @@ from pacexp.losses import as_loss
 from pacexp.measures.tails import tail_index, tails
 from pacexp.report.result import Result
 from pacexp.store.layout import Figure
-from pacexp.studies.decomposition import decomposition_panels, tail_notes
+from pacexp.studies.decomposition import (
+    decomposition_panels,
+    infinite_statistics,
+    tail_notes,
+    with_infinite_moments,
+)
 from pacexp.studies.pictures import Pictures
 from pacexp.studies.plan import Plan, Setting
 
@@ -46,11 +51,11 @@ def approximation_estimation(
     Approximation error is inf_H L_D less the Bayes risk, and estimation error is L_D(h_S) − inf_H L_D.
     `tables["decomposition"]` has the terms. Its column `best_risk_method` is "exact" where the
     distribution knows inf_H L_D for the learner's class, or "quadrature" where it knows it up to
-    `best_risk_error`. Otherwise it is "estimate": the least risk that
-    the learner reached, in the run or on four samples of `reference_size` (four times the largest size
-    and at least 1,024, if the learner allows). That errs upwards, and stays too high for a learner that
-    never nears the best of its class. Where `tails` is not "ordinary", read `median_total`. The rest is
-    as for `learning_curve`.
+    `best_risk_error`. Otherwise it is "estimate": the least risk that the learner reached, in the run or
+    on four samples of `reference_size` (four times the largest size and at least 1,024, if the learner
+    allows). That errs upwards, and stays too high for a learner that never nears the best of its class.
+    A term or a standard error that is known to be infinite is given as ∞. Where `tails` is not
+    "ordinary", read `median_total`. The rest is as for `learning_curve`.
 
     >>> from pacexp.distributions import NoisySine
     >>> from pacexp.learners import LeastSquares
@@ -67,7 +72,7 @@ def approximation_estimation(
 
     points = plan.measure([loss], record=["best_risk?", "best_risk_error?"], test_size=test_size)
     best_risks = _best_risks(plan, points, reference_size, test_size)
-    result = plan.result(list(map(_decomposed, plan.settings, points, best_risks)), pictures)
+    result = plan.result(list(map(_with_terms, plan.settings, points, best_risks)), pictures)
 
     table = result.tables["decomposition"].sort_values("m", kind="stable", ignore_index=True)
     notes = result.notes + tail_notes(table, result.keys)
@@ -81,7 +86,7 @@ def approximation_estimation(
     return replace(result, tables=result.tables | {"decomposition": table}, figures=figures, notes=notes)
 
 
-def _decomposed(setting: Setting, point: Point, best: np.ndarray) -> Point:
+def _with_terms(setting: Setting, point: Point, best: np.ndarray) -> Point:
     point = point.with_columns(
         approximation_error=best - point["bayes_risk"], estimation_error=point["test_risk"] - best
     )
@@ -92,12 +97,18 @@ def _decomposed(setting: Setting, point: Point, best: np.ndarray) -> Point:
     row["tails"] = tails(order, point["estimation_error"], point.loss)
     known = "quadrature" if "best_risk_error" in point else "exact"
     row["best_risk_method"] = known if "best_risk" in point else "estimate"
-    return replace(point, tables={"decomposition": row})
+    row = with_infinite_moments(row, source, setting.variant.learner, setting.m)
+    estimates = dict.fromkeys(["test_risk", "estimation_error"], infinite_statistics(row))
+    return replace(point, estimates=estimates, tables={"decomposition": row})
 
 
 def _best_risks(plan: Plan, points: Sequence[Point], size: int, test_size: int | None) -> list[np.ndarray]:
-    """inf_H L_D at each point; where unknown, the least risk reached in the run or on a few large samples."""
-    unknown = [each for each in plan.curves(points) if any("best_risk" not in point for point in each[1])]
+    """Return inf_H L_D at each point, or else the least risk reached in the run or on large samples."""
+    unknown = [
+        (setting, curve)
+        for setting, curve in plan.curves(points)
+        if any("best_risk" not in point for point in curve)
+    ]
     losses = [as_loss(points[0].loss)]
     jobs = [
         Measurement(source, [variant], size, _REFERENCE_TRIALS, losses, test_size=test_size)
@@ -111,7 +122,7 @@ def _best_risks(plan: Plan, points: Sequence[Point], size: int, test_size: int |
 
 
 def _reference_size(given: int | None, plan: Plan) -> int:
-    """The size asked for; by default a large one, or the run's largest if a learner refuses that."""
+    """Return the size given, or by default a large one, or the run's largest if a learner refuses that."""
     largest = plan.sizes[-1]
     size = max(4 * largest, _LEAST_REFERENCE_SIZE) if given is None else require_int("reference_size", given)
     try:

@@ -1,4 +1,4 @@
-"""Noise, squared bias and variance, from fresh training sets."""
+"""Split the expected risk into noise, squared bias and variance."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,6 @@ from pacexp._core.seeding import generator_for
 from pacexp.distributions.base import Distribution, checked_draw
 from pacexp.engine.measurement import known_facts
 from pacexp.engine.monitor import RunOptions
-from pacexp.engine.spread import GROUPS, Moments, Probe, Spread, jackknife
 from pacexp.engine.sweep import Learners, Sweep
 from pacexp.engine.tables import Point
 from pacexp.facts import Facts
@@ -24,9 +23,15 @@ from pacexp.models.neighbours import Neighbours
 from pacexp.report.result import Result
 from pacexp.report.selection import series_name
 from pacexp.store.layout import Figure, Panel
-from pacexp.studies.decomposition import decomposition_panels, tail_notes
+from pacexp.studies.decomposition import (
+    decomposition_panels,
+    infinite_statistics,
+    tail_notes,
+    with_infinite_moments,
+)
 from pacexp.studies.pictures import Pictures
 from pacexp.studies.plan import Plan, checked_trials
+from pacexp.studies.spread import GROUPS, Moments, Spread, TestPoints, jackknife
 from pacexp.tasks import REGRESSION
 
 _QUANTITIES = ["noise_variance", "bias_squared", "exact_bias_squared", "variance", "exact_variance"]
@@ -34,7 +39,7 @@ _QUANTITIES = ["noise_variance", "bias_squared", "exact_bias_squared", "variance
 
 @dataclass(frozen=True)
 class _FixedInputs(Distribution):
-    """The same m inputs in every trial, with fresh targets."""
+    """Gives every trial the same m inputs, with fresh targets."""
 
     base: Distribution
     seed: int
@@ -83,10 +88,13 @@ def bias_variance(
 
     `tables["decomposition"]` has the integrated `noise_variance`, `bias_squared`, `variance` and `total`,
     and `tables["pointwise"]` those at each test point, with standard errors from a jackknife over 32
-    groups of trials. Where the column `tails` is not "ordinary", read `median_total`. The test points are
-    a sample of `test_size`; by default the distribution's nodes if it has at most 4,096, else a sample
-    of 2,000. `fixed_inputs` draws the training inputs once and only the targets afresh; k-NN regression
-    then also gets its exact terms, such as σ²/k. The rest is as for `learning_curve`.
+    groups of trials. A term or a standard error that is known to be infinite is given as ∞. Where the
+    column `tails` is not "ordinary", read `median_total`.
+
+    The test points are a sample of `test_size`; by default the distribution's nodes if it has at most
+    4,096, else a sample of 2,000. `fixed_inputs` draws the training inputs once and only the targets
+    afresh; k-NN regression then also gets its exact terms, such as σ²/k. The rest is as for
+    `learning_curve`.
 
     >>> from pacexp.distributions import NoisySine
     >>> from pacexp.learners import LeastSquares
@@ -99,21 +107,22 @@ def bias_variance(
     test_size = None if test_size is None else require_int("test_size", test_size, 2)
     plan = Plan.of(distribution, learner, sizes, trials, seed, sweep, options)
     plan.info["fixed_inputs"] = bool(fixed_inputs)
+    # A learner that refuses a setting should do so before any trial runs.
     for setting in plan.settings:
         setting.facts()
-    probes = []
+    all_test_points = []
     for source, variants in plan.groups:
         sums = 64 * GROUPS * len(variants) * max(1, source.task.classes)
         require_memory("test_size", (test_size or 0) * (sums + 32 * source.dim), CPU)
-        probes.append(Probe.of(source, test_size))
+        all_test_points.append(TestPoints.of(source, test_size))
     if fixed_inputs:
         plan.groups = [
             (replace(source, distribution=_FixedInputs(source.distribution, source.seed)), variants)
             for source, variants in plan.groups
         ]
     jobs = [
-        _Decomposition(source, variants, m, plan.trials, probe, test_size)
-        for (source, variants), probe in zip(plan.groups, probes, strict=True)
+        _Decomposition(source, variants, m, plan.trials, test_points, test_size)
+        for (source, variants), test_points in zip(plan.groups, all_test_points, strict=True)
         for m in plan.sizes
     ]
     points = plan.run(jobs, lambda done: _with_figures(plan.tabulate(done), done))
@@ -123,46 +132,57 @@ def bias_variance(
 class _Decomposition(Spread):
     def complete_point(self, point: Point, position: int, totals: list[Moments]) -> Point:
         """Add the learner's terms, integrated and at each test point."""
-        source, probe, moments, risks = self.source, self.probe, totals[position], point["test_risk"]
+        source, test_points, moments, risks = (
+            self.source,
+            self.test_points,
+            totals[position],
+            point["test_risk"],
+        )
         if np.isnan(risks).any():
             raise InputError(f"{point.keys['learner']} gave a model whose {point.loss} risk is NaN")
         terms = moments.terms()
-        terms = {"noise_variance": np.broadcast_to(probe.noise.numpy(), terms["variance"].shape)} | terms
+        terms = {
+            "noise_variance": np.broadcast_to(test_points.noise.numpy(), terms["variance"].shape)
+        } | terms
         terms["total"] = terms["noise_variance"] + terms["bias_squared"] + terms["variance"]
 
-        pointwise = {f"x{axis + 1}": column for axis, column in enumerate(probe.x.numpy().T[:2])}
-        pointwise["mass"] = probe.mass.numpy()
+        pointwise = {f"x{axis + 1}": column for axis, column in enumerate(test_points.x.numpy().T[:2])}
+        pointwise["mass"] = test_points.mass.numpy()
         if not source.task.classes:
-            target = probe.mean.numpy()[:, 0]
+            target = test_points.mean.numpy()[:, 0]
             pointwise |= {"target": target, "mean_prediction": target + moments.mean_deviation[:, 0]}
         row: dict[str, Any] = {}
         for name, estimates in terms.items():
-            row[name], integration = probe.integral(estimates[0])
+            row[name], integration = test_points.integral(estimates[0])
             pointwise[name] = estimates[0]
             if name != "noise_variance":
                 pointwise[f"{name}_stderr"] = jackknife(estimates)
-            over_trials = jackknife(estimates @ probe.mass.numpy())
+            over_trials = jackknife(estimates @ test_points.mass.numpy())
             if name == "total":
                 over_trials = risks.std(ddof=1) / math.sqrt(len(risks))
             row[f"{name}_stderr"] = math.hypot(over_trials, integration)
         learner = self.learners[position]
-        for name, values in _knn_terms(known_facts(source, learner, self.m), probe).items():
-            pointwise[name], row[name] = values, probe.integral(values)[0]
+        for name, values in _knn_terms(known_facts(source, learner, self.m), test_points).items():
+            pointwise[name], row[name] = values, test_points.integral(values)[0]
         order = tail_index(source.distribution, learner, self.m, source.dim)
         row["median_total"] = float(np.median(risks))
         row["tails"] = tails(order, risks - row["noise_variance"], point.loss)
-        row["method"] = probe.nodes.method
-
-        summary = {"test_risk": {"stderr": row["total_stderr"]}}
-        for name in filter(row.__contains__, _QUANTITIES):
-            summary[name] = {"mean": row[name], "stderr": row.get(f"{name}_stderr", math.nan)}
+        row["method"] = test_points.nodes.method
         if source.dim == 1:
             pointwise = {name: values[np.argsort(pointwise["x1"])] for name, values in pointwise.items()}
+        row, pointwise = (with_infinite_moments(each, source, learner, self.m) for each in (row, pointwise))
+
+        summary = {"test_risk": {"stderr": row["total_stderr"]} | infinite_statistics(row)}
+        for name in filter(row.__contains__, _QUANTITIES):
+            summary[name] = {"mean": row[name], "stderr": row.get(f"{name}_stderr", math.nan)}
         return replace(point, estimates=summary, tables={"decomposition": row, "pointwise": pointwise})
 
 
-def _knn_terms(known: Facts, probe: Probe) -> dict[str, np.ndarray]:
-    """Given the inputs: (f(x) − the neighbours' mean f)², and their mean noise variance over k."""
+def _knn_terms(known: Facts, test_points: TestPoints) -> dict[str, np.ndarray]:
+    """Return the exact terms of k-NN regression on fixed inputs, or none for any other learner or design.
+
+    The squared bias is (f(x) − the neighbours' mean f)², and the variance is their mean noise variance / k.
+    """
     design, k, metric = known["distribution"], known.get("neighbours"), known.get("neighbour_metric")
     if not (isinstance(design, _FixedInputs) and k and metric):
         return {}
@@ -170,9 +190,9 @@ def _knn_terms(known: Facts, probe: Probe) -> dict[str, np.ndarray]:
         return {}
     x = design.inputs(known["m"])
     values = torch.stack([design.base.bayes_rule(x), design.base.noise_variance(x)])  # type: ignore[list-item]
-    target, noise = Neighbours.of(x.expand(2, -1, -1), values, k, REGRESSION, metric)(probe.x)
+    target, noise = Neighbours.of(x.expand(2, -1, -1), values, k, REGRESSION, metric)(test_points.x)
     return {
-        "exact_bias_squared": (target - probe.mean[:, 0]).square().numpy(),
+        "exact_bias_squared": (target - test_points.mean[:, 0]).square().numpy(),
         "exact_variance": (noise / k).numpy(),
     }
 

@@ -1,4 +1,4 @@
-"""What a learner's size costs and buys: its gap on true labels, and the random labelings it can fit."""
+"""Measure a learner's capacity by its gap on true labels, and by the random labelings that it fits."""
 
 import math
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ RANDOM_SIZES = (2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 91, 128, 181, 256, 362, 5
 
 @dataclass(frozen=True)
 class RandomLabels(Distribution):
-    """Another distribution's inputs, labelled by a fair coin."""
+    """Labels another distribution's inputs by a fair coin."""
 
     inputs: Distribution
 
@@ -49,7 +49,7 @@ class RandomLabels(Distribution):
 
 
 class _ExactFits(Job):
-    """Whether each learner fits each sample without an error, and its edges if it is a network."""
+    """Measures whether each learner fits each sample without an error, and counts a network's edges."""
 
     def measure(self, samples: Samples, truth: Distribution) -> Measured:
         columns = []
@@ -78,7 +78,7 @@ def capacity(
     pictures: Pictures = False,
     **options: Unpack[RunOptions],
 ) -> Result:
-    """A learning curve that records the gap, and the size of random labeling that each learner fits.
+    """Run a learning curve with the gap, and find how many random labels each learner can fit.
 
     The distribution's inputs are labelled by a fair coin, at each of `random_sizes`. The table
     `random_labels` holds the share of `trials` fitted without an error. The table `capacity` holds
@@ -126,7 +126,7 @@ def capacity(
 
 
 def _figure(table: pd.DataFrame) -> Figure:
-    """Against the number of edges where it varies, else against the first swept parameter."""
+    """Plot the capacity against the number of edges if it varies, else the first swept parameter."""
     keys = [key for key in table if key not in ("largest_fitted", "vc_bound") and table[key].nunique() > 1]
     shares: dict[str, Any] = {"table": "random_labels", "x": "points", "y": ["fitted"], "log_x": True}
     shares |= {"x_label": "points with random labels", "y_label": "share of trials fitted exactly"}

@@ -1,4 +1,7 @@
-"""The textbook's diagrams, each from a real fit: a margin, updates, a graph, an overlap, a band."""
+"""Build the textbook's diagrams from real fits.
+
+Each function returns a diagram's tables and figure, or None where the diagram does not suit its arguments.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -28,7 +31,7 @@ from pacexp.report.words import distribution_words
 from pacexp.store.layout import Figure, Panel
 from pacexp.tasks import BINARY
 
-#: Rows for each of its tables, and the figure that shows them.
+#: The rows that a diagram adds to each table, and the figure that shows them.
 Diagram = tuple[dict[str, list[pd.DataFrame]], Figure]
 
 _FEW_POINTS = 30
@@ -40,7 +43,7 @@ _RULES_TRIED, _POINTS_FOR_A_RULE = 400, 8
 
 
 def with_diagrams(result: Result, diagrams: Sequence[Diagram | None]) -> Result:
-    """Add their tables and figures. Of several with one name, the first is kept."""
+    """Add the diagrams' tables and figures to a result. Of several with one name, the first is kept."""
     tables, figures = dict(result.tables), list(result.figures)
     for rows, figure in filter(None, diagrams):
         if figure.name not in [each.name for each in figures]:
@@ -50,7 +53,7 @@ def with_diagrams(result: Result, diagrams: Sequence[Diagram | None]) -> Result:
     return replace(result, tables=tables, figures=figures)
 
 
-def _separators(
+def _separator_tables(
     picture: str, drawn: Samples, models: dict[str, Any], marked: Tensor | None = None
 ) -> dict[str, list[pd.DataFrame]]:
     x, flags = drawn.x[0].double().numpy(), False if marked is None else marked.numpy()
@@ -68,18 +71,18 @@ def _coefficients(model: Any) -> Tensor:
 
 
 def boundaries(drawn: Samples, fits: dict[str, Fit]) -> Diagram | None:
-    """Several learners' halfspaces on the one sample that they share."""
+    """Show several learners' halfspaces on the one sample that they share."""
     models = {label: fit.model for label, fit in fits.items()}
     planar = drawn.x.shape[-1] == 2 and drawn.task == BINARY
     if len(models) < 2 or not planar or not all(isinstance(each, Linear) for each in models.values()):
         return None
     title = f"The boundaries learned from one sample, m = {drawn.y.shape[-1]:,}"
     panel = Panel("separators", title, {"picture": "boundaries"}, {"compared": True})
-    return _separators("boundaries", drawn, models), Figure("boundaries", [panel])
+    return _separator_tables("boundaries", drawn, models), Figure("boundaries", [panel])
 
 
-def _few_in_plane(source: Source) -> Samples | None:
-    """A small sample. A shipped distribution whose dimension is a parameter is moved to the plane."""
+def _planar_sample(source: Source) -> Samples | None:
+    """Draw a small binary sample in the plane. A shipped distribution with a `dim` is set to dim=2."""
     distribution: Any = source.distribution
     if source.dim != 2 and is_ours(type(distribution)) and "dim" in vars(distribution):
         try:
@@ -92,8 +95,8 @@ def _few_in_plane(source: Source) -> Samples | None:
 
 
 def margin(source: Source, learner: Learner) -> Diagram | None:
-    """A separator with its margin and support vectors."""
-    if (drawn := _few_in_plane(source)) is None:
+    """Show a separator with its margin and support vectors."""
+    if (drawn := _planar_sample(source)) is None:
         return None
     (fit,) = fit_all([learner], drawn)
     if not (isinstance(fit.model, Linear) and fit.converged.all() and fit.model.weight.any()):
@@ -101,13 +104,13 @@ def margin(source: Source, learner: Learner) -> Diagram | None:
     width = 1 / fit.model.weight.norm().item()
     title = f"m = {drawn.y.shape[-1]} in the plane: the margin is 1/|w| = {width:.2f}"
     panel = Panel("separators", title, {"picture": "margin"}, {"ringed": "support vector", "margin": True})
-    rows = _separators("margin", drawn, {"separator: w·x + b = 0": fit.model}, fit.facts["support"][0])
+    rows = _separator_tables("margin", drawn, {"separator: w·x + b = 0": fit.model}, fit.facts["support"][0])
     return rows, Figure("margin", [panel], "The support vectors fix the separator")
 
 
 def updates(source: Source, learner: Any) -> Diagram | None:
-    """The first updates of a mistake-driven learner and its last, each replayed by capping them."""
-    if not hasattr(learner, "max_updates") or (drawn := _few_in_plane(source)) is None:
+    """Show a mistake-driven learner's first updates and its last, by refitting with fewer `max_updates`."""
+    if not hasattr(learner, "max_updates") or (drawn := _planar_sample(source)) is None:
         return None
     (last,) = fit_all([learner], drawn)
     if not isinstance(last.model, Linear) or not (total := int(last.facts["updates"])):
@@ -124,7 +127,7 @@ def updates(source: Source, learner: Any) -> Diagram | None:
         # An update adds y·x, which tells which example it was.
         miss = (drawn.x[0] * drawn.y[0, :, None] - (new - sum(old))[:2]).norm(dim=-1)
         picture = f"update {count}"
-        for name, frames in _separators(picture, drawn, models, miss == miss.min()).items():
+        for name, frames in _separator_tables(picture, drawn, models, miss == miss.min()).items():
             rows.setdefault(name, []).extend(frames)
         title = f"Update {count:,}" + (": no mistake is left" if count == total and last.converged else "")
         panels.append(Panel("separators", title, {"picture": picture}, {"ringed": "the mistake"}))
@@ -133,7 +136,7 @@ def updates(source: Source, learner: Any) -> Diagram | None:
 
 
 def graph(model: Any, title: str, name: str = "graph") -> Diagram | None:
-    """A layered network's edges. A bias has the source −1."""
+    """Show a layered network's edges. In the table, a bias is an edge from the source −1."""
     if not isinstance(model, LayeredNetwork) or model.num_edges > _MOST_EDGES:
         return None
     frames = []
@@ -155,7 +158,7 @@ def graph(model: Any, title: str, name: str = "graph") -> Diagram | None:
 def boolean_function(
     truth_table: Sequence[Any] | Callable[..., Any], n: int | None = None, **options: Unpack[RunOptions]
 ) -> Result:
-    """The graph of the sign network that computes a Boolean function: `models.boolean_network`, drawn.
+    """Draw the graph of `models.boolean_network`, the sign network that computes a Boolean function.
 
     `truth_table` has 2^n entries, with the first bit most significant, or is a function of `n` booleans.
     The result has the figure `boolean`, and a row of the table `network_edges` for each weight and bias.
@@ -177,7 +180,7 @@ def boolean_function(
 
 
 def overlap(source: Source) -> Diagram | None:
-    """The classes' densities along the first axis, where their overlap there is the Bayes risk."""
+    """Show the classes' densities along the first axis, if the area of their overlap is the Bayes risk."""
     if not isinstance(source.distribution, Mixture) or source.task != BINARY:
         return None
     parts = source.distribution.components()
@@ -195,9 +198,10 @@ def overlap(source: Source) -> Diagram | None:
 
 
 def representative(source: Source, learner: Learner, gaps: dict[int, float], eps: float) -> Diagram | None:
-    """Rules of the learner's class on trial 0, whose largest gap at each m is in `gaps`.
+    """Show the empirical risk on trial 0 against the true risk, for many rules of the learner's class.
 
-    It shows the first size at which that sample is ε-representative, and one a good deal smaller.
+    `gaps` holds that trial's largest gap at each m. The panels show the first size at which the sample
+    is ε-representative, and one a good deal smaller.
     """
     enough = next((m for m, gap in gaps.items() if gap <= eps), max(gaps))
     smaller = max((m for m in gaps if 16 * m <= enough), default=min(gaps))

@@ -46,7 +46,7 @@ def _named(classes: Classes) -> dict[str, HypothesisClass]:
 
 
 def _points(rules: HypothesisClass, start: Tensor, m: int, generator: torch.Generator) -> Tensor:
-    """m points that begin with `start`, and are distinct as far as the domain allows."""
+    """Return m points that begin with `start`, and are distinct as far as the domain allows."""
     pool = torch.cat([start, rules.random_points(8 * m, generator)])
     first_seen = {tuple(point): index for index, point in reversed(list(enumerate(pool.tolist())))}
     return torch.cat([pool[sorted(first_seen.values())], pool])[:m]
@@ -69,7 +69,7 @@ def _count_row(rules: HypothesisClass, shattered: Tensor, m: int, trials: int, s
 
 
 def _evenly_spread(count: int, dim: int) -> Tensor:
-    """Points at equal steps along the line, or around the unit circle."""
+    """Return points at equal steps along the line, or around the unit circle."""
     steps = torch.arange(count, dtype=torch.float64)[:, None]
     if dim == 1:
         return steps
@@ -77,8 +77,8 @@ def _evenly_spread(count: int, dim: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], -1).round(decimals=6)
 
 
-def _failure(rules: HypothesisClass, points: Tensor) -> Tensor | None:
-    """A labeling that no rule gives the points; an empty one if they lie outside the class's domain."""
+def _unrealizable(rules: HypothesisClass, points: Tensor) -> Tensor | None:
+    """Return a labeling that no rule gives the points, if any; an empty one if they leave the domain."""
     try:
         return rules.unrealizable_labeling(points)
     except InputError:
@@ -92,9 +92,13 @@ def _frame(x: Tensor, **columns: Any) -> pd.DataFrame:
 
 
 def _picture(rules: HypothesisClass, points: Tensor) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Every labeling of a shattered set with a rule that gives it; then one point more, and a failure."""
-    (count, dim), neat = points.shape, _evenly_spread(*points.shape)
-    points = neat if _failure(rules, neat) is None else points
+    """Return the tables of points and of rules that picture a shattered set.
+
+    Each labeling has a tile, with a rule that gives it. A last tile adds one point, and shows a labeling
+    that no rule gives.
+    """
+    (count, dim), even = points.shape, _evenly_spread(*points.shape)
+    points = even if _unrealizable(rules, even) is None else points
     low, high = points.amin(0), points.amax(0)
     reach = 0.3 * (high - low) + (high == low)
     axes = [torch.linspace(a, b, _GRID_STEPS[dim]) for a, b in zip(low - reach, high + reach, strict=True)]
@@ -108,9 +112,9 @@ def _picture(rules: HypothesisClass, points: Tensor) -> tuple[pd.DataFrame, pd.D
                 wider = Box.of(rule.low - reach / 2, rule.high + reach / 2)
                 rule = wider if wider.predict(points).tolist() == list(labels) else rule
             regions.append(_frame(grid, tile=tile, score=rule(grid).detach().numpy()))
-    if count == rules.vc_dim and points is neat:
+    if count == rules.vc_dim and points is even:
         more = torch.cat([points, points.new_zeros(1, 2)]) if dim == 2 else _evenly_spread(count + 1, 1)
-        if (impossible := _failure(rules, more)) is not None and len(impossible):
+        if (impossible := _unrealizable(rules, more)) is not None and len(impossible):
             shown = more if dim == 2 else low - reach / 2 + (high - low + reach) * more / count
             tiles.append(_frame(shown, tile=2**count, label=impossible.numpy(), realized=False))
     return pd.concat(tiles), pd.concat(regions)
@@ -127,7 +131,7 @@ def _title(name: str, rules: HypothesisClass, shattered: int) -> str:
 
 
 def _figures(curves: list[Panel], pictures: list[tuple[int, Panel]]) -> list[Figure]:
-    """`pictures` come with their numbers of points. Sets of four have 16 tiles, and a figure of their own."""
+    """Lay out the panels. A picture comes with its number of points; four need a figure of their own."""
     growth = "Labelings double with each point up to the VC dimension, then grow slowly"
     figures = [Figure("labelings", curves, growth)]
     if len(curves) > 2:

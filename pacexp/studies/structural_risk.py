@@ -1,4 +1,4 @@
-"""Structural risk minimisation beside plain ERM in each of its classes."""
+"""Compare structural risk minimisation with plain ERM in each of its classes."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -39,9 +39,9 @@ def structural_risk(
     pictures: Pictures = False,
     **options: Unpack[RunOptions],
 ) -> Result:
-    """The learning curve of `SRM`, and of ERM in each of its classes on the same samples.
+    """Run the learning curve of `SRM`, and of ERM in each of its classes on the same samples.
 
-    `learner` is an `SRM`, or several learners of which one is; the others get only their curve. The
+    `learner` is an `SRM`, or several learners; all but the first `SRM` get only their curve. The
     table `classes` has, for each m and class n, ERM's mean training, true and penalised risk and the
     share of trials in which SRM chose it. The table `choice` has, for each m, SRM's choice and risk
     beside those of the last class and of the class whose ERM has the least mean risk there.
@@ -55,7 +55,9 @@ def structural_risk(
     plan = Plan.of(distribution, learner, sizes, trials, seed, None, options)
     points = plan.measure(None, bounds, delta, test_size=test_size)
     result = plan.result(points, pictures)
-    selecting = [each for each in plan.curves(points) if each[0].facts().get("srm_classes")]
+    selecting = [
+        (setting, curve) for setting, curve in plan.curves(points) if setting.facts().get("srm_classes")
+    ]
     if not selecting:
         return replace(
             result, notes=[*result.notes, "No learner is SRM, so there is no choice of class to show."]
@@ -63,7 +65,7 @@ def structural_risk(
 
     setting, curve = selecting[0]
     members = setting.facts()["srm_classes"]
-    axis, positions = _axis(members)
+    axis, positions = _class_axis(members)
     variants = [Variant(ERM(each), {"learner": str(n)}) for n, each in enumerate(members, 1)]
     jobs = [
         Measurement(setting.source, variants, m, plan.trials, [ZERO_ONE], delta=delta, test_size=test_size)
@@ -82,6 +84,8 @@ def structural_risk(
         f"{last['best']:g}. Its risk is {last['srm_risk']:.4f}, against {last['last_class_risk']:.4f} "
         f"for plain ERM at {axis} {positions[-1]}."
     )
+    if len(selecting) > 1:
+        note += f" This and the tables `classes` and `choice` describe {setting.variant.keys['learner']}."
     tables = result.tables | {"classes": classes, "choice": choice}
     return replace(result, tables=tables, figures=[figure, *result.figures], notes=[*result.notes, note])
 
@@ -115,8 +119,8 @@ def _choice_row(srm: Point, classes: list[dict[str, Any]], axis: str, positions:
     }
 
 
-def _axis(classes: Sequence[HypothesisClass]) -> tuple[str, list[int]]:
-    """The whole-number parameter that tells the classes apart, such as their degree; else their number."""
+def _class_axis(classes: Sequence[HypothesisClass]) -> tuple[str, list[int]]:
+    """Return the name and values of the integer parameter that tells the classes apart, or else n."""
     first: Any = classes[0]
     if dataclasses.is_dataclass(first) and all(type(each) is type(first) for each in classes):
         for field in dataclasses.fields(first):

@@ -1,6 +1,5 @@
 """The training curve: the objective, the risks and the audited bounds at the steps of one training."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, Unpack
 
@@ -9,7 +8,7 @@ from pacexp._core.resources import with_cpu_default
 from pacexp.bounds.declaration import Bounds
 from pacexp.distributions.base import Distribution
 from pacexp.engine.monitor import RunOptions
-from pacexp.engine.sweep import Learners, Sweep, Variant
+from pacexp.engine.sweep import Learners, Sweep, Variant, count_values, require_few_points
 from pacexp.learners.trajectory import AtStep, last_step_of
 from pacexp.report.result import Result
 from pacexp.studies.plan import Losses, Plan
@@ -50,21 +49,28 @@ def training_curve(
     plan = Plan.of(
         distribution, learner, [require_int("m", m)], trials, seed, sweep, options, reserved=["step"]
     )
-    # A learner that recurs along the sweep is then trained once.
-    at_step = functools.cache(lambda key, step: AtStep(learners[key], step))
     learners = {id(each.learner): each.learner for _, variants in plan.groups for each in variants}
-    recorded = {key: _steps(steps, last_step_of(each)) for key, each in learners.items()}
+    # A learner that recurs along the sweep keeps the same wrappers, and so is trained once.
+    at_steps = {
+        key: {step: AtStep(each, step) for step in _recorded_steps(steps, last_step_of(each))}
+        for key, each in learners.items()
+    }
 
-    def along(variant: Variant) -> list[Variant]:
-        key = id(variant.learner)
-        return [Variant(at_step(key, step), variant.keys | {"step": step}) for step in recorded[key]]
+    def by_step(variants: list[Variant]) -> list[Variant]:
+        return [
+            Variant(at_step, variant.keys | {"step": step})
+            for variant in variants
+            for step, at_step in at_steps[id(variant.learner)].items()
+        ]
 
-    plan.groups = [(source, [each for one in group for each in along(one)]) for source, group in plan.groups]
+    plan.groups = [(source, by_step(variants)) for source, variants in plan.groups]
     result = plan.result(plan.measure(losses, bounds, delta, record, test_size))
-    return _until_all_stop(result) if steps is None else result
+    return _without_idle_steps(result) if steps is None else result
 
 
-def _steps(wanted: Any, last: int) -> list[int]:
+def _recorded_steps(wanted: Any, last: int) -> list[int]:
+    """Return the listed steps. For a single step, return 0, 1, 2, 3, 4, 6, 8, 12, ... up to it."""
+    require_few_points("steps", count_values(wanted))
     listed = sorted(
         {require_int("each of steps", step, 0) for step in as_list(last if wanted is None else wanted)}
     )
@@ -78,8 +84,8 @@ def _steps(wanted: Any, last: int) -> list[int]:
     return sorted({0, *listed, *(step for step in spaced if step < listed[0])})
 
 
-def _until_all_stop(result: Result) -> Result:
-    """Without the last steps, where no trial's model moves any more."""
+def _without_idle_steps(result: Result) -> Result:
+    """Drop the last steps, at which no trial's model moves any more."""
     curve = [key for key in result.keys if key != "step"]
     risks = result.summary[
         result.summary["quantity"].isin(["empirical_risk", "test_risk", "objective", "objective_gap"])

@@ -41,7 +41,7 @@ def _require_sup_gap(setting: Setting) -> None:
 
 
 def _guaranteed_share(bound: Bound, setting: Setting, eps: float) -> float:
-    """1 − δ for the least δ at which the bound is at most ε, rounded down. NaN if it does not apply."""
+    """Return 1 − δ, rounded down, for the least δ at which the bound is at most ε; NaN if it is refused."""
 
     def delta(step: int) -> float:
         return math.exp(-_LOG_DELTA_STEP * step)
@@ -56,14 +56,14 @@ def _guaranteed_share(bound: Bound, setting: Setting, eps: float) -> float:
 
 
 def _promised_size(bound: Bound, setting: Setting, eps: float, delta: float) -> int | None:
-    """The m at which the bound falls to ε. None if it does not apply, or never gets there."""
+    """Return the m at which the bound falls to ε, or None if it does not apply or never gets there."""
     try:
         return first_size(lambda m: bool(bound.evaluate(setting._replace(m=m).facts(delta)) <= eps), 1e15)
     except NotApplicable:
         return None
 
 
-def _row(setting: Setting, gaps: np.ndarray, uniform: Sequence[Bound], eps: float) -> dict[str, Any]:
+def _share_row(setting: Setting, gaps: np.ndarray, uniform: Sequence[Bound], eps: float) -> dict[str, Any]:
     # A gap of exactly ε is common in finite classes, and must not be lost to rounding.
     good, count = int((gaps <= eps + 1e-12).sum()), len(gaps)
     row = setting.variant.keys | {"m": setting.m, "eps": eps, "sup_gap": gaps.mean(), "share": good / count}
@@ -75,11 +75,13 @@ def _row(setting: Setting, gaps: np.ndarray, uniform: Sequence[Bound], eps: floa
 
 
 def _note(rows: list[dict[str, Any]], uniform: Sequence[Bound], setting: Setting, delta: float) -> str:
+    """Say from which m a share 1 − δ of samples is ε-representative, as measured and by each bound."""
     eps = rows[0]["eps"]
-    reached = [row["m"] for row in rows if row["share"] >= 1 - delta]
+    # The share itself reaches 1 − δ by luck when the trials are few.
+    reached = [row["m"] for row in rows if row["low"] >= 1 - delta]
     goal = f"{100 * (1 - delta):g}% of samples are {eps:g}-representative"
     measured = (
-        f"{goal} by m = {reached[0]:,}" if reached else f"these sizes are too small to show that {goal}"
+        f"{goal} by m = {reached[0]:,}" if reached else f"these sizes and trials do not show that {goal}"
     )
     sizes = {each.name: _promised_size(each, setting, eps, delta) for each in uniform}
     promises = sorted((m, name) for name, m in sizes.items() if m is not None)
@@ -102,7 +104,7 @@ def uniform_convergence(
     pictures: Pictures = False,
     **options: Unpack[RunOptions],
 ) -> Result:
-    """A learning curve with the exact largest gap in the learner's class, and its ε-representative share.
+    """Run a learning curve with the exact largest gap in the class, and count ε-representative samples.
 
     A sample is ε-representative if sup_H |L_D − L_S| ≤ ε. The table `representative` holds the mean
     `sup_gap` and the `share` of such samples at each size, with a 95% Clopper-Pearson interval (`low`,
@@ -129,7 +131,9 @@ def uniform_convergence(
 
     rows, notes = [], []
     for setting, curve in plan.curves(points):
-        own = [_row(setting._replace(m=point.keys["m"]), point["sup_gap"], uniform, eps) for point in curve]
+        own = [
+            _share_row(setting._replace(m=point.keys["m"]), point["sup_gap"], uniform, eps) for point in curve
+        ]
         rows += own
         notes.append(_note(own, uniform, setting, delta))
         if pictures:

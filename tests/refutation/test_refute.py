@@ -22,7 +22,7 @@ from pacexp.learners import ERM, KNN, Logistic, SoftSVM
 from pacexp.refutation import cases
 from pacexp.refutation.battery import BATTERY
 from pacexp.refutation.protocol import plausible_guess
-from pacexp.refutation.replay import distribution_keys
+from pacexp.refutation.verdict import distribution_keys
 
 OWN_FILE = """
 from pacexp.bounds import bound
@@ -169,7 +169,7 @@ def test_a_survivor_is_told_what_was_dropped_and_that_it_was_vacuous():
     )
     found, notes = result.documents["refutation"], " ".join(result.notes)
     assert found["vacuous"] and not found["out_of_time"] and "It was vacuous" in notes
-    assert found["dropped"] == len(result.tables["dropped"]) and "too dear: 8 cases at m = 131,072" in notes
+    assert found["dropped"] == len(result.tables["dropped"]) and "too costly: 8 cases at m = 131,072" in notes
 
 
 @pytest.mark.parametrize(("budget", "verdict"), [(1e5, "refuted"), (1000, "refuted"), (20, "not tested")])

@@ -43,6 +43,8 @@ def test_uniform_convergence_sets_the_measured_share_beside_each_promise(run_exp
     assert table["share"].iloc[0] < 0.1 and table["share"].iloc[-1] == 1
     assert (result.trials["zero_one/gap"] <= result.trials["zero_one/sup_gap"] + 1e-12).all()
     assert "violated" not in set(result.audit["verdict"])
+    # A share of 0.92 gives 40 good samples out of 40 in one run in 28.
+    assert "do not show that 95% of samples" in " ".join(result.notes)
 
     # Each bound solved for δ by hand.
     expected = math.sqrt(2 * math.log(2 * sauer(2048, 2)) / 2048)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import torch
 
 from pacexp import approximation_estimation, bias_variance, learning_curve
 from pacexp._core.errors import InputError
@@ -147,6 +148,29 @@ def test_an_infinite_expected_risk_is_flagged(protocol):
     assert terms(result)["tails"].tolist() == ["infinite mean", "heavy", "ordinary"]
     assert "infinite at m = 7" in result.notes[0]
     assert "median" in result.plot().axes[0].get_legend_handles_labels()[1]
+    # For degree p the mean risk is infinite up to m = 2p + 1, and its variance up to m = 4p + 1.
+    table, last = terms(result), "variance" if protocol is bias_variance else "estimation_error"
+    assert np.isinf(table[["total", last]]).values.tolist() == [[True, True], [False, False], [False, False]]
+    assert np.isinf(table["total_stderr"]).tolist() == [True, True, False]
+    assert np.isfinite(table["median_total"]).all()
+    assert np.isinf(result.where(quantity="test_risk").summary["mean"]).tolist() == [True, False, False]
+
+
+def test_infinite_terms_are_drawn_and_are_not_assumed_of_a_subclass():
+    class NearAGrid(NoisySine):
+        def sample(self, m, batch=(), generator=None):
+            jitter = torch.rand(*batch, m, generator=generator) / 10
+            x = (torch.linspace(-1, 0.9, m) + jitter)[..., None]
+            return x, self.sample_targets(x, generator)
+
+        def bayes_rule(self, x):
+            return self.target(x)
+
+    result = bias_variance(NoisySine(), LeastSquares(degree=1), [2], 20)
+    for table in terms(result), result.tables["pointwise"]:
+        assert np.isinf(table[["variance", "bias_squared_stderr"]]).all(axis=None)
+    assert all(result.plot(figure.name).axes for figure in result.figures)
+    assert terms(bias_variance(NearAGrid(), LeastSquares(degree=1), [2], 20))["variance"].item() < 1
 
 
 @pytest.mark.parametrize(

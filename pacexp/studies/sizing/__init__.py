@@ -1,1 +1,1 @@
-"""The parts of `sample_size`: what bounds guarantee, what simulation shows, and how both are told."""
+"""`sample_size` and its parts: the sizes that bounds guarantee, the simulated size, and their report."""

@@ -1,4 +1,4 @@
-"""Sample sizes as tables, a JSON document, sentences and figures."""
+"""Turn sample sizes into tables, a JSON document, sentences and figures."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -13,26 +13,26 @@ from pacexp.store.layout import Figure, Panel
 from pacexp.studies.sizing.guarantees import GOALS, Size
 from pacexp.studies.sizing.simulation import CONFIDENCE, Simulation
 
-_MOST_TOLD = 3
+#: More answers than this are printed as a table, and not in sentences.
+_MOST_IN_WORDS = 3
 
 
 @dataclass(frozen=True)
 class Answer:
-    """One learner at one setting.
-
-    Its class shatters `shattered` points, and `goal` is what its distribution allows it to be promised.
-    The simulation measures its risk `against` `least_risk`, unless there is a `refusal` to run it.
-    """
+    """The sample sizes of one learner at one point of the sweep."""
 
     keys: dict[str, Any]
     exact_erm: bool
+    #: How many points the learner's class is known to shatter.
     shattered: int
+    #: "realizable" for exact ERM where some rule of the class has no risk, and otherwise "excess".
     goal: str
     guaranteed: list[Size]
     lower: list[Size]
+    #: The simulation asks for a risk within ε of `least_risk`, which `against` names: "the Bayes risk".
     against: str
     least_risk: float
-    refusal: str
+    why_not_simulated: str
     simulation: Simulation | None = None
 
     @property
@@ -48,7 +48,7 @@ def _by_goal(sizes: Sequence[Size]) -> dict[str, dict[str, int]]:
     return goals
 
 
-def _headline(answer: Answer) -> dict[str, Any]:
+def _answer_row(answer: Answer) -> dict[str, Any]:
     row = answer.keys | {"goal": answer.goal} | ({"shattered": answer.shattered} if answer.shattered else {})
     if lower := _by_goal(answer.lower).get(answer.goal):
         row |= {"lower": max(lower.values()), "minimax": lower["minimax"]}
@@ -62,26 +62,26 @@ def _headline(answer: Answer) -> dict[str, Any]:
     return row | ({"against": answer.against} if answer.simulation else {})
 
 
-def _promises(answer: Answer) -> Iterator[str]:
+def _guarantee_lines(answer: Answer) -> Iterator[str]:
     for goal, sizes in _by_goal(answer.guaranteed).items():
         if goal == "nonuniform":
             first, *_, last = [size for size in answer.guaranteed if size.goal == goal] * 2
-            told = f"{first.m:,} examples for {first.title}, up to {last.m:,} for {last.title}"
+            words = f"{first.m:,} examples for {first.title}, up to {last.m:,} for {last.title}"
         else:
             name = min(sizes, key=sizes.__getitem__)
-            told = f"{sizes[name]:,} examples are enough ({name})"
+            words = f"{sizes[name]:,} examples are enough ({name})"
         if floor := max(_by_goal(answer.lower).get(goal, {}).values(), default=0):
-            told += f"; lower bound {floor:,}"
-        yield f"{GOALS[goal]}: {told}."
+            words += f"; lower bound {floor:,}"
+        yield f"{GOALS[goal]}: {words}."
     if not answer.guaranteed:
         yield "no selected bound guarantees it a sample size before the data is seen."
     elif not answer.exact_erm and not {"nonuniform", "risk"} & _by_goal(answer.guaranteed).keys():
         yield "it is not exact 0-1 ERM, so no size guarantees a risk within ε of the best in its class."
 
 
-def _finding(answer: Answer) -> Iterator[str]:
-    if answer.refusal:
-        yield f"not simulated: {answer.refusal}."
+def _simulation_lines(answer: Answer) -> Iterator[str]:
+    if answer.why_not_simulated:
+        yield f"not simulated: {answer.why_not_simulated}."
     if (found := answer.simulation) is None:
         return
     claim = f"on this distribution, risk within ε of {answer.against}"
@@ -96,18 +96,19 @@ def _finding(answer: Answer) -> Iterator[str]:
 
 def _notes(answers: Sequence[Answer], held_out: Mapping[str, int], info: Mapping[str, Any]) -> Iterator[str]:
     setting = f"ε = {info['eps']:g}, δ = {info['delta']:g}"
-    if len(answers) > _MOST_TOLD:
+    if len(answers) > _MOST_IN_WORDS:
         against = " or ".join(dict.fromkeys(each.against for each in answers if each.simulation))
         yield f"At {setting}, the worst distribution needs between `minimax` and `guaranteed` examples."
         if any("risk" in _by_goal(each.guaranteed) for each in answers):
             yield "`guaranteed_here` is enough for a risk of at most ε on this distribution alone."
         if against:
             yield f"Here, `simulated` brings the risk within ε of {against} (95% interval `low` to `high`)."
-        yield from dict.fromkeys(f"Not simulated: {each.refusal}." for each in answers if each.refusal)
+        reasons = dict.fromkeys(each.why_not_simulated for each in answers)
+        yield from (f"Not simulated: {reason}." for reason in reasons if reason)
         return
     for answer in answers:
         yield f"{series_name(answer.keys)}, at {setting}:"
-        yield from (f"  - {line}" for line in (*_promises(answer), *_finding(answer)))
+        yield from (f"  - {line}" for line in (*_guarantee_lines(answer), *_simulation_lines(answer)))
     if any(each.lower for each in answers):
         yield "Below a lower bound, every learner of the class fails on some distribution."
     usual = ", ".join(f"{rows:,} at {rate}" for rate, rows in held_out.items() if rate != "any")
@@ -121,9 +122,9 @@ def _tables(answers: Sequence[Answer]) -> dict[str, pd.DataFrame]:
         rows = [a.keys | asdict(size) | {"m": float(size.m)} for a in answers for size in getattr(a, kind)]
         return pd.DataFrame(rows, columns=[*answers[0].keys, "goal", "bound", "title", "m", "textbook"])
 
-    tables = {"answers": pd.DataFrame(map(_headline, answers))}
+    tables = {"answers": pd.DataFrame(map(_answer_row, answers))}
     tables |= {kind: sizes(kind) for kind in ("guaranteed", "lower")}
-    if len(answers) > _MOST_TOLD:
+    if len(answers) > _MOST_IN_WORDS:
         hidden = "bound/|(goal|shattered|lower|against)$"
         if tables["answers"]["learner"].nunique() == 1:
             hidden += "|learner$"
@@ -137,7 +138,7 @@ def _tables(answers: Sequence[Answer]) -> dict[str, pd.DataFrame]:
 
 
 def _leading_goal(answer: Answer) -> dict[str, str]:
-    """The goal that was asked about or, if nothing guarantees it, the first that has a guarantee."""
+    """Return the goal that was asked about or, if nothing guarantees it, the first that has a guarantee."""
     goals = list(_by_goal(answer.guaranteed))
     goal = answer.goal if answer.goal in goals or not goals else goals[0]
     return {goal: GOALS[goal]}
@@ -166,18 +167,18 @@ def _panels(answers: Sequence[Answer]) -> list[Panel]:
     lines |= {"dashed": ["delta"], "interval": {"share": ["low", "high"]}, "log_x": True}
     lines |= {"labels": {"share": "simulated, with its 95% band", "delta": "δ"}}
     lines |= {"x_label": "sample size m", "y_label": "share of samples that miss ε"}
-    names = [each.keys["learner"] for each in answers[:_MOST_TOLD]]
-    rulers = [
+    names = [each.keys["learner"] for each in answers[:_MOST_IN_WORDS]]
+    size_panels = [
         Panel("sizes", name, {"learner": name}, {"goals": _leading_goal(each)})
         for name, each in zip(names, answers, strict=False)
     ]
-    return [*rulers, Panel("lines", "On this distribution", options=lines)]
+    return [*size_panels, Panel("lines", "On this distribution", options=lines)]
 
 
 def as_result(
     answers: Sequence[Answer], held_out: Mapping[float | None, int], info: dict[str, Any]
 ) -> Result:
-    """`held_out` has the rows for each error rate, and under None for any."""
+    """Assemble the result. `held_out` has the test rows needed at each error rate; None means any rate."""
     rates = {"any" if rate is None else f"{rate:g}": rows for rate, rows in held_out.items()}
     described = [
         each.keys

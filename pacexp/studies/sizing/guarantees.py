@@ -1,4 +1,4 @@
-"""Invert declared bounds: the sample size from which each guarantees ε with probability 1 − δ."""
+"""Find the sample size from which each bound guarantees ε with probability 1 − δ."""
 
 import functools
 import math
@@ -31,9 +31,10 @@ GOALS = {
     "nonuniform": "risk within ε of that of a given rule",
     "risk": "risk at most ε on this distribution",
 }
-#: The known facts at a sample size and a δ.
-Setting = Callable[[int, float], Facts]
+#: A function that returns the known facts at a sample size and a δ.
+FactsAt = Callable[[int, float], Facts]
 
+#: The sample size at which a bound is tried, to see whether it applies at all.
 PROBE_SIZE = 64
 #: The sizes up to which a bound that reads the training error is inverted: at no error, and at every count.
 _MOST_WITHOUT_ERRORS, _MOST_AT_EVERY_COUNT = 1e12, 1e7
@@ -41,6 +42,8 @@ _MOST_WITHOUT_ERRORS, _MOST_AT_EVERY_COUNT = 1e12, 1e7
 
 @dataclass(frozen=True)
 class Size:
+    """The sample size m that one bound gives for one of the `GOALS`."""
+
     goal: str
     bound: str
     title: str
@@ -48,10 +51,10 @@ class Size:
     textbook: bool = False
 
 
-def _value(bound: Bound, setting: Setting, m: int, delta: float, errors: np.ndarray | None = None) -> Any:
-    """The bound, given only what is known beforehand and `errors`; None where it does not apply."""
+def _value(bound: Bound, facts_at: FactsAt, m: int, delta: float, errors: np.ndarray | None = None) -> Any:
+    """Evaluate the bound on the known facts and the counts of `errors`; None if it does not apply."""
     try:
-        facts = setting(m, delta)
+        facts = facts_at(m, delta)
         if errors is not None:
             facts = facts.observe({"errors": errors, "empirical_risk": errors / m})
         return bound.evaluate(facts)
@@ -60,26 +63,26 @@ def _value(bound: Bound, setting: Setting, m: int, delta: float, errors: np.ndar
 
 
 def _searches(
-    bound: Bound, setting: Setting, eps: float, delta: float
+    bound: Bound, facts_at: FactsAt, eps: float, delta: float
 ) -> dict[str, Callable[[], int | None]]:
-    """For each goal that the bound can serve, the search for its size."""
-    no_errors, exact_erm = np.zeros(1, dtype=np.int64), setting(PROBE_SIZE, delta).get("exact_erm")
+    """Return, for each goal that the bound can serve, a function that searches for its sample size."""
+    no_errors, exact_erm = np.zeros(1, dtype=np.int64), facts_at(PROBE_SIZE, delta).get("exact_erm")
 
     def upper(errors: np.ndarray | None, m: int, delta: float = delta) -> np.ndarray:
-        value = _value(bound, setting, m, delta, errors)
+        value = _value(bound, facts_at, m, delta, errors)
         return np.asarray(math.inf) if value is None else value
 
     def less_hoeffding(m: int) -> float:
         # ERM's training error is at most the best rule's, which Hoeffding's bound covers with the other δ/2.
         return eps - math.sqrt(math.log(2 / delta) / (2 * m))
 
-    if _value(bound, setting, PROBE_SIZE, delta) is not None:
+    if _value(bound, facts_at, PROBE_SIZE, delta) is not None:
         goal = {"supremum": "gap", "gap": "gap", "excess": "excess", "risk": "risk"}.get(bound.quantity)
         searches = {} if goal is None else {goal: lambda: first_size(lambda m: upper(None, m).max() <= eps)}
         if bound.quantity == "supremum" and exact_erm:
             searches["excess"] = lambda: first_size(lambda m: 2 * upper(None, m).max() <= eps)
         return searches
-    if bound.quantity != "risk" or _value(bound, setting, PROBE_SIZE, delta, no_errors) is None:
+    if bound.quantity != "risk" or _value(bound, facts_at, PROBE_SIZE, delta, no_errors) is None:
         return {}
     searches = {
         "realizable": lambda: first_size(lambda m: upper(no_errors, m).max() <= eps, _MOST_WITHOUT_ERRORS),
@@ -91,20 +94,20 @@ def _searches(
     return searches
 
 
-def _nonuniform(setting: Setting, eps: float, delta: float) -> Iterator[Size]:
-    """The sizes with which SRM competes with each of its classes, and MDL with rules of some lengths."""
+def _nonuniform(facts_at: FactsAt, eps: float, delta: float) -> Iterator[Size]:
+    """Yield the sizes with which SRM competes with each class, and MDL with rules of some lengths."""
 
     def competes(position: int, m: int) -> bool:
         try:
-            facts = setting(m, delta)
+            facts = facts_at(m, delta)
         except NotApplicable:
             return False
         return oracle_slacks(facts["srm_gaps"], to_numpy(facts["srm_penalties"]))[position] <= eps
 
-    for position in range(len(setting(PROBE_SIZE, delta).get("srm_classes") or ())):
+    for position in range(len(facts_at(PROBE_SIZE, delta).get("srm_classes") or ())):
         if m := first_size(functools.partial(competes, position)):
             yield Size("nonuniform", f"srm_class_{position + 1}", f"a rule of class {position + 1}", m)
-    known = setting(PROBE_SIZE, delta)
+    known = facts_at(PROBE_SIZE, delta)
     if (own_delta := known.get("mdl_delta")) is not None and own_delta <= delta:
         shortest, longest = known["mdl_lengths"]
         lengths = np.geomspace(max(shortest, 1), max(longest, 1), 5)
@@ -115,24 +118,24 @@ def _nonuniform(setting: Setting, eps: float, delta: float) -> Iterator[Size]:
 
 
 def guaranteed_sizes(
-    setting: Setting,
+    facts_at: FactsAt,
     bounds: Sequence[Bound],
     eps: float,
     delta: float,
     goals: Collection[str],
 ) -> list[Size]:
-    """Each goal's size under each high-probability 0-1 bound that reads no data but the training error."""
-    sizes = list(_nonuniform(setting, eps, delta)) if "nonuniform" in goals else []
+    """Return each goal's size under each high-probability 0-1 bound that reads only the training error."""
+    sizes = list(_nonuniform(facts_at, eps, delta)) if "nonuniform" in goals else []
     for bound in bounds:
         if bound.mode == "HP" and bound.loss == "zero_one":
-            for goal, search in _searches(bound, setting, eps, delta).items():
+            for goal, search in _searches(bound, facts_at, eps, delta).items():
                 if goal in goals and (m := search()) is not None:
                     sizes.append(Size(goal, bound.name, bound.title, m, bound.textbook))
     return sorted(sizes, key=lambda size: (list(GOALS).index(size.goal), size.m))
 
 
 def points_shattered(hypothesis_class: object) -> int:
-    """A lower bound on the VC dimension. `vc_dim` is in general an upper bound, which will not do."""
+    """Return a lower bound on the VC dimension. The class's `vc_dim` is in general an upper bound."""
     if not isinstance(hypothesis_class, HypothesisClass):
         return 0
     if hypothesis_class.vc_dim_is_exact:
@@ -144,7 +147,7 @@ def points_shattered(hypothesis_class: object) -> int:
 
 
 def lower_sizes(shattered: int, eps: float, delta: float) -> list[Size]:
-    """With fewer examples no learner meets the goal on every distribution, if that many are shattered."""
+    """Return the sizes below which every learner fails somewhere, if the class shatters `shattered`."""
     noiseless, noisy = (
         realizable_lower_sizes(shattered, eps, delta),
         agnostic_lower_sizes(shattered, eps, delta),

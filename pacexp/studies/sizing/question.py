@@ -1,4 +1,4 @@
-"""How much data is needed: guaranteed, unavoidable and simulated sample sizes."""
+"""Find how much data is needed: the guaranteed, the unavoidable and the simulated sample sizes."""
 
 import functools
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from pacexp.studies.sizing.answers import Answer, as_result
 from pacexp.studies.sizing.guarantees import (
     GOALS,
     PROBE_SIZE,
-    Setting,
+    FactsAt,
     guaranteed_sizes,
     lower_sizes,
     points_shattered,
@@ -52,7 +52,7 @@ def sample_size(
     sweep: Sweep | None = None,
     **options: Unpack[RunOptions],
 ) -> Result:
-    """The examples needed for accuracy ε with probability 1 − δ, in the 0-1 loss.
+    """Find the number of examples needed for accuracy ε with probability 1 − δ, in the 0-1 loss.
 
     `learner` is a learner, several, or a hypothesis class, which stands for exact ERM in it. `dim` is
     the input dimension, where neither a class nor a distribution gives it. Printing the result gives
@@ -69,7 +69,8 @@ def sample_size(
     - `held_out`: the rows that bring a certificate within `width` (by default ε) of the held-out
       error: at any error rate, and at `error_rate` or else at some usual ones.
 
-    With a `sweep`, only the goal that each distribution is held to is worked out.
+    With a `sweep` and a distribution, only two goals are worked out. One is "risk"; the other is
+    "realizable" for exact ERM where some rule of the class has no risk, and otherwise "excess".
 
     >>> from pacexp.classes import Thresholds
     >>> answer = sample_size(Thresholds(), eps=0.1, bounds=["vc_classic"]).documents["sample_size"]
@@ -93,13 +94,10 @@ def sample_size(
     for varied, variants in expand(distribution, learners, sweep, ["low", "high"]):  # type: ignore[arg-type]
         source = None if varied is None else Source.of(varied, seed)
         for variant in variants:
-            variant = (
-                variant
-                if source is None
-                else replace(variant, learner=source.learner_for_inputs(variant.learner))
-            )
-            answer = _in_theory(variant, source, dim, selected, eps, delta, every_goal=not sweep)
-            if source is not None and not answer.refusal:
+            if source is not None:
+                variant = replace(variant, learner=source.learner_for_inputs(variant.learner))
+            answer = _theoretical_answer(variant, source, dim, selected, eps, delta, every_goal=not sweep)
+            if source is not None and not answer.why_not_simulated:
                 allowed = answer.least_risk + eps
                 found = simulate(source, variant, allowed, selected, options, **search)
                 answer = replace(answer, simulation=found)
@@ -118,8 +116,8 @@ def _input_dim(learner: Learner, source: Source | None, dim: int | None) -> int:
     return own or dim or (1 if source is None else source.dim)
 
 
-def _setting(learner: Learner, source: Source | None, inputs: int) -> Setting:
-    """The known facts at any size, less those that need the distribution itself."""
+def _facts_by_size(learner: Learner, source: Source | None, inputs: int) -> FactsAt:
+    """Return a function of m and δ that gives the known facts, less those that need the distribution."""
     task = BINARY if source is None else source.task
     if not task.classes:
         raise InputError("distribution: sample sizes are for the 0-1 loss, and this is a regression task")
@@ -132,21 +130,21 @@ def _setting(learner: Learner, source: Source | None, inputs: int) -> Setting:
             return {"hypothesis_class": learner.hypothesis_class, "exact_erm": True}
         return learner.facts(m, inputs, task)
 
-    # A refusal here is the user's to mend; one at a larger size only ends a search.
+    # A refusal at this size is bad input. One at a larger size only ends a search.
     own_facts(PROBE_SIZE)
 
     @functools.lru_cache(maxsize=8)
-    def setting(m: int, delta: float) -> Facts:
+    def facts_at(m: int, delta: float) -> Facts:
         try:
             own = own_facts(m)
         except InputError as limit:
             raise NotApplicable(str(limit)) from limit
         return Facts(given | own | {"m": m, "delta": delta, "dim": inputs, "task": task})
 
-    return setting
+    return facts_at
 
 
-def _in_theory(
+def _theoretical_answer(
     variant: Variant,
     source: Source | None,
     dim: int | None,
@@ -155,15 +153,15 @@ def _in_theory(
     delta: float,
     every_goal: bool,
 ) -> Answer:
-    """All that needs no simulation."""
+    """Return the guaranteed and the lower sizes, and the risk that a simulation should aim for."""
     inputs, refusal = _input_dim(variant.learner, source, dim), ""
     if source is not None and source.dim != inputs:
         refusal = f"the distribution's inputs have dimension {source.dim}, and not {inputs}"
         source = None
     elif source is not None and source.distribution.pool_size:
         refusal = "a pool's samples share rows, so their failures cannot be counted as independent"
-    setting = _setting(variant.learner, source, inputs)
-    known = setting(PROBE_SIZE, delta)
+    facts_at = _facts_by_size(variant.learner, source, inputs)
+    known = facts_at(PROBE_SIZE, delta)
     own_class, exact_erm = known.get("hypothesis_class"), bool(known.get("exact_erm"))
     against, least = "0", 0.0
     if source is not None:
@@ -178,7 +176,7 @@ def _in_theory(
             refusal = str(limit)
     goal = "realizable" if exact_erm and against == "the best in the class" and least == 0 else "excess"
     goals = GOALS if every_goal or source is None else (goal, "risk")
-    guaranteed = guaranteed_sizes(setting, bounds, eps, delta, goals)
+    guaranteed = guaranteed_sizes(facts_at, bounds, eps, delta, goals)
     shattered = points_shattered(own_class)
     lower = lower_sizes(shattered, eps, delta)
     return Answer(variant.keys, exact_erm, shattered, goal, guaranteed, lower, against, least, refusal)

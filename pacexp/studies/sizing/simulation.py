@@ -29,7 +29,7 @@ _PILOT_SIZE, _PILOT_TRIALS = 1024, 64
 
 @dataclass(frozen=True)
 class Simulation:
-    """The estimate and its interval, None where the sizes tried do not reach that far.
+    """The simulated size `m` and its interval. A size beyond those that were tried is None.
 
     `failures` has a row for each size tried, and `limit` says why no larger one was. `point` holds
     the risks and the audited bounds at the estimate, or else at the largest size.
@@ -44,7 +44,7 @@ class Simulation:
 
 
 def _crossing(rows: dict[int, dict[str, float]], column: str, delta: float) -> tuple[int, int | None]:
-    """The largest size tried at which the column exceeds δ (0 if none), and the next size tried."""
+    """Return the largest size tried at which the column exceeds δ (0 if none), and the next size tried."""
     last = max((m for m, row in rows.items() if row[column] > delta), default=0)
     return last, min((m for m in rows if m > last), default=None)
 
@@ -89,7 +89,7 @@ def simulate(
     sizes: Sequence[int] | None,
     max_size: int,
 ) -> Simulation:
-    """The least size from which the risk exceeds `allowed_risk` in at most a share δ of samples.
+    """Find the least size from which the risk exceeds `allowed_risk` in at most a share δ of samples.
 
     Each size has its own samples, so the exact binomial intervals stay valid although earlier results
     choose the sizes; they hold together with probability 0.95. The interval for m assumes that the
@@ -108,13 +108,13 @@ def simulate(
         point = run(m, count, [])
         over = point["test_risk"] - allowed_risk - _ROUNDING
         # An estimated risk too near the line counts against each end of the interval in turn.
-        doubt = allowance(point["test_risk_error"], count)
+        margin = allowance(point["test_risk_error"], count)
         return {
             "m": m,
             "trials": count,
             "share": float((over > 0).mean()),
-            "low": clopper_pearson_lower(int((over > doubt).sum()), count, level),
-            "high": clopper_pearson_upper(int((over > -doubt).sum()), count, level),
+            "low": clopper_pearson_lower(int((over > margin).sum()), count, level),
+            "high": clopper_pearson_upper(int((over > -margin).sum()), count, level),
             "delta": delta,
         }
 

@@ -1,4 +1,4 @@
-"""How predictions spread over training sets: running sums at fixed test points, and what they imply."""
+"""Measure how predictions vary over training sets, by running sums at fixed test points."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,8 +27,8 @@ _DEFAULT_TEST_SIZE = 2000
 _SCORES_AT_ONCE = {"cpu": 2**17, "cuda": 2**24}
 
 
-def coordinates(predictions: Tensor, task: Task) -> Tensor:
-    """Predictions or targets (..., n) as vectors (..., n, c) whose squared distance is the task's loss."""
+def _as_vectors(predictions: Tensor, task: Task) -> Tensor:
+    """Map predictions or targets (..., n) to vectors (..., n, c) whose squared distance is the loss."""
     if task.classes > 2:
         classes = torch.arange(task.classes, device=predictions.device)
         return (predictions[..., None] == classes).double() * 0.5**0.5
@@ -36,7 +36,7 @@ def coordinates(predictions: Tensor, task: Task) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Probe:
+class TestPoints:
     """Weighted test inputs x (n, d), with the mean (n, c) and variance (n,) of the target at each."""
 
     nodes: Nodes
@@ -49,14 +49,14 @@ class Probe:
         return self.nodes.x
 
     @classmethod
-    def of(cls, source: Source, test_size: int | None) -> "Probe":
-        """The distribution's own nodes if they are few, and otherwise a test sample."""
+    def of(cls, source: Source, test_size: int | None) -> "TestPoints":
+        """Take the distribution's own nodes if they are few, and otherwise draw a test sample."""
         distribution, task = source.distribution, source.task
         if distribution.draw(1, (1,), generator_for("probe"))[2] is not None:
             raise InputError("distribution: bias and variance need one target, and each trial has its own")
         nodes = distribution.nodes() if test_size is None else None
         if nodes is not None and nodes.method != "sample" and len(nodes.x) <= _MOST_NODES:
-            mass, outcomes = nodes.weights.sum(0), coordinates(nodes.y, task)
+            mass, outcomes = nodes.weights.sum(0), _as_vectors(nodes.y, task)
             shares = nodes.weights / mass.clamp_min(1e-300)
         else:
             nodes = source.test_sample(test_size or _DEFAULT_TEST_SIZE)
@@ -68,13 +68,13 @@ class Probe:
         return cls(nodes, mass, mean, noise)
 
     def integral(self, values: np.ndarray) -> tuple[float, float]:
-        """The mean of pointwise values over x, and the standard error that these points leave in it."""
+        """Return the mean of pointwise values over x, and the standard error due to the choice of points."""
         parts = torch.from_numpy(values * self.mass.numpy()).reshape(self.nodes.replicates, -1).sum(-1)
         return float(parts.sum()), float(standard_error(parts, self.nodes))
 
 
 def _outcomes(distribution: Distribution, task: Task, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """Outcomes (J, n, c) with chances (J, n) that have the target's mean and variance at each input."""
+    """Return outcomes (J, n, c) and probabilities (J, n) with the target's mean and variance at each x."""
     known = distribution.posterior(x) if task.classes else distribution.bayes_rule(x.double())
     if known is None:
         needed = "posterior" if task.classes else "bayes_rule"
@@ -84,11 +84,11 @@ def _outcomes(distribution: Distribution, task: Task, x: Tensor, y: Tensor) -> t
         )
     if task.classes:
         labels = torch.tensor([-1, 1]) if task.classes == 2 else torch.arange(task.classes)
-        return coordinates(labels[:, None], task), known.double().T
+        return _as_vectors(labels[:, None], task), known.double().T
     # Where the noise's variance is not known, each squared residual is an unbiased estimate of it.
     variance = getattr(distribution, "noise_variance", None)
     spread = y - known if variance is None else variance(x.double()).sqrt()
-    return coordinates(torch.stack([known - spread, known + spread]), task), torch.full((2, len(x)), 0.5)
+    return _as_vectors(torch.stack([known - spread, known + spread]), task), torch.full((2, len(x)), 0.5)
 
 
 def _by_group(values: Tensor) -> Tensor:
@@ -104,9 +104,9 @@ def _by_group(values: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Spread(Job):
-    """Sum each learner's deviations from the Bayes rule, and their squares, by group of trials."""
+    """Sums each learner's deviations from the target's mean, and their squares, by group of trials."""
 
-    probe: Probe
+    test_points: TestPoints
     test_size: int | None
 
     @property
@@ -118,7 +118,7 @@ class Spread(Job):
         return max(_LEAST_TRIAL_BYTES, super().trial_bytes)
 
     def add_sums(self, totals: "list[Moments] | None", sums: dict[str, np.ndarray]) -> "list[Moments]":
-        totals = totals or [Moments(self.probe, position) for position in range(len(self.learners))]
+        totals = totals or [Moments(self.test_points, position) for position in range(len(self.learners))]
         for moments in totals:
             moments.add(sums)
         return totals
@@ -127,13 +127,14 @@ class Spread(Job):
         task, device, trials = samples.task, samples.x.device, len(samples.x)
         fits = fit_all(self.learners, samples)
         models = [fit.model for fit in fits]
-        x, mass, mean = (tensor.to(device) for tensor in (self.probe.x, self.probe.mass, self.probe.mean))
+        points = self.test_points
+        x, mass, mean = points.x.to(device), points.mass.to(device), points.mean.to(device)
         step = max(64, _SCORES_AT_ONCE.get(device.type, 2**17) // (trials * mean.shape[-1]))
         sums: list[list[tuple[Tensor, Tensor]]] = [[] for _ in models]
         excess = [mass.new_zeros(trials) for _ in models]
         for part in slices(len(x), step):
             for index, scores in enumerate(scores_of(models, x[part])):
-                deviations = coordinates(task.decide(scores), task) - mean[part]
+                deviations = _as_vectors(task.decide(scores), task) - mean[part]
                 first = _by_group(deviations)
                 squares = deviations.square_().sum(-1) if task.classes > 2 else deviations.square_()[..., 0]
                 sums[index].append((first, _by_group(squares)))
@@ -141,11 +142,11 @@ class Spread(Job):
 
         totals = {"groups": torch.tensor(samples.seeds[:GROUPS]) % GROUPS}
         totals["counts"] = _by_group(torch.ones(trials, dtype=torch.int64))
-        noise, targets, columns = self.probe.noise @ self.probe.mass, coordinates(samples.y, task), []
+        noise, targets, columns = points.noise @ points.mass, _as_vectors(samples.y, task), []
         for index, (fit, scores) in enumerate(zip(fits, scores_of(models, samples.x), strict=True)):
             firsts, seconds = zip(*sums[index], strict=True)
             totals |= {f"first {index}": torch.cat(firsts, 1), f"second {index}": torch.cat(seconds, 1)}
-            missed = coordinates(task.decide(scores), task) - targets
+            missed = _as_vectors(task.decide(scores), task) - targets
             own = {
                 Column("empirical_risk", task.loss): missed.square().sum((-2, -1)) / missed.shape[-2],
                 Column("test_risk", task.loss): excess[index] + float(noise),
@@ -156,12 +157,15 @@ class Spread(Job):
 
 
 class Moments:
-    """One learner's running sums over the chunks of a job. Their size does not depend on the trials."""
+    """Holds one learner's sums over the chunks of a job, in memory that does not grow with the trials."""
 
-    def __init__(self, probe: Probe, position: int) -> None:
+    def __init__(self, test_points: TestPoints, position: int) -> None:
         self.position = position
         self.counts = np.zeros(GROUPS)
-        self.first, self.second = np.zeros((GROUPS, *probe.mean.shape)), np.zeros((GROUPS, len(probe.x)))
+        self.first, self.second = (
+            np.zeros((GROUPS, *test_points.mean.shape)),
+            np.zeros((GROUPS, len(test_points.x))),
+        )
 
     def add(self, arrays: dict[str, np.ndarray]) -> None:
         groups = arrays["groups"]
@@ -174,7 +178,7 @@ class Moments:
         return self.first.sum(0) / self.counts.sum()
 
     def terms(self) -> dict[str, np.ndarray]:
-        """Pointwise squared bias and variance: row 0 from all trials, then without each group in turn."""
+        """Return the pointwise squared bias and variance: from all trials in row 0, then less each group."""
 
         def leaving_out(sums: np.ndarray) -> np.ndarray:
             total = sums.sum(0, keepdims=True)
@@ -188,5 +192,5 @@ class Moments:
 
 
 def jackknife(estimates: np.ndarray) -> np.ndarray:
-    """The standard error of row 0, from the further rows that each leave a group out."""
+    """Return the standard error of row 0, from the further rows that each leave a group out."""
     return estimates[1:].std(0) * (len(estimates) - 2) ** 0.5
