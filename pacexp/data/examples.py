@@ -1,4 +1,4 @@
-"""Part a table into features and a target, and number the user's labels."""
+"""Split a table into features and a target, and number the user's labels."""
 
 import math
 import re
@@ -24,13 +24,13 @@ _ID_NAME = re.compile(r"(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|row ?(num|num
 
 
 def plain(value: Any) -> Any:
-    """A label as JSON can hold it, with 3.0 as 3."""
+    """Convert a label to a value that JSON can hold, with 3.0 as 3."""
     value = value.item() if isinstance(value, np.generic) else value
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def label_key(value: Any, match_case: bool = False) -> tuple[int, Any]:
-    """What makes two labels equal, and their order: 2, 2.0 and "2" agree, and come before 10 and words."""
+def label_key(value: Any, match_case: bool | None = False) -> tuple[int, Any]:
+    """Return the key that compares and sorts labels: 2, 2.0 and "2" are equal, and precede 10 and words."""
     value = unquoted(value) if isinstance(value, str) else value
     try:
         if not isinstance(plain(value), bool) and math.isfinite(number := float(value)):
@@ -43,18 +43,21 @@ def label_key(value: Any, match_case: bool = False) -> tuple[int, Any]:
 
 @dataclass(frozen=True)
 class Labels:
-    """The user's label for each class. With `positive`, class 1 is those labels and class 0 all others.
+    """Maps classes to the user's labels. With `positive`, class 1 is those labels and class 0 all others.
 
     A regression has no labels.
     """
 
     values: tuple[Any, ...]
     positive: tuple[Any, ...] = ()
-    match_case: bool = False
+    match_case: bool | None = False
 
     @classmethod
-    def of(cls, column: pd.Series, positive: Any = None, match_case: bool = False) -> "Labels":
-        """Classes in sorted order, so that of two labels the later one is +1."""
+    def of(cls, column: pd.Series, positive: Any = None, match_case: bool | None = None) -> "Labels":
+        """Number a column's labels in sorted order, so that of two labels the later one is +1."""
+        if match_case is None:
+            # Labels that the reader left apart are different classes.
+            match_case = len(_distinct(column, True)) > len(_distinct(column, False))
         found = _distinct(column, match_case)
         name = quoted(column.name)
         if len(found) < 2:
@@ -79,7 +82,7 @@ class Labels:
         return cls((no, yes), tuple(chosen), match_case)
 
     def encode(self, column: Any) -> np.ndarray:
-        """Each label's class, or −1 for a label that is none of them; or a regression's values."""
+        """Return each label's class, or −1 for an unknown label. A regression's values become floats."""
         if not self.values:
             return np.asarray(column, dtype=np.float64)
         codes, found = pd.factorize(pd.Series(column))
@@ -99,7 +102,7 @@ def _distinct(column: pd.Series, match_case: bool) -> dict[tuple[int, Any], Any]
 
 @dataclass(frozen=True)
 class Examples:
-    """The rows that have a target. `columns` names all of the table's columns, used or not."""
+    """Holds the rows that have a target. `columns` names all of the table's columns, used or not."""
 
     features: pd.DataFrame
     target: pd.Series
@@ -123,14 +126,14 @@ class Examples:
 
 
 def read_examples(data: Any, target: Any, options: ReadOptions) -> Examples:
-    """`target` is a column's name or position, None for the last, or the labels themselves."""
+    """Read features and a target: a column's name or position, None for the last, or the labels."""
     return _read_examples(data, target, options, None)
 
 
 def read_foreign_examples(
     data: Any, target: Any, options: ReadOptions, model_names: Collection[str] = ()
 ) -> Examples:
-    """Examples for a model that was trained elsewhere: the features are as pandas reads them.
+    """Read examples for a model that was trained elsewhere, with the features as pandas reads them.
 
     `model_names` holds the names of the columns that the model was trained on, if it knows them.
     """
@@ -147,7 +150,15 @@ def _read_examples(data: Any, target: Any, options: ReadOptions, model_names: li
         everything.extend(heading.names)
         if not separate:
             chosen.append(heading.target if target is None else find_column("target", target, heading.names))
-        return {name: "labels" if name in chosen else features for name in heading.names}
+        # A model that was trained on the row index knows it by our name or by the one that pandas gives.
+        unwanted = {
+            name
+            for name in heading.row_index
+            if {name, f"Unnamed: {heading.names.index(name)}"}.isdisjoint([*chosen, *(model_names or [])])
+        }
+        return {
+            name: "labels" if name in chosen else features for name in heading.names if name not in unwanted
+        }
 
     expected = [] if separate or target is None else [target]
     if model_names is None:
@@ -179,7 +190,7 @@ def _read_examples(data: Any, target: Any, options: ReadOptions, model_names: li
 
 
 def read_labels(labels: Any, rows: int, options: ReadOptions) -> pd.Series:
-    """Labels given apart from their inputs, as one for each row in order."""
+    """Read labels that were given apart from their inputs, one for each row in order."""
     labels = labels.detach().cpu().numpy() if hasattr(labels, "detach") else labels
     if np.shape(labels) not in ((rows,), (rows, 1)):
         raise InputError(
@@ -195,9 +206,9 @@ def read_labels(labels: Any, rows: int, options: ReadOptions) -> pd.Series:
 
 
 def id_like(features: pd.DataFrame) -> list[str]:
-    """The columns named like an identifier, or of text or whole numbers that hardly ever repeat."""
+    """Return the columns that are named like an identifier, or whose text or integers seldom repeat."""
 
-    def suspect(name: str, column: pd.Series) -> bool:
+    def is_id_like(name: str, column: pd.Series) -> bool:
         if numeric := pd.api.types.is_any_real_numeric_dtype(column.dtype):
             numbers = column.to_numpy(np.float64, na_value=np.nan)
             if any((np.abs(np.modf(part)[0]) > 0).any() for part in (numbers[:100], numbers)):
@@ -210,10 +221,10 @@ def id_like(features: pd.DataFrame) -> list[str]:
         named = _ID_NAME.fullmatch(folded(name)) or re.search(r"[a-z](Id|ID)$", name)
         return bool(named) or (len(values) >= FEW_VALUES and share >= 0.9)
 
-    return [str(name) for name, column in features.items() if suspect(str(name), column)]
+    return [str(name) for name, column in features.items() if is_id_like(str(name), column)]
 
 
 def repeated(rows: pd.DataFrame, among: pd.DataFrame) -> np.ndarray:
-    """Which rows also occur in `among`, by a 64-bit hash of their cells."""
+    """Mark the rows that also occur in `among`, by a 64-bit hash of their cells."""
     first, second = (pd.util.hash_pandas_object(each, index=False) for each in (rows, among))
     return first.isin(second).to_numpy()

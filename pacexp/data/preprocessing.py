@@ -1,4 +1,4 @@
-"""Imputation, scaling and encoding, learnt on some rows and then applied to any."""
+"""Learn imputation, scaling and encoding on some rows, and apply them to any."""
 
 import re
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ MOST_LEVELS = 64
 
 @dataclass(frozen=True)
 class Numeric:
-    """x ↦ (x − centre)/spread, with `fill` in place of a gap."""
+    """Maps a column of numbers by x ↦ (x − centre)/spread, with `fill` in place of a gap."""
 
     name: str
     fill: float
@@ -56,7 +56,7 @@ class Numeric:
 
 @dataclass(frozen=True)
 class OneHot:
-    """A coordinate for each of `levels`, where None is a gap. Any other value is 0 in all of them."""
+    """Gives each of `levels` a coordinate, where None is a gap. Any other value is 0 in all of them."""
 
     name: str
     levels: list[str | None]
@@ -75,7 +75,7 @@ class OneHot:
         return len(self.levels)
 
     def positions(self, values: Iterable[str | None]) -> np.ndarray:
-        """Each value's coordinate, or −1. One that has none may be a level as another file spells it."""
+        """Return each value's coordinate, or −1. A level also matches as another file may spell it."""
 
         def exact(value: str | None) -> str | None:
             return value if value is None or self.match_case else folded(value)
@@ -93,7 +93,7 @@ class OneHot:
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """A map from a table's rows to points in R^dim, a step for each column.
+    """Maps a table's rows to points in R^dim, with one step for each column.
 
     Gaps among numbers take the median, and the column then gets mean 0 and variance 1. Text becomes
     one-hot over its 64 commonest values that occur at least twice, and a gap counts as a value.
@@ -107,12 +107,14 @@ class Preprocessing:
     steps: tuple[Numeric | OneHot, ...]
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame, scale: bool = True, match_case: bool = False) -> "Preprocessing":
+    def learn(
+        cls, frame: pd.DataFrame, scale: bool = True, match_case: bool | None = None
+    ) -> "Preprocessing":
         if not isinstance(scale, bool):
             raise InputError(f"scale must be true or false, not {scale!r}")
         learnt = cls(
             tuple(
-                OneHot.learn(column, match_case) if is_text(column) else Numeric.learn(column, scale)
+                OneHot.learn(column, bool(match_case)) if is_text(column) else Numeric.learn(column, scale)
                 for _, column in frame.items()
             )
         )
@@ -125,7 +127,7 @@ class Preprocessing:
         return sum(step.width for step in self.steps)
 
     def __call__(self, frame: pd.DataFrame) -> np.ndarray:
-        """Points (rows, dim) in float64, from the steps' columns in their order."""
+        """Return points (rows, dim) in float64. The frame's columns must be in the order of the steps."""
         if (needed := 16 * len(frame) * self.dim) > free_host_memory():
             raise InputError(
                 f"{len(frame):,} rows of {self.dim:,} encoded features need {needed / 1e9:.1f} GB of memory, "
@@ -138,7 +140,7 @@ class Preprocessing:
         return np.ascontiguousarray(points)
 
     def unknown_columns(self, frame: pd.DataFrame) -> dict[str, tuple[str, str]]:
-        """The columns of text in which no value has a coordinate, each with a value and a level."""
+        """Find the text columns that hold no learnt level. Return a value and a level of each."""
         unknown = {}
         for step, (_, column) in zip(self.steps, frame.items(), strict=True):
             if isinstance(step, OneHot) and (level := next(filter(None, step.levels), None)):

@@ -15,11 +15,15 @@ import pyarrow.compute as pc
 from pacexp._core.errors import InputError
 from pacexp._core.wording import listed, quoted
 from pacexp.data.reading.dates import MONTH, months_in, without_padding
-from pacexp.data.reading.options import ReadOptions, folded, option, tidy
+from pacexp.data.reading.options import ReadOptions, as_typed, folded, tidy
 
-#: How to read a column. "any" follows the content, and so do these, with a difference: for "numbers"
-#: 01.2021 and stored categories may be numbers; "labels" that are stored keep their type; and "foreign"
-#: takes numbers mixed with words as text. In "verbatim" text, "NA" is a value too.
+#: How to read a column:
+#: - "any": as numbers or text, by its content;
+#: - "numbers": likewise, but 01.2021 and stored categories may be numbers;
+#: - "labels": likewise, but stored labels keep their type;
+#: - "foreign": likewise, but numbers mixed with words are text and not an error;
+#: - "text": as text;
+#: - "verbatim": as text, in which "NA" is a value too.
 Kind = Literal["any", "text", "verbatim", "numbers", "labels", "foreign"]
 
 _MISSING = ("", "?", "NA", "N/A", "NaN", "<NA>", "null", "#N/A")
@@ -54,7 +58,7 @@ def missing_marks(missing: Sequence[str], numeric: bool) -> frozenset[str]:
 
 
 def looks_numeric(cell: str) -> bool:
-    """Whether a cell is a number in any of the spellings that are read."""
+    """Tell whether a cell is a number in any of the spellings that are read."""
     if _NUMBER.match(cell):
         return True
     if cell[:1].isalpha() or not any(map(str.isdigit, cell)):
@@ -65,7 +69,7 @@ def looks_numeric(cell: str) -> bool:
     return bool(_NUMBER.match(cell))
 
 
-def _without(column: pa.ChunkedArray, marks: Collection[str]) -> pa.ChunkedArray:
+def _with_gaps(column: pa.ChunkedArray, marks: Collection[str]) -> pa.ChunkedArray:
     gaps = pc.is_in(column, pa.array(list(marks), column.type))
     return pc.if_else(gaps, pa.scalar(None, column.type), column) if pc.any(gaps).as_py() else column
 
@@ -79,7 +83,7 @@ def _respelt(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _parse(column: pa.ChunkedArray, mark: str) -> np.ndarray | None:
-    """The column's numbers under one decimal mark, or None if some cell is not one."""
+    """Parse the column with the given decimal mark, or return None if some cell is not a number."""
     group = _OTHER_MARK[mark]
     try:
         if mark == ".":
@@ -95,7 +99,7 @@ def _parse(column: pa.ChunkedArray, mark: str) -> np.ndarray | None:
 
 @dataclass(frozen=True)
 class _Numbers:
-    """A column's values under each decimal mark that fits. Whole numbers need none: their key is ""."""
+    """Holds a column's values under each decimal mark that fits. Whole numbers have the mark ""."""
 
     readings: dict[str, np.ndarray]
     example: str = ""
@@ -104,7 +108,7 @@ class _Numbers:
 
 @dataclass(frozen=True)
 class _Mixed:
-    """A column that is mostly numbers, with the first cell that is none and how many such values differ."""
+    """Describes a column of mostly numbers: its first other cell, and how many different ones it has."""
 
     cell: str
     row: int
@@ -117,7 +121,7 @@ def _has_mark(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _numbers(column: pa.ChunkedArray, written: pa.ChunkedArray, decimal: str | None) -> _Numbers | None:
-    """`written` holds the same cells before they were respelt, for messages."""
+    """Parse the column under each decimal mark. `written` holds the cells as in the file, for messages."""
     readings, marked = {}, _has_mark(column.slice(0, _PROBED_CELLS))
     for mark in decimal or ".,":
         if (values := _parse(column, mark)) is not None:
@@ -147,7 +151,7 @@ def _decimal_mark(name: str, numbers: _Numbers, evident: set[str], separator: st
     )
 
 
-def _mixed(
+def _find_non_number(
     column: pa.ChunkedArray, written: pa.ChunkedArray, rows: np.ndarray, decimal: str | None
 ) -> _Mixed | None:
     fits = {mark: pc.match_substring_regex(column, _PATTERNS[mark]) for mark in ".,"}
@@ -161,22 +165,22 @@ def _mixed(
 
 
 def _refuse_mixed(mixed: dict[str, _Mixed]) -> None:
-    """A column that is mostly numbers never becomes text unasked. The likeliest remedy comes first."""
+    """Refuse columns that mix numbers and words, and name the likeliest remedy first."""
     name, first = next(iter(mixed.items()))
     said = f"column {quoted(name)} holds numbers, but row {first.row} has {quoted(first.cell)}"
     codes = [name for name, each in mixed.items() if each.distinct > 3 and not each.other_mark]
     if name in codes:
         raise InputError(
             f"{said}, one of {first.distinct:,} values that are not numbers; read codes as text with "
-            f"{option('text', codes)}, leave them out with ignore=, or name marks for a gap with missing="
+            f"{as_typed('text', codes)}, leave them out with ignore=, or name marks for a gap with missing="
         )
     if first.other_mark:
         said += " with another decimal mark; set decimal=, mend the cell"
     else:
-        said += f"; mend the cell, count it as a gap with {option('missing', [first.cell])}"
+        said += f"; mend the cell, count it as a gap with {as_typed('missing', [first.cell])}"
     raise InputError(
         f"{said}, leave the row out with skip={first.row}, "
-        f"or read the column as text with {option('text', [name])}"
+        f"or read the column as text with {as_typed('text', [name])}"
     )
 
 
@@ -189,7 +193,7 @@ def _are_months(name: str, cells: pa.ChunkedArray, decimal: str | None, notes: l
     elif len(months) > 2 and len({cell[:-5] for cell in months}) > 1 and decimal is None:
         raise InputError(
             f"{listed(months[:3])} in column {quoted(name)} could be months or numbers; "
-            f"settle it with {option('text', [name])} or decimal=point"
+            f"settle it with {as_typed('text', [name])} or decimal=point"
         )
     return bool(padded)
 
@@ -201,7 +205,7 @@ def _as_numbers(
     words = set(column.unique().to_pylist()) - marks if len(column) <= _PROBED_CELLS else set()
     if words and not any(map(looks_numeric, words)):
         return None
-    cells = _without(column, marks)
+    cells = _with_gaps(column, marks)
     if kind in ("any", "labels") and _are_months(name, cells, options.decimal, notes):
         return None
     if (numbers := _numbers(cells, cells, options.decimal)) is not None:
@@ -212,7 +216,7 @@ def _as_numbers(
         return None
     respelt = _respelt(cells)
     if (numbers := _numbers(respelt, cells, options.decimal)) is None:
-        return _mixed(respelt, cells, rows, options.decimal)
+        return _find_non_number(respelt, cells, rows, options.decimal)
     units = pc.unique(pc.struct_field(pc.extract_regex(present, f"(?P<unit>{_UNIT})"), "unit")).to_pylist()
     if len(set(units) - {None}) > 1 or ("%" in units and None in units):
         raise InputError(
@@ -226,16 +230,25 @@ def _as_numbers(
 
 
 def _as_categories(
-    name: str, column: pa.ChunkedArray, verbatim: bool, options: ReadOptions, notes: list[str]
+    name: str,
+    column: pa.ChunkedArray,
+    verbatim: bool,
+    keep_case: bool,
+    options: ReadOptions,
+    notes: list[str],
 ) -> pd.Categorical:
-    """Text with one spelling, the first in the file, for values that fold to the same."""
+    """Give values that differ only in letter case or a closing full stop their first spelling in the file."""
+
+    def key(text: str) -> str:
+        return text if options.match_case else text.rstrip(".") if keep_case else folded(text)
+
     marks = {"", *options.missing} if verbatim else missing_marks(options.missing, numeric=False)
     encoded = column.combine_chunks().dictionary_encode()
     written = encoded.dictionary.to_pylist()
     spellings = [tidy(each) for each in written if each not in marks]
     spellings = spellings if verbatim else list(map(without_padding, spellings))
     first: dict[str, str] = {}
-    merged = [first.setdefault(each if options.match_case else folded(each), each) for each in spellings]
+    merged = [first.setdefault(key(each), each) for each in spellings]
     if changed := [pair for pair in zip(spellings, merged, strict=True) if pair[0] != pair[1]]:
         notes.append(
             f"In column {quoted(name)}, {quoted(changed[0][0])} is read as {quoted(changed[0][1])}"
@@ -248,8 +261,10 @@ def _as_categories(
     return pd.Categorical.from_codes(codes[encoded.indices.to_numpy()], dtype=dtype, validate=False)
 
 
-def _together(cells: dict[str, pa.ChunkedArray], height: int, options: ReadOptions) -> dict[str, _Numbers]:
-    """Short columns of plain numbers, converted many at a time, since each call to Arrow has its cost."""
+def _convert_in_groups(
+    cells: dict[str, pa.ChunkedArray], height: int, options: ReadOptions
+) -> dict[str, _Numbers]:
+    """Convert short columns of plain numbers many at a time, since each call to Arrow has a fixed cost."""
     if (count := _CELLS_AT_ONCE // height) < 16:
         return {}
     marks, found = missing_marks(options.missing, numeric=True), {}
@@ -260,7 +275,7 @@ def _together(cells: dict[str, pa.ChunkedArray], height: int, options: ReadOptio
     names = [name for name, start in starts.items() if _NUMBER.match(start) and not MONTH.match(start)]
     for start in range(0, len(names), count):
         group = names[start : start + count]
-        joined = _without(
+        joined = _with_gaps(
             pa.chunked_array([pa.concat_arrays([chunk for name in group for chunk in cells[name].chunks])]),
             marks,
         )
@@ -276,17 +291,23 @@ def _evident_marks(found: dict[str, _Numbers]) -> set[str]:
     return {mark for each in found.values() if len(each.readings) == 1 for mark in each.readings if mark}
 
 
-def typed(
+def convert_columns(
     cells: dict[str, pa.ChunkedArray],
     kinds: dict[str, Kind],
     rows: np.ndarray,
     options: ReadOptions,
     separator: str | None,
+    keep_case: Collection[str],
     notes: list[str],
 ) -> dict[str, np.ndarray | pd.Categorical]:
-    """Each column as floats or as categories. Long columns leave `cells`, so that their memory is freed."""
+    """Convert each column to floats or categories, and remove long ones from `cells` to free memory.
+
+    In the columns named by `keep_case`, values that differ in letter case stay apart.
+    """
     textual = {name for name in cells if kinds[name] in ("text", "verbatim")}
-    together = _together({name: cells[name] for name in cells if name not in textual}, len(rows), options)
+    together = _convert_in_groups(
+        {name: cells[name] for name in cells if name not in textual}, len(rows), options
+    )
     found, mixed = dict(together), {}
     columns: dict[str, np.ndarray | pd.Categorical] = {}
     for name in [name for name in cells if name not in together]:
@@ -295,7 +316,9 @@ def typed(
         if isinstance(numbers, _Numbers):
             found[name] = numbers
         elif numbers is None or kind == "foreign":
-            columns[name] = _as_categories(name, column, kind == "verbatim", options, notes)
+            columns[name] = _as_categories(
+                name, column, kind == "verbatim", name in keep_case, options, notes
+            )
         else:
             mixed[name] = numbers
     if mixed:
@@ -303,7 +326,7 @@ def typed(
     if len(evident := _evident_marks(found)) > 1:
         # With both marks in one file, a column must not borrow its mark from its neighbours.
         for name in together:
-            alone = _without(cells[name], missing_marks(options.missing, numeric=True))
+            alone = _with_gaps(cells[name], missing_marks(options.missing, numeric=True))
             found[name] = _numbers(alone, alone, options.decimal) or found[name]
     found = {name: found[name] for name in kinds if name in found}
     marks_of = {name: _decimal_mark(name, each, evident, separator) for name, each in found.items()}

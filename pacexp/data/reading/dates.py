@@ -1,4 +1,4 @@
-"""Dates stay text. These rules give a date one spelling, and keep it from being taken for a number."""
+"""Give a date one spelling as text, and keep it from being taken for a number."""
 
 import re
 
@@ -13,7 +13,7 @@ MONTH = re.compile(r"^(0?[1-9]|1[0-2])\.(19|20)\d\d$")
 
 
 def usual_date(text: str) -> str:
-    """An ISO date and time as 2021-01-05 10:30:00, and midnight as the day alone. Other text stays."""
+    """Spell an ISO date and time as 2021-01-05 10:30:00, and midnight as the day. Other text is kept."""
     if not (found := _MOMENT.fullmatch(text)):
         return text
     time = found["minute"] + (found["second"] or ":00") + (found["fraction"] or "").rstrip("0").rstrip(".")
@@ -24,13 +24,13 @@ def usual_date(text: str) -> str:
 
 
 def without_padding(text: str) -> str:
-    """A date without the zeros that pandas adds, or not, by the other rows and the kind of file."""
+    """Drop a date's trailing zeros, which pandas writes or not according to the other rows."""
     found = _MOMENT.fullmatch(text)
     return usual_date(text) if found and found["second"] and "T" not in text else text
 
 
 def months_in(column: pa.ChunkedArray) -> list[str]:
-    """The column's distinct cells, if each could be a month and a year such as 01.2021."""
+    """Return the column's distinct cells if each could be a month such as 01.2021, and else none."""
     present = column.drop_null()
     if not len(present) or not MONTH.match(present[0].as_py()):
         return []

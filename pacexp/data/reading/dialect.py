@@ -1,4 +1,4 @@
-"""Find how delimited text parts and quotes its cells, from a sample of its lines."""
+"""Find the separator and the quoting of delimited text, from a sample of its lines."""
 
 import csv
 import re
@@ -21,7 +21,7 @@ _SNIFFER_LINES = 60
 
 @dataclass(frozen=True)
 class Dialect:
-    """`quote` is None where quotation marks are ordinary characters."""
+    """Splits lines into cells. `quote` is None where quotation marks are ordinary characters."""
 
     separator: str
     quote: str | None = '"'
@@ -48,13 +48,13 @@ class Dialect:
 
 
 def usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """The commonest number of cells in a row, a single cell aside, and how many rows have it."""
+    """Return the commonest number of cells in a row, other than 1, and how many rows have it."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     return max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
 
 
 def _plausible_separators(lines: list[str]) -> list[str]:
-    """Those that give even rows and leave numbers; in a table without numbers, the most even one."""
+    """Return the separators that give even rows with numbers in them, or else the most even one."""
     splits = {each: list(map(Dialect(each).split, lines)) for each in SEPARATORS.values()}
     even = {each: usual_width(rows)[1] for each, rows in splits.items()}
     if 2 * sum(len(row) > 1 for row in splits[WHITESPACE]) < len(lines):
@@ -87,14 +87,14 @@ def _plausible_separators(lines: list[str]) -> list[str]:
 
 
 def _is_run_of_numbers(cell: str) -> bool:
-    """Whether a cell holds several numbers, unlike 1 234, Route 66 or 5 May 2021."""
+    """Tell whether a cell holds several numbers, unlike 1 234, Route 66 or 5 May 2021."""
     words = cell.split()[:_SNIFFED_CELLS_PER_LINE]
     numbers = 0 if looks_numeric(cell) else sum(map(looks_numeric, words))
     return 2 * numbers > len(words) > 1 and (numbers >= min(len(words), 3) or "  " in cell)
 
 
 def _quotes_close(content: bytes, separator: str, quote: str, escapes: bool = True) -> bool:
-    """Whether each cell that opens with the quote also ends with it."""
+    """Tell whether each cell that opens with the quote also ends with it."""
     end = re.escape(separator) + r"\n"
     inner = rf"[^{quote}]|{quote}{quote}" + (rf"|\\{quote}" if escapes else "")
     cell = rf" *({quote}({inner})*{quote} *|[^ {quote}{end}][^{end}]*)?"
@@ -102,7 +102,7 @@ def _quotes_close(content: bytes, separator: str, quote: str, escapes: bool = Tr
 
 
 def sniff(lines: list[str], separator: str | None, content: bytes) -> Dialect:
-    """The dialect of the sampled `lines`. Only `content` as a whole can overrule the usual quote."""
+    """Find the dialect of the sampled `lines`. An unusual quoting must fit the whole `content`."""
     import clevercsv  # It is slow to import, and most runs read no file.
 
     separators = [separator] if separator else _plausible_separators(lines)

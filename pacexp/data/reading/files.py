@@ -1,15 +1,15 @@
-"""From a path to bytes in UTF-8: compression, encodings and the limits on size."""
+"""Unpack and decode a file, within the limits on its size."""
 
-import codecs
 import io
-import re
+import zipfile
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 from xopen import xopen
 
 from pacexp._core.errors import InputError
-from pacexp._core.memory import free_host_memory
+from pacexp._core.memory import free_host_memory, require_room
+from pacexp._core.wording import listed
 from pacexp.data.reading.options import WHAT_IS_READ
 
 #: The largest file, once unpacked, and the most cells that are read.
@@ -17,22 +17,28 @@ MOST_BYTES = 2 * 10**9
 MOST_CELLS = 200 * 10**6
 _MEMORY_PER_BYTE = 4
 _BLOCK_BYTES = 2**24
-
-# UTF-32's little-endian mark begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_CODE_PAGES = [*(f"cp{number}" for number in range(1250, 1258)), "cp932", "cp949", "gb18030", "big5"]
+#: Each further code page makes chardet misread more files. With cp1251 it reads "España" as Cyrillic.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp932", "gb18030"),
+)
 
 
 def require_bytes(size: int) -> None:
     if size > MOST_BYTES:
         raise InputError(f"it holds more than the limit of {MOST_BYTES / 1e9:g} GB; save a random sample")
-    if (needed := _MEMORY_PER_BYTE * size) > (free := free_host_memory()):
-        raise InputError(f"reading it needs {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free")
+    require_room("reading it", _MEMORY_PER_BYTE * size, free_host_memory())
+
+
+def unpacked_size(archive: Path | IO[bytes]) -> int:
+    """Return the bytes in a zip, npz or xlsx file's members, from its directory and without unpacking."""
+    with zipfile.ZipFile(archive) as opened:
+        return sum(member.file_size for member in opened.infolist())
+
+
+def require_room_to_unpack(path: Path) -> None:
+    """Refuse an npz file whose arrays exceed the free memory. The limits on a table do not apply."""
+    require_room(f"unpacking {path}", unpacked_size(path), free_host_memory())
 
 
 def require_cells(rows: int, columns: int) -> None:
@@ -44,7 +50,7 @@ def require_cells(rows: int, columns: int) -> None:
 
 
 def read_bytes(path: Path) -> bytes:
-    """A file's content, unpacked if it is compressed. Its extension plays no part."""
+    """Return a file's content, decompressed if it begins as gzip, bzip2, xz or zstd does."""
     try:
         require_bytes(path.stat().st_size)
         with path.open("rb") as file:
@@ -60,7 +66,7 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"this compressed file is damaged or cut short: {error}") from error
 
 
-def _read_within_limit(file: BinaryIO) -> bytes:
+def _read_within_limit(file: IO[bytes]) -> bytes:
     content = io.BytesIO()
     while block := file.read(_BLOCK_BYTES):
         content.write(block)
@@ -68,50 +74,44 @@ def _read_within_limit(file: BinaryIO) -> bytes:
     return content.getvalue()
 
 
+def unzipped(name: str, content: bytes) -> tuple[str, bytes]:
+    """Return the name and content of the one file in a zip archive. A workbook is returned as it is."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if "[Content_Types].xml" in archive.namelist():
+                return name, content
+            # macOS adds hidden files of its own.
+            names = [each for each in archive.namelist() if each[-1] != "/" and Path(each).name[:1] != "."]
+            if len(names) != 1:
+                raise InputError(f"it is an archive of {listed(names)}; unpack the table. {WHAT_IS_READ}")
+            require_bytes(archive.getinfo(names[0]).file_size)
+            return names[0], archive.read(names[0])
+    except InputError:
+        raise
+    except Exception as error:  # Each of zipfile's decompressors has exceptions of its own.
+        raise InputError(f"it is not a sound xlsx workbook or zip archive: {error}") from error
+
+
 def as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
-    """The content in UTF-8, with plain line ends and no byte-order mark, and its encoding in words."""
-    # No library decides this: chardet and charset-normalizer each misread ordinary Western files
-    # ("España", "año") that these rules read.
-    name = encoding or _evident_encoding(content)
-    said = name
+    """Return the content in UTF-8, with plain line ends and no byte-order mark, and name its encoding."""
+    import chardet  # It is slow to import, and most runs read no file.
+
+    # Old Windows tools end a file with Ctrl-Z.
+    content = content.removesuffix(b"\x1a")
+    name = (
+        encoding
+        or chardet.detect(
+            content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS, compat_names=False
+        )["encoding"]
+    )
     if name is None:
-        name = _likeliest_code_page(content)
-        said = f"{name} (a guess; encoding= settles it)"
+        raise InputError(f"it is not a table in text, unless encoding= can decode it; {WHAT_IS_READ}")
+    said = name = "utf-8" if name == "ascii" else name
+    if encoding is None and not name.startswith("utf"):
+        said += " (a guess; encoding= settles it)"
     if name != "utf-8" or not content.isascii():
         try:
-            content = content.decode(name).removeprefix("\ufeff").encode()
+            content = content.decode(name).removeprefix("\ufeff").removesuffix("\x1a").encode()
         except UnicodeError as error:
             raise InputError(f"it is not valid {name} ({error}); name its encoding with encoding=") from error
-    if len(re.findall(rb"[\x01-\x08\x0e-\x19]", head := content[:4096])) > len(head) / 50:
-        raise InputError(f"it is not a table in text; {WHAT_IS_READ}")
-    content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\0", b"")
-    # Old Windows tools end a file with Ctrl-Z.
-    return content.removesuffix(b"\x1a"), str(said)
-
-
-def _evident_encoding(content: bytes) -> str | None:
-    for mark, name in _MARKS.items():
-        if content.startswith(mark):
-            return name
-    head = content[:4096]
-    for name, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high_bytes.count(0) > len(high_bytes) / 2:
-            return name
-    try:
-        content.isascii() or content.decode()
-    except UnicodeDecodeError:
-        return None
-    return "utf-8"
-
-
-def _likeliest_code_page(content: bytes) -> str:
-    start = next(re.finditer(rb"[\x80-\xff]", content)).start()
-    sample = content[content.rfind(b"\n", 0, start) + 1 : start + 2**16]
-    # Western text has its accents one or two at a time, which is too little for a statistical guess.
-    if re.search(rb"[\x80-\xff]{3}", sample):
-        from charset_normalizer import from_bytes
-
-        words = re.findall(rb"[^\n,;\t\"]*[\x80-\xff][^\n,;\t\"]*", sample[: sample.rfind(b"\n")][:8192])
-        if (best := from_bytes(b" ".join(words), cp_isolation=_CODE_PAGES).best()) is not None:
-            return best.encoding
-    return "latin-1" if re.search(rb"[\x81\x8d\x8f\x90\x9d]", content) else "cp1252"
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n").replace(b"\0", b""), said

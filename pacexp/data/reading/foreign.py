@@ -1,4 +1,4 @@
-"""A table's rows as pandas reads them, for a model that was trained elsewhere."""
+"""Read a table's rows as pandas does, for a model that was trained elsewhere."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -10,32 +10,40 @@ import pandas as pd
 from pacexp._core.wording import quoted
 from pacexp.data.reading.columns import Kind
 from pacexp.data.reading.options import ReadOptions, find_columns, folded
-from pacexp.data.reading.reader import Dataset, Heading, Selector, as_dataset, distinct_names, is_text, naming
+from pacexp.data.reading.reader import (
+    Dataset,
+    Heading,
+    Selector,
+    as_dataset,
+    distinct_names,
+    is_text,
+    named_source,
+)
 from pacexp.data.reading.sources import RawTable, open_table
 
 
 def read_foreign(
     data: Any, options: ReadOptions, expected: Collection[Any], select: Selector, model_names: Collection[str]
 ) -> tuple[Dataset, pd.DataFrame]:
-    """The table, and beside it the columns of kind "foreign" as pandas reads them, row for row.
+    """Return the table, and its columns of kind "foreign" as pandas reads them, row for row.
 
     Numbers that pandas alone would miss, such as 1,5 or those among gaps marked ?, are still numbers.
     """
     kinds: dict[str, Kind] = {}
 
-    def noting(heading: Heading) -> dict[str, Kind]:
+    def select_and_record(heading: Heading) -> dict[str, Kind]:
         kinds.update(select(heading))
         return kinds
 
-    with naming(data) as source:
+    with named_source(data) as source:
         raw = open_table(data, options, set(map(folded, expected)))
         stored = isinstance(raw.columns[0], pd.Series)
         names = distinct_names(raw.names or [""] * len(raw.columns), [])
         verbatim = find_columns("text", options.text, names)
-        theirs = _pandas_frame(raw, names, verbatim, options, set(model_names))
-        table = as_dataset(raw, source, options, noting)
+        pandas_frame = _pandas_frame(raw, names, verbatim, options, set(model_names))
+        table = as_dataset(raw, source, options, select_and_record)
     columns, as_written = [], []
-    for name, (label, column) in zip(names, theirs.items(), strict=True):
+    for name, (label, column) in zip(names, pandas_frame.items(), strict=True):
         if kinds.get(name) != "foreign" or name not in table.frame:
             continue
         ours = table.frame[name]
@@ -50,7 +58,7 @@ def read_foreign(
         columns.append(column.rename(label if isinstance(label, str) or (stored and raw.names) else name))
     notes = [note for note in table.notes if not note.startswith(("Stored as text", *as_written))]
     notes.append("The model is given its columns as pandas reads them.")
-    return replace(table, notes=notes), pd.concat(columns or [theirs.iloc[:, :0]], axis=1)
+    return replace(table, notes=notes), pd.concat(columns or [pandas_frame.iloc[:, :0]], axis=1)
 
 
 def _pandas_frame(

@@ -1,9 +1,8 @@
-"""The formats that store their columns' types. A library reads each into a DataFrame."""
+"""Read the formats that store their columns' types, each by a library, into a DataFrame."""
 
 import io
 import json
 import re
-import zipfile
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -12,13 +11,18 @@ import pandas as pd
 
 from pacexp._core.errors import InputError
 from pacexp._core.wording import listed, quoted
-from pacexp.data.reading.files import as_utf8, require_bytes, require_cells
+from pacexp.data.reading.files import as_utf8, require_bytes, require_cells, unpacked_size
 from pacexp.data.reading.options import FORMATS, ReadOptions, entries
 
 #: The name given to the first field of a LIBSVM file.
 LIBSVM_LABEL = "label"
 _LABEL_ARRAYS = ("y", "label", "labels", "target", "targets")
 _PART = re.compile(r"(?:^|_)(train|test|val|valid|validation)(?:_|$)", re.IGNORECASE)
+#: A quoted value, a comment, a brace or a word. As in Weka, commas and spaces alike part them.
+_ARFF_TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|%.*|[{}]|[^\s,{}%]+""")
+_ARFF_NEEDS_RESPELLING = re.compile(r"[\s%]|,$")
+#: liac-arff knows no dates, and truncates the fractions that Weka allows in an integer attribute.
+_ARFF_TYPES = {"date": "string", "integer": "numeric"}
 
 
 def _parquet(content: bytes, options: ReadOptions, expected: Collection[str]) -> pd.DataFrame:
@@ -34,7 +38,7 @@ def _parquet(content: bytes, options: ReadOptions, expected: Collection[str]) ->
 
 
 def _libsvm(content: bytes, options: ReadOptions, expected: Collection[str]) -> pd.DataFrame:
-    """Index j is the column xj, whether the file counts from 0 or from 1."""
+    """Read index j as the column xj, whether the file counts from 0 or from 1."""
     try:
         from sklearn.datasets import load_svmlight_file
     except ImportError:
@@ -54,15 +58,26 @@ def _libsvm(content: bytes, options: ReadOptions, expected: Collection[str]) -> 
     return frame
 
 
+def _strict_arff(line: str) -> str:
+    """Respell a line that Weka reads in the one form that liac-arff does."""
+    if not _ARFF_NEEDS_RESPELLING.search(line):
+        return line
+    match tokens := [token for token in _ARFF_TOKEN.findall(line) if token[0] != "%"]:
+        case [keyword, name, "{", *values, "}"] if keyword.lower() == "@attribute":
+            return f"@attribute {name} {{{','.join(values)}}}"
+        case [keyword, name, kind, *_] if keyword.lower() == "@attribute":
+            return f"@attribute {name} {_ARFF_TYPES.get(kind.lower(), kind)}"
+        case [keyword, _, *_] if keyword.lower() == "@relation":
+            return "@relation table"
+        case ["{", *sparse, "}"]:
+            return "{" + ",".join(" ".join(sparse[i : i + 2]) for i in range(0, len(sparse), 2)) + "}"
+    return ",".join(tokens)
+
+
 def _arff(content: bytes, options: ReadOptions, expected: Collection[str]) -> pd.DataFrame:
     import arff
 
-    text = as_utf8(content, options.encoding)[0].decode()
-    # liac-arff knows no dates, and truncates the fractions that Weka allows in an integer attribute.
-    for declared, read_as in ((r"date\b.*", "string"), (r"integer\b.*", "numeric")):
-        attribute = rf"""(?im)^([ \t]*@attribute\s+(?:'[^']*'|"[^"]*"|[^\s'"]+)[ \t]+){declared}$"""
-        text = re.sub(attribute, rf"\1{read_as}", text)
-    table = arff.loads(text)
+    table = arff.load(map(_strict_arff, as_utf8(content, options.encoding)[0].decode().split("\n")))
     frame = pd.DataFrame(table["data"], columns=[name for name, _ in table["attributes"]])
     text_columns = [name for name, kind in table["attributes"] if kind not in ("NUMERIC", "REAL")]
     return frame.astype(dict.fromkeys(text_columns, "category"))
@@ -82,7 +97,7 @@ def _json_lines(content: bytes, options: ReadOptions, expected: Collection[str])
 
 
 def _array_columns(array: np.ndarray) -> pd.DataFrame:
-    """A row for each entry of the first axis, with the other axes flattened."""
+    """Make a row of each entry of the first axis, with the other axes flattened."""
     if array.dtype.names is None:
         array = array.reshape(len(array), -1)
         array = array.astype(str if array.dtype.kind == "S" else array.dtype.newbyteorder("="), copy=False)
@@ -93,7 +108,7 @@ def _numpy(content: bytes, options: ReadOptions, expected: Collection[str]) -> p
     stored = np.load(io.BytesIO(content), allow_pickle=False)
     if isinstance(stored, np.ndarray):
         return _array_columns(stored)
-    require_bytes(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+    require_bytes(unpacked_size(io.BytesIO(content)))
     arrays = {name: stored[key] for name, key in _choose_arrays(stored.files, options.sheet).items()}
     if len({array.shape[:1] for array in arrays.values()}) != 1:
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
@@ -111,7 +126,7 @@ def _numpy(content: bytes, options: ReadOptions, expected: Collection[str]) -> p
 
 
 def _choose_arrays(keys: list[str], wanted: Any) -> dict[str, str]:
-    """The arrays to set side by side, under names that lack their part, as x for x_train."""
+    """Map the name of each array to read to its key. A name lacks the part: x stands for x_train."""
     parts = {key: found[1].lower() for key in keys if (found := _PART.search(key))}
     chosen = keys if wanted is None else [key for key in parts if parts[key] == str(wanted).lower()]
     chosen = chosen or list(map(str, entries(wanted, keys.__contains__)))

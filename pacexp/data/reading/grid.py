@@ -21,7 +21,7 @@ import pyarrow.csv
 from pacexp._core.errors import InputError
 from pacexp._core.wording import listed
 from pacexp.data.reading.dialect import WORD, Dialect, sniff, usual_width
-from pacexp.data.reading.files import as_utf8, require_bytes, require_cells
+from pacexp.data.reading.files import as_utf8, require_bytes, require_cells, unpacked_size
 from pacexp.data.reading.options import (
     FORMATS,
     SEPARATORS,
@@ -48,7 +48,7 @@ _OTHER_FORMATS = {
 
 @dataclass(frozen=True)
 class CellGrid:
-    """Trimmed cells by column. `rows` numbers them from 1, as a spreadsheet would.
+    """Holds a file's trimmed cells by column. `rows` numbers the rows from 1, as a spreadsheet would.
 
     `uneven` holds, by number, the rows that have more or fewer cells than the others. `parse`
     reads the same content with pandas.
@@ -63,7 +63,7 @@ class CellGrid:
 
 
 def _sample(content: bytes) -> list[str]:
-    """The first rows that are neither empty nor comments, each on one line: fewer if they are long."""
+    """Return the first rows that are neither empty nor comments, each on one line; fewer if they are long."""
     lines, size = [], 0
     for line in itertools.islice(filter(bytes.strip, io.BytesIO(content)), 5 * _SNIFFED_LINES):
         lines.append(line.decode().rstrip("\n"))
@@ -175,7 +175,7 @@ def _parse(
 
 
 def _require_closed_quotes(columns: list[pa.ChunkedArray], rows: np.ndarray, delimiter: str) -> None:
-    """A stray quote swallows the rows after it into one cell, and may still leave the table even."""
+    """Refuse a stray quote, which swallows later rows into one cell and may still leave the table even."""
     for column in columns:
         broken = np.flatnonzero(pc.match_substring(column, "\n").to_numpy())
         for row, cell in zip(rows[broken], column.take(broken).to_pylist(), strict=True):
@@ -195,7 +195,7 @@ def from_workbook(content: bytes, options: ReadOptions) -> CellGrid:
     import openpyxl
 
     try:
-        require_bytes(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+        require_bytes(unpacked_size(io.BytesIO(content)))
         with warnings.catch_warnings():
             # They concern styles and extensions, which play no part in the values.
             warnings.filterwarnings("ignore", module="openpyxl")

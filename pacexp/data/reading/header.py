@@ -24,7 +24,7 @@ _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|totaal|sum|summe|somme|ges
 
 @dataclass(frozen=True)
 class Body:
-    """The data cells by column, with their row numbers. `names` is None without a header.
+    """Holds the data cells by column, with their row numbers. `names` is None without a header.
 
     `header_row` is the number of the header's row, if that names every column.
     """
@@ -47,19 +47,19 @@ def _filled(column: pa.ChunkedArray) -> np.ndarray:
 
 
 def _is_remark(cells: list[str]) -> bool:
-    """A comment, or one piece of text alone on its row."""
+    """Tell whether a row is a comment, or one piece of text alone."""
     filled = [cell for cell in cells if cell]
     return bool(re.match(r"#( |#|$)", filled[0])) or (len(filled) == 1 and not looks_numeric(filled[0]))
 
 
-def _is_count(cells: list[str]) -> bool:
-    """Names such as 0, 1, 2, which pandas gives to unnamed columns, or consecutive years."""
+def _are_consecutive(cells: list[str]) -> bool:
+    """Tell whether the cells count upwards, as pandas' column names 0, 1, 2 do, or a run of years."""
     numbers = [int(cell) if cell.isdecimal() else -9 for cell in cells]
     return len(numbers) > 2 and all(b == a + 1 for a, b in itertools.pairwise(numbers))
 
 
-class _Top:
-    """The first rows of a table, and what the rows below them say about each column."""
+class _FirstRows:
+    """Tells titles, the header and data apart, by comparing the first rows with those below them."""
 
     def __init__(self, rows: list[list[str]], marks: Collection[str]) -> None:
         self.rows, self.marks = rows, marks
@@ -74,12 +74,12 @@ class _Top:
         }
 
     def numbers_and_words(self, row: list[str]) -> tuple[int, int]:
-        """How many numbers, and how many words, a row has in the columns of numbers."""
+        """Count the numbers and the words that a row has in the columns of numbers."""
         kinds = [looks_numeric(row[j]) for j in self.numeric if row[j] not in self.marks]
         return sum(kinds), len(kinds) - sum(kinds)
 
     def is_title(self, position: int) -> bool:
-        """Whether a row is a title or an export detail that a spreadsheet padded to the full width."""
+        """Tell whether a row is a title or an export detail that a spreadsheet padded to the full width."""
         row = self.rows[position]
         if all(row[j] for j in self.used[1:]):
             return False
@@ -90,8 +90,8 @@ class _Top:
             sum(map(bool, other)) > sum(map(bool, row)) and self.is_header(other, ()) for other in below
         )
 
-    def numbers_an_array(self, row: list[str]) -> bool | None:
-        """Whether a row is the header 0, 1, ... that pandas writes for an array, with or without an index."""
+    def is_array_header(self, row: list[str]) -> bool | None:
+        """Tell whether a row is the header 0, 1, ... that pandas writes for an array; None if unsure."""
         if row not in self.rows[:_MOST_TITLE_ROWS]:
             return False
         below, counts = self.rows[self.rows.index(row) + 1 :], list(map(str, range(len(row))))
@@ -106,11 +106,11 @@ class _Top:
         return None if all(map(str.isdecimal, index)) or 0 not in self.numeric else False
 
     def is_header(self, row: list[str], expected: Collection[str]) -> bool | None:
-        """Whether a row holds names rather than data, or None where it could be either."""
+        """Tell whether a row holds names rather than data; None if it could be either."""
         numbers, words = self.numbers_and_words(row)
         if words > numbers:
             return True
-        if (numbered := self.numbers_an_array(row)) is not False:
+        if (numbered := self.is_array_header(row)) is not False:
             return numbered
         novel = [seen[folded(row[j])] == 1 for j, seen in self.repeating.items() if row[j] not in self.marks]
         if not words and not all(novel):
@@ -119,18 +119,18 @@ class _Top:
             return True
         if not self.numeric:
             return True if novel else None
-        if _is_count([row[j] for j in self.numeric if looks_numeric(row[j])]) and (words or novel):
+        if _are_consecutive([row[j] for j in self.numeric if looks_numeric(row[j])]) and (words or novel):
             return True
         if not words and not novel:
-            counts = (_is_count([each[j] for j in self.numeric]) for each in self.rows[:20])
-            return None if _is_count([row[j] for j in self.numeric]) and sum(counts) == 1 else False
+            counts = (_are_consecutive([each[j] for j in self.numeric]) for each in self.rows[:20])
+            return None if _are_consecutive([row[j] for j in self.numeric]) and sum(counts) == 1 else False
         return None
 
 
-def _locate(
-    top: _Top, numbers: np.ndarray, header: bool | None, expected: Collection[str]
+def _find_start(
+    top: _FirstRows, numbers: np.ndarray, header: bool | None, expected: Collection[str]
 ) -> tuple[int, bool]:
-    """The position of the table's first row, and whether that row is its header."""
+    """Return the position of the table's first row, and whether that row is its header."""
     start = 0
     while start < min(len(top.rows) - 1, _MOST_TITLE_ROWS) and top.is_title(start):
         start += 1
@@ -155,7 +155,7 @@ def _locate(
     return start, found
 
 
-def _evened(grid: CellGrid) -> tuple[list[pa.ChunkedArray], np.ndarray, dict[int, list[str]]]:
+def _with_mended_rows(grid: CellGrid) -> tuple[list[pa.ChunkedArray], np.ndarray, dict[int, list[str]]]:
     """Take back the uneven rows that differ from the rest only by separators at their end."""
     columns, width = grid.columns, len(grid.columns)
     needed = width
@@ -183,8 +183,8 @@ def skipped_note(skip: Sequence[int], last: int) -> list[str]:
 
 
 def find_body(grid: CellGrid, options: ReadOptions, expected: Collection[str]) -> Body:
-    """`expected` holds folded names that the caller looks for, which settle a doubtful header."""
-    columns, rows, uneven = _evened(grid)
+    """Find the header and the data. The folded names in `expected` settle a doubtful header."""
+    columns, rows, uneven = _with_mended_rows(grid)
     last = max([int(rows.max(initial=0)), *uneven])
     skipped = skipped_note(options.skip, last)
     uneven = {number: cells for number, cells in uneven.items() if number not in options.skip}
@@ -202,11 +202,11 @@ def find_body(grid: CellGrid, options: ReadOptions, expected: Collection[str]) -
         raise InputError("it has no rows of data")
 
     inspected = max(_INSPECTED_CELLS // len(columns), int(options.header or 0) + 12)
-    top = _Top(
+    top = _FirstRows(
         _cells(columns, 0, min(inspected, _INSPECTED_ROWS)), missing_marks(options.missing, numeric=True)
     )
     if options.header is None or isinstance(options.header, bool):
-        start, has_header = _locate(top, rows, options.header, expected)
+        start, has_header = _find_start(top, rows, options.header, expected)
     elif options.header in rows[:_INSPECTED_ROWS]:
         start, has_header = int(np.searchsorted(rows, options.header)), True
     else:
@@ -249,11 +249,11 @@ def find_body(grid: CellGrid, options: ReadOptions, expected: Collection[str]) -
 
 
 def _is_title_text(cells: list[str]) -> bool:
-    """Unlike a row of data that was cut short, it starts with a word and holds at most one number."""
+    """Tell a title from a short row of data: a title starts with a word and has at most one number."""
     return not looks_numeric(cells[0]) and sum(map(looks_numeric, cells)) <= 1
 
 
-def _is_footer(cells: list[str], top: _Top) -> bool:
+def _is_footer(cells: list[str], top: _FirstRows) -> bool:
     position, first = next((j, cell) for j, cell in enumerate(cells) if cell)
     if sum(row[position] == first for row in top.rows) > 1 or first in top.marks:
         return False

@@ -1,11 +1,11 @@
-"""The options that settle what a file leaves open, and the way a user names a column or a value."""
+"""Check the options for reading a table, and match the names and values that a user types."""
 
 import codecs
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypedDict
 
 from pacexp._core.errors import InputError, require_choice, require_int
 from pacexp._core.fields import set_fields
@@ -37,7 +37,7 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
 
 
 def entries(values: Any, is_known: Callable[[Any], bool]) -> list[Any]:
-    """A list of values. Text such as "[6, 7]" or "6,7" is a list too, unless it is itself a known value."""
+    """Return the values as a list. Text such as "[6, 7]" or "6,7" is split, unless it is a known value."""
     found: list[Any] = []
     for value in as_tuple(values):
         if isinstance(value, str) and not is_known(value):
@@ -48,30 +48,30 @@ def entries(values: Any, is_known: Callable[[Any], bool]) -> list[Any]:
     return found
 
 
-def option(key: str, values: Sequence[str]) -> str:
-    """An option with its values, for a message: text=ticket, or text=['ticket no','boat']."""
+def as_typed(key: str, values: Sequence[str]) -> str:
+    """Spell an option for a message, as in text=ticket or text=['ticket no','boat']."""
     spelt = [value if re.fullmatch(r"[A-Za-z]\w*", value) else repr(value) for value in values]
     return f"{key}={spelt[0]}" if len(spelt) == 1 else f"{key}=[{','.join(spelt)}]"
 
 
 def tidy(text: Any) -> str:
-    """Text without stray spaces, and with each accent in its composed form."""
+    """Remove stray spaces, and put each accent in its composed form."""
     return " ".join(unicodedata.normalize("NFC", str(text)).replace("\0", "").split())
 
 
 def folded(text: Any) -> str:
-    """What is left of text once letter case, letter width and a closing full stop are set aside."""
+    """Set aside letter case, letter width and a closing full stop, so that text can be compared."""
     plain = unicodedata.normalize("NFKC", tidy(text)).casefold()
     return plain.rstrip(".") or plain
 
 
 def unquoted(text: str) -> str:
-    """Text without single quotes around it. Predictors of release 1 kept those of their file."""
+    """Remove single quotes around text. Predictors of release 1.0 kept those of their file."""
     return text[1:-1].replace("''", "'") if len(text) > 2 and text[0] == text[-1] == "'" else text
 
 
 def find_column(key: str, wanted: Any, names: Sequence[str]) -> str:
-    """The column of that name, in any letter case, or at that position: 1 is the first, -1 the last."""
+    """Find a column by its name in any letter case, or by its position: 1 is the first, -1 the last."""
     for form in (tidy, folded, lambda name: folded(unquoted(str(name)))):
         if len(matches := [name for name in names if form(name) == form(wanted)]) == 1:
             return matches[0]
@@ -89,9 +89,25 @@ def find_columns(key: str, wanted: Any, names: Sequence[str]) -> list[str]:
     return [find_column(key, each, names) for each in entries(wanted, lambda name: folded(name) in known)]
 
 
+class ReadKeywords(TypedDict, total=False):
+    """Types the `**keywords` of a function that takes the options of `read_table`."""
+
+    separator: str | None
+    decimal: str | None
+    encoding: str | None
+    header: bool | int | None
+    sheet: str | int | None
+    skip: Sequence[int]
+    missing: Sequence[str]
+    text: Sequence[str | int]
+    ignore: Sequence[str | int]
+    match_case: bool | None
+    format: str | None
+
+
 @dataclass(frozen=True)
 class ReadOptions:
-    """The checked keywords of `read_table`, which documents them."""
+    """Holds the keywords of `read_table`, which documents them, each checked and in one spelling."""
 
     separator: str | None = None
     decimal: str | None = None
@@ -102,13 +118,19 @@ class ReadOptions:
     missing: Sequence[str] = ()
     text: Sequence[str | int] = ()
     ignore: Sequence[str | int] = ()
-    match_case: bool = False
+    match_case: bool | None = None
     format: str | None = None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "ReadOptions":
-        """The options among the arguments of a function that spells them out in its signature."""
+        """Take the reading options from a function's arguments, and pass over the others."""
         return cls(**{each.name: arguments[each.name] for each in fields(cls) if each.name in arguments})
+
+    @classmethod
+    def split(cls, keywords: Mapping[str, Any]) -> tuple["ReadOptions", dict[str, Any]]:
+        """Return the reading options among the keywords, and the other keywords."""
+        names = ReadKeywords.__annotations__
+        return cls.among(keywords), {key: value for key, value in keywords.items() if key not in names}
 
     def __post_init__(self) -> None:
         names = SEPARATORS | {"space": WHITESPACE, "\\t": "\t"}
@@ -130,7 +152,7 @@ class ReadOptions:
                 ) from None
         if self.header is not None and not isinstance(self.header, bool):
             set_fields(self, header=require_int("header, unless it is true or false,", self.header))
-        if not isinstance(self.match_case, bool):
+        if not isinstance(self.match_case, bool | None):
             raise InputError(f"match_case must be true or false, not {self.match_case!r}")
         form = None if self.format is None else str(self.format).lower()
         if form is not None:

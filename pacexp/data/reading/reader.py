@@ -2,10 +2,11 @@
 
 import itertools
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,27 +18,35 @@ from pandas.api import types
 
 from pacexp._core.errors import InputError, require_choice
 from pacexp._core.wording import counted, listed, quoted
-from pacexp.data.reading.columns import Kind, typed
+from pacexp.data.reading.columns import Kind, convert_columns
 from pacexp.data.reading.dates import without_padding
-from pacexp.data.reading.options import ReadOptions, find_columns, folded, tidy
+from pacexp.data.reading.options import ReadKeywords, ReadOptions, find_columns, folded, tidy
 from pacexp.data.reading.sources import RawTable, is_path, open_table
+
+#: pandas and R write their row index without a name, and pandas reads that back as "Unnamed: 0".
+_NO_NAME = re.compile(r"|Unnamed: \d+(\.\d+)?")
 
 
 class Heading(NamedTuple):
-    """The columns' names, whether the table gave them, and the target unless another is named."""
+    """Describes a table's columns, so that a caller can choose among them.
+
+    `named` says whether the table gave the names, and `target` is the default target. `row_index`
+    lists the columns that hold the row index of the program that saved the table.
+    """
 
     names: list[str]
     named: bool
     target: str
+    row_index: list[str]
 
 
-#: Gives the wanted columns in order, and how to read each.
+#: Returns the wanted columns in order, with how to read each.
 Selector = Callable[[Heading], dict[str, Kind]]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A table, and an account in words of how it was read.
+    """Holds a table, and notes that say how it was read.
 
     Each column of `frame` is float64 or categorical, with NaN for a gap. Its index is the row's
     number in the file, from 1.
@@ -52,12 +61,12 @@ class Dataset:
 
 
 def read_table(data: Any, **options: Any) -> Dataset:
-    """Read a file, a DataFrame or a 2-D array as a table of numbers and text.
+    """Read a file, a DataFrame, a 2-D array or a SciPy sparse matrix as a table of numbers and text.
 
     Delimited text, xlsx and Parquet are told apart by their content; LIBSVM, ARFF, JSON Lines, npy
-    and npz by the file's name. Any may be compressed. Where a file leaves doubt, an `InputError`
-    names the row and the option that settles it. Rows and columns count from 1, and columns are
-    named in any letter case.
+    and npz by the file's name. Any may be compressed, or be the one file in a zip archive. Where a file
+    leaves doubt, an `InputError` names the row and the option that settles it. Rows and columns count
+    from 1, and columns are named in any letter case.
 
     - `format`: text, xlsx, parquet, libsvm, arff, jsonl, npy or npz, whatever the file's name.
     - `separator`: a character, or comma, semicolon, tab, pipe or whitespace.
@@ -70,11 +79,15 @@ def read_table(data: Any, **options: Any) -> Dataset:
     - `text`: columns to read as text exactly as written, so that 007 and NA are values.
     - `ignore`: columns to leave out.
     - `match_case`: whether values that differ only in letter case or a closing full stop are different.
+      Unless it is given, they are the same; but a target's labels that differ in case are then refused,
+      or kept apart if the table declares them as categories.
 
     Text and workbooks need no option for titles above the header, empty rows, # comments, a totals row,
     Excel's sep= line, quoted cells, thousands marks, one currency or percent sign, or (1) and 1- for −1.
     Among numbers, None, -, . and spreadsheet errors are gaps too. Text that is not UTF-8, UTF-16 or UTF-32
-    is read in a guessed Windows code page, and the notes say so.
+    is read as cp1252, cp932 or gb18030, whichever chardet finds likeliest, and the notes say which.
+
+    The row index that pandas or R saves as an unnamed first column is left out.
 
     Columns without names are column1, column2 and so on. A LIBSVM file gives `label`, which is the default
     target, and xj for index j. An npz file gives its arrays side by side, as x1, x2, ..., with y, label(s)
@@ -93,17 +106,17 @@ def read_table(data: Any, **options: Any) -> Dataset:
 
 def checked_options(options: dict[str, Any]) -> ReadOptions:
     for key in options:
-        require_choice("an option for reading", key, [field.name for field in fields(ReadOptions)])
+        require_choice("an option for reading", key, ReadKeywords.__annotations__)
     return ReadOptions(**options)
 
 
 def _all_columns(heading: Heading) -> dict[str, Kind]:
-    return dict.fromkeys(heading.names, "any")
+    return {name: "any" for name in heading.names if name not in heading.row_index}
 
 
 @contextmanager
-def naming(data: Any) -> Iterator[str]:
-    """Gives the source's name, and puts a file's path before the message of a refusal."""
+def named_source(data: Any) -> Iterator[str]:
+    """Yield the source's name, and put a file's path before the message of any refusal."""
     try:
         yield Path(data).name if is_path(data) else "the data"
     except InputError as error:
@@ -115,8 +128,8 @@ def naming(data: Any) -> Iterator[str]:
 def read(
     data: Any, options: ReadOptions, expected: Collection[Any] = (), select: Selector = _all_columns
 ) -> Dataset:
-    """`expected` holds names that the caller will look for, and `select` picks the columns to convert."""
-    with naming(data) as source:
+    """Read the columns that `select` picks. The names in `expected` help to recognise the header."""
+    with named_source(data) as source:
         # Only `as_pandas` holds on to the file's content.
         raw = replace(open_table(data, options, set(map(folded, expected))), as_pandas=pd.DataFrame)
         return as_dataset(raw, source, options, select)
@@ -137,7 +150,7 @@ def distinct_names(given: Sequence[str], notes: list[str]) -> list[str]:
 
 
 def _as_text(column: pd.Series, kind: Kind) -> pa.ChunkedArray:
-    """Stored values as a file would spell them, so that 3 and 3.0 are both "3"."""
+    """Spell stored values as a file would, so that 3 and 3.0 are both "3"."""
 
     def spelt(value: Any) -> str:
         if isinstance(value, pd.Timestamp):
@@ -157,10 +170,18 @@ def _is_blank(column: Any) -> bool:
     return not isinstance(column, pd.Series) and not pc.any(pc.not_equal(column, "")).as_py()
 
 
+def _row_index(names: list[str], given: list[str]) -> list[str]:
+    """Return the columns that hold a saved row index, among those of a header."""
+    levels = len(list(itertools.takewhile(_NO_NAME.fullmatch, given)))
+    # An index of several levels is followed by named columns; otherwise the header just lacks names.
+    leading = names[:levels] if len(names) - levels >= min(levels, 2) else []
+    return leading + [name for name in names if name.startswith("__index_level_")]
+
+
 def _selected(
     raw: RawTable, options: ReadOptions, select: Selector
 ) -> tuple[dict[str, Any], dict[str, Kind], list[str]]:
-    """The wanted columns by name, how to read each, and those that `text` names."""
+    """Return the wanted columns by name, how to read each, and the columns that `text=` names."""
     given = raw.names or [""] * len(raw.columns)
     names = distinct_names(given, raw.notes)
     columns = dict(zip(names, raw.columns, strict=True))
@@ -174,8 +195,14 @@ def _selected(
         void = set(itertools.takewhile(void.__contains__, reversed(names)))
     if void:
         raw.notes.append(f"Passed over {counted(len(void), 'column')} with neither a name nor values.")
+    row_index = [name for name in _row_index(names, given) if name not in void]
     names = [name for name in names if name not in void]
-    kinds = select(Heading(names, raw.names is not None, raw.target or names[-1]))
+    last = next((name for name in reversed(names) if name not in row_index), names[-1])
+    kinds = select(Heading(names, raw.names is not None, raw.target or last, row_index))
+    if left_out := [name for name in row_index if name not in kinds and name not in ignored]:
+        raw.notes.append(
+            f"Left out as the saved row index: {listed(left_out)} (with a name it is a feature)."
+        )
     kinds = {name: kind for name, kind in kinds.items() if name not in ignored}
     if not kinds:
         raise InputError("no column is left to read")
@@ -184,10 +211,11 @@ def _selected(
 
 def as_dataset(raw: RawTable, source: str, options: ReadOptions, select: Selector) -> Dataset:
     columns, kinds, verbatim = _selected(raw, options, select)
-    labels = [
-        name for name, kind in kinds.items() if kind == "labels" and isinstance(columns[name], pd.Series)
-    ]
-    flags = [name for name in labels if types.infer_dtype(columns[name]) == "boolean"]
+    labels = [name for name, kind in kinds.items() if kind == "labels"]
+    stored_labels = [name for name in labels if isinstance(columns[name], pd.Series)]
+    flags = [name for name in stored_labels if types.infer_dtype(columns[name]) == "boolean"]
+    declared = [name for name in stored_labels if is_text(columns[name])]
+    keep_case = labels if options.match_case is None else []
     kinds |= {name: "verbatim" for name in verbatim if name in kinds}
     values: dict[str, Any] = {}
     stored_text = []
@@ -201,7 +229,9 @@ def as_dataset(raw: RawTable, source: str, options: ReadOptions, select: Selecto
         stored_text.append(name)
         if kinds[name] == "labels" or (kinds[name] in ("any", "foreign") and is_text(column)):
             kinds[name] = "text"
-    values |= typed(columns, kinds, raw.rows, options, raw.separator, raw.notes)
+    values |= convert_columns(columns, kinds, raw.rows, options, raw.separator, keep_case, raw.notes)
+    for name in set(keep_case) - set(declared):
+        _require_one_case(name, values[name])
     values = {name: values[name] for name in kinds}
     if converted := [name for name in stored_text if isinstance(values[name], np.ndarray)]:
         raw.notes.append(
@@ -213,6 +243,17 @@ def as_dataset(raw: RawTable, source: str, options: ReadOptions, select: Selecto
     frame = _frame(values, raw.rows)
     text = [name for name, column in values.items() if not isinstance(column, np.ndarray)]
     return Dataset(frame, source, [*_account(frame, text, source, raw.form), *raw.notes])
+
+
+def _require_one_case(name: str, labels: np.ndarray | pd.Categorical) -> None:
+    """Refuse labels such as mW and MW, which may be two classes or one class typed in two ways."""
+    first: dict[str, str] = {}
+    for label in getattr(labels, "categories", ()):
+        if (other := first.setdefault(folded(label), label)) != label:
+            raise InputError(
+                f"the labels {quoted(other)} and {quoted(label)} in column {quoted(name)} differ only in "
+                "letter case; keep them apart with match_case=true, or merge them with match_case=false"
+            )
 
 
 def _frame(columns: dict[str, Any], rows: np.ndarray) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""From a file or an object in memory to raw columns, before any is chosen or converted."""
+"""Open a file or an object in memory as raw columns, before any is chosen or converted."""
 
 import os
 import re
@@ -12,12 +12,14 @@ import numpy as np
 import pandas as pd
 
 from pacexp._core.errors import InputError
-from pacexp.data.reading.files import read_bytes, require_cells
+from pacexp._core.memory import free_host_memory, require_room
+from pacexp.data.reading.files import read_bytes, require_cells, unzipped
 from pacexp.data.reading.formats import LIBSVM_LABEL, read_stored
 from pacexp.data.reading.grid import from_text, from_workbook
 from pacexp.data.reading.header import find_body, skipped_note
 from pacexp.data.reading.options import FORMATS, WHAT_IS_READ, ReadOptions
 
+_ZIP_START = b"PK\x03\x04"
 _SUFFIXES = {
     "libsvm": "libsvm|svm|svmlight",
     "arff": "arff",
@@ -29,7 +31,7 @@ _SUFFIXES = {
 
 @dataclass(frozen=True)
 class RawTable:
-    """Columns of text, or of the types that they were stored in.
+    """Holds a table's columns as text, or in the types that they were stored in.
 
     `as_pandas` gives the same rows and columns as pandas reads them. `target` is the column that
     the format itself marks as the labels.
@@ -55,6 +57,9 @@ def open_table(data: Any, options: ReadOptions, expected: Collection[str]) -> Ra
     path = Path(os.path.expanduser(data))  # noqa: PTH111
     content = read_bytes(path)
     form = options.format or _format_of(path.name, content)
+    if form != "npz" and content.startswith(_ZIP_START):
+        name, content = unzipped(path.name, content)
+        form = options.format or _format_of(name, content)
     if form not in ("text", "xlsx"):
         frame = read_stored(form, content, options, expected)
         named = form == "parquet" or not pd.api.types.is_integer_dtype(frame.columns)
@@ -75,13 +80,13 @@ def _format_of(name: str, content: bytes) -> str:
         raise InputError("it is an old or a password-protected Excel file; save it as xlsx or CSV")
     if content.startswith((b"\x93NUMPY", b"%PDF", b"\x89HDF", b"SQLite format", b"MATLAB 5.0", b"ARROW1")):
         raise InputError(f"it is not text; {WHAT_IS_READ}")
-    return {b"PAR1": "parquet", b"PK\x03\x04": "xlsx"}.get(content[:4], "text")
+    return {b"PAR1": "parquet", _ZIP_START: "xlsx"}.get(content[:4], "text")
 
 
 def _pandas_rows(
     parse: Callable[..., pd.DataFrame], width: int, header_row: int | None, rows: np.ndarray, **keywords: Any
 ) -> pd.DataFrame:
-    """Columns are numbered where the file has no full header."""
+    """Parse the given rows with pandas. The columns are numbered where the file has no full header."""
     wanted = set((rows - 1).tolist())
     frame = parse(header=None, skiprows=lambda row: row not in wanted, **keywords).reindex(
         columns=range(width)
@@ -97,6 +102,11 @@ def _pandas_rows(
 def _from_memory(data: Any, options: ReadOptions) -> RawTable:
     if hasattr(data, "detach"):
         data = data.detach().cpu().numpy()
+    elif hasattr(data, "toarray"):
+        # SciPy's sparse matrices become dense, so their zeros count towards the limits.
+        require_cells(data.shape[0], data.shape[-1])
+        require_room("the matrix's dense copy", 16 * data.shape[0] * data.shape[-1], free_host_memory())
+        data = data.toarray()
     named = hasattr(data, "columns") or isinstance(data, dict)
     try:
         if not named and np.ndim(data) != 2:

@@ -28,7 +28,14 @@ def assert_same(found, expected):
 
 
 def test_names_values_and_types_are_those_of_pandas(tmp_path):
-    assert_same(read(tmp_path, TEXT).features, pd.read_csv(io.StringIO(TEXT)).drop(columns="y"))
+    expected = pd.read_csv(io.StringIO(TEXT)).drop(columns="y")
+    assert_same(read(tmp_path, TEXT, list(expected)).features, expected)
+
+
+@pytest.mark.parametrize("names", [(), ("kind", "count")])
+def test_only_a_model_that_knows_the_row_index_gets_it(names, tmp_path):
+    expected = pd.read_csv(io.StringIO(TEXT), index_col=0).drop(columns="y")
+    assert_same(read(tmp_path, TEXT, names).features, expected)
 
 
 def test_rows_stay_with_their_labels_whatever_is_left_out(tmp_path):

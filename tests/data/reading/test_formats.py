@@ -102,6 +102,29 @@ def test_arff_is_read_as_scipy_reads_it(tmp_path):
         assert found[name].tolist() == [cell.decode() for cell in rows[name]]
 
 
+@pytest.mark.parametrize(
+    ("plain", "loose"),
+    [
+        ("1,matt", "1,matt % it's cracked"),
+        ("real", "real % in degrees"),
+        ("900.5,1,matt", "900.5 1\tmatt"),
+        ("3,gloss\n", "3,gloss,\n"),
+        ("glaze {matt,gloss}", "glaze{ matt gloss }"),
+        ("@attribute ", "@attribute\t"),
+        ("@data", "@DATA % two firings"),
+        ("900.5,1,matt", "{0 900.5, 2 'matt'} % sparse"),
+    ],
+)
+def test_arff_has_wekas_freedom_of_spaces_commas_and_comments(plain, loose, tmp_path):
+    expected = read_table(saved(tmp_path, "t.arff", ARFF)).frame
+    assert read_table(saved(tmp_path, "t.arff", ARFF.replace(plain, loose))).frame.equals(expected)
+
+
+def test_quotes_in_arff_protect_spaces_commas_and_percent_signs(tmp_path):
+    content = "@relation r\n@attribute s string\n@data\n'5% off, it\\'s {new}' % a sale\n"
+    assert read_table(saved(tmp_path, "t.arff", content)).frame["s"].tolist() == ["5% off, it's {new}"]
+
+
 def test_arff_dates_strings_integers_and_sparse_rows(tmp_path):
     top = '@relation r\n@attribute day date "yyyy-MM-dd"\n@attribute "an integer" integer\n'
     top += "@attribute s string\n"

@@ -2,17 +2,21 @@ import bz2
 import gzip
 import io
 import lzma
+import zipfile
+from dataclasses import fields
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pacexp import InputError, certify
 from pacexp.data import read_table
 from pacexp.data.reading import columns, files
+from pacexp.data.reading.options import ReadKeywords, ReadOptions
 
 HEADER = ["Größe", "income", "town", "change", "outcome"]
 
@@ -62,6 +66,13 @@ def saved(folder, content, name="table.csv"):
     return path
 
 
+def zipped(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
 FORMS = {
     "tabs": lambda: text(separator="\t"),
     "semicolons": lambda: text(separator=";"),
@@ -101,6 +112,8 @@ FORMS = {
     "gzip": lambda: gzip.compress(text().encode()),
     "bzip2": lambda: bz2.compress(text().encode()),
     "xz": lambda: lzma.compress(text().encode()),
+    "zip": lambda: zipped({"data/": "", "data/t.csv": text(), "__MACOSX/data/._t.csv": "\0"}),
+    "zipped xlsx": lambda: zipped({"t.xlsx": FORMS["xlsx"]()}),
     "parquet": lambda: frame().to_parquet(),
     "xlsx": lambda: workbook(data=[HEADER, *frame().to_numpy().tolist()]),
     "xlsx with a title": lambda: workbook(data=[["Survey"], [], HEADER, *frame().to_numpy().tolist()]),
@@ -108,7 +121,7 @@ FORMS = {
 
 
 def figures(data):
-    certificate = certify(data, bounds="hypergeometric_vc").documents["certificate"]
+    certificate = certify(data, bounds="hypergeometric_vc", match_case=False).documents["certificate"]
     keys = ["upper", "errors", "n", "rows", "features", "training_errors", "training_bounds"]
     return {key: certificate[key] for key in keys}
 
@@ -166,6 +179,7 @@ def test_an_ambiguous_file_names_the_cause_and_the_option(content, cause, option
         (gzip.compress(text().encode(), mtime=0)[:-30], "cut short"),
         (b"PAR1 and no more", "Parquet file is damaged"),
         (b"PK\x03\x04 and no more", "not a sound xlsx"),
+        (zipped({"a.csv": "", "b.csv": ""}), "archive of 'a.csv', 'b.csv'; unpack"),
         (b"\xd0\xcf\x11\xe0", "save it as xlsx"),
         (bytes(range(128)) * 9, "not a table"),
     ],
@@ -263,6 +277,34 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
         read_table(saved(tmp_path, b"1,2\n" * 1000))
 
 
+def test_an_archive_that_unpacks_past_the_memory_is_refused_unpacked(tmp_path, monkeypatch):
+    np.savez_compressed(npz := tmp_path / "t.npz", x=np.zeros((1000, 100)))
+    archive = saved(tmp_path, zipped({"t.csv": "1,2\n" * 200_000}), "t.zip")
+    monkeypatch.setattr(files, "free_host_memory", lambda: 500_000)
+    monkeypatch.delattr(zipfile.ZipFile, "open")
+    for use, path in ((read_table, archive), (read_table, npz), (files.require_room_to_unpack, npz)):
+        with pytest.raises(InputError, match=r"needs .* of memory"):
+            use(path)
+
+
+def test_a_sparse_matrix_is_its_dense_copy_within_the_limits():
+    counts = np.random.default_rng(0).poisson(0.2, (30, 5))
+    for sparse in (scipy.sparse.csr_matrix, scipy.sparse.coo_array):
+        np.testing.assert_array_equal(read_table(sparse(counts)).frame, counts)
+    with pytest.raises(InputError, match="limit of"):
+        read_table(scipy.sparse.coo_array((10**6, 10**6)))
+
+
+def test_the_reading_options_are_split_from_other_keywords():
+    assert ReadKeywords.__annotations__ == {each.name: each.type for each in fields(ReadOptions)}
+    assert ReadOptions.split({"separator": "tab", "workers": 2}) == (ReadOptions("\t"), {"workers": 2})
+
+
+def test_text_is_not_taken_for_utf8_because_it_begins_in_ascii(tmp_path):
+    content = "a,b\n" + "1,Rome\n" * 40_000 + "2,Größe\n"
+    assert "a guess; encoding=" in read_table(saved(tmp_path, content.encode("cp1252"))).notes[0]
+
+
 @pytest.mark.parametrize("form", ["tabs", "parquet", "xlsx"])
 def test_too_many_cells_are_refused(form, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MOST_CELLS", 100)
@@ -285,8 +327,8 @@ def test_the_numbers_that_pandas_writes_above_an_array_are_its_header(width, val
     array = np.random.default_rng(0).random((30, width))
     array = array if values == "fractions" else array.round().astype(int)
     found = read_table(saved(tmp_path, pd.DataFrame(array).to_csv())).frame
-    assert list(found) == ["column1", *map(str, range(width))]
-    np.testing.assert_array_equal(found.iloc[:, 1:], array)
+    assert list(found) == list(map(str, range(width)))
+    np.testing.assert_array_equal(found, array)
 
 
 @pytest.mark.parametrize("width", [1, 2, 3])
