@@ -1,4 +1,4 @@
-"""Named facts: the only channel from distributions and learners to bounds.
+"""Named facts are the only channel from distributions and learners to bounds.
 
 A fact is *known* before the data is drawn, or *observed* in a trial; no name is both. A fact is
 given (by the run, the distribution, the learner or a fit) or derived on demand by a function whose
@@ -8,7 +8,6 @@ arguments name other facts.
 import copy
 import difflib
 import functools
-import importlib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -46,11 +45,18 @@ class Fact:
 
     @property
     def shipped(self) -> bool:
-        # The example below runs as this module.
+        # The doctest of `derived` runs as this module, and defines a user's fact.
         return self.derive is None or (is_ours(self.derive) and self.derive.__module__ != __name__)
 
 
 VOCABULARY = {name: Fact(meaning, name in OBSERVED) for name, meaning in (KNOWN | OBSERVED).items()}
+#: Users' facts that a shipped one replaced, because its module was imported later. The next `Facts`
+#: refuses them, since an error during that import would leave pacexp half loaded.
+_displaced: list[str] = []
+
+
+def _name_is_taken(name: str) -> InputError:
+    return InputError(f"{describe(name)} is a shipped fact that bounds rely on: rename yours")
 
 
 def derived(*, observed: bool) -> Callable[[Function], Function]:
@@ -72,11 +78,10 @@ def derived(*, observed: bool) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         line = (inspect.getdoc(function) or function.__name__).splitlines()[0].rstrip(".")
         name, fact = function.__name__, Fact(line[0].lower() + line[1:], observed, function)
-        if not fact.shipped:
-            # The shipped derivations must be defined by now, or one of them would replace this.
-            importlib.import_module("pacexp.measures")
-            if name in VOCABULARY and VOCABULARY[name].shipped:
-                raise InputError(f"{describe(name)} is a shipped fact that bounds rely on: rename yours")
+        if name in VOCABULARY and VOCABULARY[name].shipped != fact.shipped:
+            if not fact.shipped:
+                raise _name_is_taken(name)
+            _displaced.append(name)
         VOCABULARY[name] = fact
         return function
 
@@ -85,7 +90,7 @@ def derived(*, observed: bool) -> Callable[[Function], Function]:
 
 @functools.lru_cache(maxsize=1024)
 def arguments_of(function: Callable[..., Any]) -> dict[str, bool]:
-    """The facts a function reads, each with whether it is required."""
+    """Map each fact that a function reads to whether it is required."""
     parameters = inspect.signature(function).parameters.values()
     return {parameter.name: parameter.default is parameter.empty for parameter in parameters}
 
@@ -95,13 +100,13 @@ def describe(name: str) -> str:
 
 
 def suggestion(name: str, others: Iterable[str] = ()) -> str:
-    """A clause that offers the nearest fact's name, if one is near."""
+    """Return a clause that offers the nearest fact's name, or nothing if none is near."""
     near = difflib.get_close_matches(name, [*VOCABULARY, *others], 1, cutoff=0.75)
     return f" (did you mean {near[0]}?)" if near else ""
 
 
 def is_flag(value: Any) -> bool:
-    """Whether it is a NumPy or torch truth value, or an array of them."""
+    """Tell whether a value is a NumPy or torch boolean, or an array of them."""
     return str(getattr(value, "dtype", "")).endswith("bool")
 
 
@@ -116,7 +121,7 @@ def _copied(value: Any) -> Any:
 
 
 def copies(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """For a user's function, which may write to arrays that others read."""
+    """Copy the arrays among the arguments, since a user's function may write to them."""
     return {name: _copied(each) for name, each in arguments.items()}
 
 
@@ -128,9 +133,11 @@ def _depends_on_loss(name: str) -> bool:
 
 
 class Facts:
-    """The facts of one learner at one point of a sweep and, after `observe`, of a chunk of trials."""
+    """Holds the facts of one learner at one point of a sweep and, after `observe`, of a chunk of trials."""
 
     def __init__(self, known: Mapping[str, Any]) -> None:
+        if _displaced:
+            raise _name_is_taken(_displaced.pop())
         self._require_kind(known, observed=False)
         self._known = {name: _plain(value) for name, value in known.items()}
         self._observed: dict[str, Any] = {}
@@ -154,13 +161,13 @@ class Facts:
         return facts
 
     def under(self, loss: str | Loss) -> "Facts":
-        """The same facts, with `empirical_risk`, `test_risk` and their kin measured in `loss`."""
+        """Return the same facts, with the risks and what derives from them measured in `loss`."""
         facts = copy.copy(self)
         facts._loss = as_loss(loss)
         return facts
 
     def assuming(self, **observed: Any) -> "Facts":
-        """The same facts, with these in place of the observed ones of the same names."""
+        """Return the same facts, with the given values in place of the observed ones."""
         return self.observe(self._observed | observed)
 
     def is_observed(self, name: str) -> bool:
@@ -173,12 +180,12 @@ class Facts:
         return value
 
     def get(self, name: str) -> Any:
-        """The fact's value, or None where it does not apply."""
+        """Return the fact's value, or None where it does not apply."""
         value = self._lookup(name)
         return None if isinstance(value, Unavailable) else value
 
     def arguments(self, function: Callable[..., Any]) -> dict[str, Any]:
-        """The values of the facts that `function` names."""
+        """Return the values of the facts that `function` names."""
         values = {
             name: self[name] if required else self.get(name)
             for name, required in arguments_of(function).items()

@@ -69,6 +69,20 @@ def test_a_shipped_fact_cannot_be_redefined(name):
     assert VOCABULARY[name] is shipped
 
 
+def test_a_users_fact_is_refused_if_the_shipped_one_is_imported_later():
+    shipped = VOCABULARY.pop("gap")
+
+    @derived(observed=True)
+    def gap(m):
+        return 0.0
+
+    derived(observed=True)(shipped.derive)
+    with pytest.raises(InputError, match=r"gap .* is a shipped fact"):
+        Facts({})
+    assert VOCABULARY["gap"] == shipped
+    assert Facts({"m": 3})["m"] == 3
+
+
 def test_a_users_fact_can_be_defined_again():
     for value in (1, 2):
 

@@ -61,11 +61,11 @@ def require_choice(name: str, value: Any, allowed: Collection[Any]) -> None:
 
 
 def unwrapped(value: Any) -> Any:
-    """An array or a tensor as nested lists; anything else as it is."""
+    """Convert an array or a tensor to nested lists, and return anything else as it is."""
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def as_list(values: Any) -> list[Any]:
-    """A list from a sequence, range, array or single value."""
+    """Make a list from a sequence, a range, an array or a single value."""
     values = unwrapped(values)
     return list(values) if isinstance(values, list | tuple | range) else [values]

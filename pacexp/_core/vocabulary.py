@@ -1,4 +1,4 @@
-"""The facts that are given, and what each means: a noun phrase that can follow "needs".
+"""Name the facts that are given. Each meaning is a noun phrase that can follow "needs" in a message.
 
 Every other shipped fact is a function of these, marked `@derived`, in `bounds` or `measures`.
 """

@@ -1,4 +1,4 @@
-"""Users' values, counts and rates as they appear in messages."""
+"""Word users' values, counts and rates for messages."""
 
 import decimal
 import math
@@ -11,7 +11,7 @@ _LISTED = 8
 
 
 def quoted(value: Any) -> str:
-    """A user's value for a message: short, on one line, and with control characters spelt out."""
+    """Quote a user's value for a message: short, on one line, and with control characters spelt out."""
     value = value.item() if isinstance(value, np.generic) else value
     return repr(value if not isinstance(value, str) or len(value) <= 60 else value[:57] + "...")
 
@@ -27,7 +27,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def percent(value: float) -> str:
-    """Rounded up to three significant digits, so that the bound as printed still holds."""
+    """Write a percentage rounded up to three significant digits, so that the printed bound still holds."""
     if value <= 0:
         return "0%"
     unit = 10.0 ** (math.floor(math.log10(100 * value)) - 2)
@@ -35,5 +35,5 @@ def percent(value: float) -> str:
 
 
 def rounded_up(value: float) -> str:
-    """Four digits that do not understate a bound."""
+    """Round up to four significant digits, so that the printed bound still holds."""
     return f"{decimal.Context(4, decimal.ROUND_CEILING).create_decimal(repr(value)):g}"

@@ -1,4 +1,4 @@
-"""The command line: Hydra wiring only. It imports torch only once there is a run to do."""
+"""The command line turns Hydra's configs into calls, and imports torch only when there is a run to do."""
 
 from pacexp.cli.entry import main
 

@@ -1,5 +1,6 @@
 """Turn what users type into what Hydra accepts: no quoting of paths, no `+` rules, flags anywhere."""
 
+import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -19,6 +20,14 @@ _TEXT_KEYS = (*_PATH_KEYS, "target", "positive", "bound", "loss", "scheduler")
 _REPLACED_WHOLE = ("sweep", "compare", "studies")
 _FLAGS_WITH_VALUE = ("--config-dir", "-cd", "--config-path", "-cp", "--config-name", "-cn", "--package", "-p")
 _FLAGS_WITH_OPTIONAL_VALUE = ("--cfg", "-c", "--info", "-i")
+#: The parsers of Hydra and YAML recurse, and deep nesting overflows Python's stack.
+MOST_NESTING = 20
+
+
+def _require_shallow(source: object, text: str) -> None:
+    depths = itertools.accumulate(1 if mark in "([{" else -1 for mark in re.findall(r"[][(){}]", text))
+    if max(depths, default=0) > MOST_NESTING:
+        raise InputError(f"{source}: brackets are nested deeper than the limit of {MOST_NESTING} levels")
 
 
 def _quoted(text: str) -> str:
@@ -26,7 +35,7 @@ def _quoted(text: str) -> str:
 
 
 def _reads_as(value: str) -> str:
-    """How Hydra's grammar takes a value: "single", "sweep" or "error"."""
+    """Return how Hydra's grammar reads a value: "single", "sweep" or "error"."""
     try:
         override = OverridesParser.create().parse_override(f"key={value}")
     except HydraException:
@@ -36,7 +45,7 @@ def _reads_as(value: str) -> str:
 
 @dataclass
 class Command:
-    """A command line. `overrides` maps each key, without its `+`, to its value as typed."""
+    """Holds a command line. `overrides` maps each key, without its `+`, to its value as typed."""
 
     overrides: dict[str, str] = field(default_factory=dict)
     flags: list[str] = field(default_factory=list)
@@ -47,6 +56,7 @@ class Command:
         command, remaining = cls(), iter(arguments)
         for argument in remaining:
             key, equals, value = argument.partition("=")
+            _require_shallow(key[:60], argument)
             previous = command.flags[-1] if command.flags else ""
             if key in ("--config-dir", "-cd"):
                 command.config_dirs = [Path(value if equals else next(remaining, "")).expanduser().resolve()]
@@ -89,6 +99,8 @@ class Command:
         for folder in self.config_dirs:
             if not folder.is_dir():
                 raise InputError(f"--config-dir: there is no folder {folder}")
+            for path in (path for group in GROUPS for path in (folder / group).rglob("*.yaml")):
+                _require_shallow(path, re.sub(r"#.*", "", path.read_text("utf-8", "replace")))
         for group in GROUPS:
             files, typed = options(group, self.config_dirs), self.overrides.get(group, "null")
             if typed == "null" or "(" in typed:
@@ -103,7 +115,7 @@ class Command:
     def for_hydra(self) -> list[str]:
         overrides, swept = [], []
         for key, typed in self.overrides.items():
-            value = self._value(key, typed)
+            value = self._spelt_for_hydra(key, typed)
             if key in _REPLACED_WHOLE and value.startswith("{"):
                 overrides.append(f"++{key}=null")
             overrides.append(f"{self._prefix(key)}{key}={value}")
@@ -113,18 +125,20 @@ class Command:
         if self.multirun and "hydra.sweep.subdir" not in self.overrides:
             # TensorBoard names runs by their folders.
             overrides.append("hydra.sweep.subdir=" + _quoted("_".join(["${hydra.job.num}", *swept])))
+        # Relative paths, to data and to code, mean the folder in which the command was typed.
+        overrides.append("hydra.job.chdir=false")
         deletions = [flag for flag in self.flags if flag.startswith("~")]
         flags = [flag for flag in self.flags if flag not in deletions]
         return overrides + deletions + flags + [f"--config-dir={folder}" for folder in self.config_dirs]
 
     @staticmethod
     def _prefix(key: str) -> str:
-        """The `+` or `++` that Hydra wants before a key. Unknown keys are refused later, by `building`."""
+        """Return the `+` or `++` that Hydra needs before a key. Unknown keys are refused later."""
         if key == "exp":
             return "+"
         return "" if key in GROUPS or "/" in key or "@" in key else "++"
 
-    def _value(self, key: str, typed: str) -> str:
+    def _spelt_for_hydra(self, key: str, typed: str) -> str:
         name = key.rpartition(".")[2]
         if typed == "null" or (len(typed) > 1 and typed[0] == typed[-1] and typed[0] in "'\""):
             return typed

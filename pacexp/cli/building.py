@@ -1,17 +1,73 @@
-"""Build the protocol calls and the figures that a checked config describes."""
+"""Build the protocol calls and the figures that a config describes, from the objects that it names."""
 
 import inspect
+import pkgutil
+import runpy
+import sys
 from collections.abc import Callable, Collection
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, Unpack, get_args, get_origin
 
 import pacexp
 from pacexp._core.errors import InputError, as_list, require_choice, require_int
 from pacexp.bounds import shipped_bounds
-from pacexp.cli.keys import unknown_key
-from pacexp.cli.locating import callable_at, is_address, locate, parameters_of
+from pacexp.cli.keys import COMMAND_KEYS, unknown_key
+from pacexp.engine.monitor import RunOptions
 from pacexp.report.canvas import drawing_of
 from pacexp.store.layout import Figure
+
+
+def is_address(entry: Any) -> bool:
+    """Tell an address, such as file.py:name or package.name, from the name of a shipped part."""
+    return isinstance(entry, str) and ("." in entry or ":" in entry)
+
+
+@lru_cache(maxsize=32)
+def _defined_in(path: Path, content: bytes) -> dict[str, Any]:
+    """Run a file once for each content, so that a loss and a bound from that file belong together."""
+    # It stays out of sys.modules, so its classes travel to workers by value, and it hides no real module.
+    return runpy.run_path(str(path), run_name=f"{path.stem}_by_path")
+
+
+def locate(key: str, address: Any) -> Any:
+    """Return the object at "package.module.name" or "path/to/file.py:name"."""
+    location, _, name = str(address).rpartition(":")
+    if not location.endswith(".py"):
+        try:
+            return pkgutil.resolve_name(str(address))
+        except (ImportError, AttributeError, ValueError) as error:
+            advice = "write module:name or file.py:name"
+            raise InputError(f"{key}: cannot import {address!r} ({error}); {advice}") from error
+    path = Path(location).expanduser().resolve()
+    if not path.is_file():
+        raise InputError(f"{key}: there is no file {location}")
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    defined = _defined_in(path, path.read_bytes())
+    if name not in defined:
+        raise InputError(f"{key}: {path} defines no {name!r}")
+    return defined[name]
+
+
+def callable_at(key: str, address: Any) -> Callable[..., Any]:
+    if not callable(found := locate(key, address)):
+        raise InputError(f"{key} must name a class or a function, and {address} is {found!r}")
+    return found
+
+
+def parameters_of(function: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
+    """Return a function's keywords, and whether it takes any other. `**keys: Unpack[Keys]` names its own."""
+    named, takes_any = {}, False
+    for each in inspect.signature(function).parameters.values():
+        if get_origin(each.annotation) is Unpack and each.kind is each.VAR_KEYWORD:
+            keys = get_args(each.annotation)[0].__annotations__
+            named |= {key: inspect.Parameter(key, each.KEYWORD_ONLY, default=None) for key in keys}
+        elif each.kind is each.VAR_KEYWORD:
+            takes_any = True
+        elif each.kind is not each.VAR_POSITIONAL:
+            named[each.name] = each
+    return named, takes_any
 
 
 def _require_given(prefix: str, named: dict[str, inspect.Parameter], given: Collection[str]) -> None:
@@ -66,10 +122,28 @@ def _protocol(name: Any) -> Callable[..., Any]:
     return callable_at("protocol", name) if "." in str(name) else getattr(pacexp, name)
 
 
-def call(config: dict[str, Any]) -> partial[Any]:
-    """The protocol call of one study."""
-    protocol = _protocol(config["protocol"])
+def _keys_of(protocol: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Return the parameters that a config may set. The run options are passed when the run starts."""
     named, _ = parameters_of(protocol)
+    return {key: each for key, each in named.items() if key not in RunOptions.__annotations__}
+
+
+def protocol_calls(configs: dict[str, dict[str, Any]], optional: Collection[str]) -> dict[str, partial[Any]]:
+    """Build each study's call. A key that no study's protocol takes is refused, unless it is `optional`."""
+    protocols = {name: _protocol(config["protocol"]) for name, config in configs.items()}
+    taken = list(dict.fromkeys(key for protocol in protocols.values() for key in _keys_of(protocol)))
+    taken += ["compare"] if "learner" in taken else []
+    for config in configs.values():
+        for key in config:
+            if key not in (*taken, *COMMAND_KEYS, *optional):
+                raise unknown_key(
+                    key, "this experiment", [*taken, "device", "workers", "scheduler", "resume"]
+                )
+    return {name: _call(protocols[name], config) for name, config in configs.items()}
+
+
+def _call(protocol: Callable[..., Any], config: dict[str, Any]) -> partial[Any]:
+    named = _keys_of(protocol)
     given = {key: build(key, value) for key, value in config.items() if key in named and value is not None}
     if "learner" in named and (others := [each for each in (config["compare"] or {}).values() if each]):
         first = [given["learner"]] if "learner" in given else []
@@ -89,7 +163,7 @@ def call(config: dict[str, Any]) -> partial[Any]:
 
 
 def _flattened(sweep: dict[str, Any]) -> dict[str, Any]:
-    """Hydra reads sweep.learner.lam=[...] as nested keys."""
+    """Join nested keys with dots, since Hydra nests sweep.learner.lam=[...]."""
     flat: dict[str, Any] = {}
     for key, values in sweep.items():
         if isinstance(values, dict):
@@ -100,7 +174,7 @@ def _flattened(sweep: dict[str, Any]) -> dict[str, Any]:
 
 
 def figures(descriptions: Any, titled: bool) -> list[Figure]:
-    """Checked before the run, so that a slip in one does not come to light after it."""
+    """Build and check the figures before the run, so that a mistake in one does not waste it."""
     built = [Figure.of(description) for description in descriptions or []]
     for figure in built:
         if figure.columns is not None:

@@ -1,4 +1,4 @@
-"""The config files on offer, and the help text that lists them."""
+"""Find the config files on offer, and list them in the help text."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,13 +37,13 @@ Your own exp, learner and distribution files: --config-dir FOLDER. Hydra's flags
 
 
 def built_in_folder() -> Path:
-    """conf/ lies inside the package in a wheel, and beside it in a checkout."""
+    """Return conf/, which lies inside the package in a wheel and beside it in a checkout."""
     package = Path(__file__).resolve().parents[1]
     return package / "conf" if (package / "conf").is_dir() else package.parent / "conf"
 
 
 def options(group: str, folders: Sequence[Path]) -> dict[str, Path]:
-    """Each option's file. Hydra would let a built-in file win over a user's without a word."""
+    """Return each option's file. A name that occurs twice is refused, since Hydra would hide the user's."""
     found: dict[str, Path] = {}
     for folder in dict.fromkeys([built_in_folder(), *folders]):
         for path in sorted((folder / group).rglob("*.yaml")):

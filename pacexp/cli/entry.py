@@ -1,7 +1,9 @@
-"""Start Hydra, hand each job on, and turn bad input into one line and an exit status."""
+"""Start Hydra, carry out each run, and turn bad input into one line and an exit status."""
 
 import argparse
 import io
+import itertools
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,29 +12,68 @@ from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import ChoiceSweep, RangeSweep
 from hydra.core.utils import env_override
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, open_dict, read_write
 
 from pacexp._core.errors import InputError
 from pacexp.cli.arguments import Command
 from pacexp.cli.catalogue import built_in_folder, help_text
 from pacexp.cli.printing import REFUSALS, one_line, print_where
-from pacexp.cli.resuming import folder_before_requeue
+from pacexp.cli.resuming import folder_before_requeue, is_requeued
+
+#: Hydra lists and composes every job of a sweep before it starts the first.
+MOST_JOBS = 10_000
 
 
 class _Failed(BaseException):
-    """Carries a single run's error past Hydra, which would print a line of its own for an `Exception`."""
+    """Carries an error past Hydra, which would catch an `Exception` and print a line of its own."""
 
 
 class SweepFolder(Callback):
-    """Notes the folder of a sweep, which Hydra names and does not return."""
+    """Checks a sweep before its first job, and records its folder, which Hydra does not return."""
 
     path: Path | None = None
 
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
-        SweepFolder.path = Path(config.hydra.sweep.dir)
+        folder = Path(config.hydra.sweep.dir)
+        try:
+            if (folder / "multirun.yaml").exists() and any(folder.rglob("run.json")) and not is_requeued():
+                raise InputError(
+                    f"{folder} holds another sweep, which is never overwritten: name a new folder"
+                )
+            if config.hydra.sweeper._target_.endswith(".BasicSweeper"):
+                _check_grid(config)
+        except REFUSALS as error:
+            raise _Failed from error
+        SweepFolder.path = folder
+
+
+def _check_grid(config: DictConfig) -> None:
+    """Let typed keys replace those of `hydra.sweeper.params`, and refuse too many jobs."""
+    typed, parser = list(config.hydra.overrides.task), OverridesParser.create()
+    keys = {each.partition("=")[0].lstrip("+") for each in typed}
+    grid = config.hydra.sweeper.params or {}
+    # Hydra takes ++key and key for two keys, and would run the typed value once for each of the grid's.
+    for key in [key for key in grid if key.lstrip("+") in keys]:
+        with read_write(config), open_dict(config):
+            del grid[key]
+    overrides = parser.parse_overrides([*typed, *(f"{key}={values}" for key, values in grid.items())])
+    if math.prod(_count_values(each.value()) for each in overrides) > MOST_JOBS:
+        raise InputError(
+            f"this sweep has more than the limit of {MOST_JOBS:,} jobs; "
+            "trials= and sweep= repeat and vary an experiment within one run"
+        )
+
+
+def _count_values(value: Any) -> int:
+    """Count the values that one override sweeps, but stop just past the limit."""
+    if isinstance(value, RangeSweep):
+        return len(list(itertools.islice(value.range(), MOST_JOBS + 1)))
+    return len(value.list) if isinstance(value, ChoiceSweep) else 1
 
 
 @contextmanager
@@ -47,10 +88,10 @@ def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 def _run_hydra(command: Command, arguments: Sequence[str]) -> None:
     def run_job(composed: DictConfig) -> None:
-        from pacexp.cli.job import Job
+        from pacexp.cli.configured_run import ConfiguredRun
 
         try:
-            Job(composed, arguments).run()
+            ConfiguredRun(composed, arguments).run()
         except (*REFUSALS, OSError) as error:
             # In a sweep, the other jobs go on, and Hydra's line tells which one failed.
             if HydraConfig.get().mode == RunMode.MULTIRUN:
@@ -69,7 +110,7 @@ def _run_hydra(command: Command, arguments: Sequence[str]) -> None:
 
 
 def _run(command: Command, arguments: Sequence[str]) -> None:
-    """A sweep ends with its joint report, whatever became of its jobs. So does the resuming of one."""
+    """Run the command. A sweep, or a resumed job of one, ends with the joint report even if jobs failed."""
     SweepFolder.path = None
     if folder := folder_before_requeue(arguments, command.multirun):
         command.overrides.setdefault("hydra.sweep.dir" if command.multirun else "hydra.run.dir", str(folder))

@@ -1,28 +1,32 @@
-"""Refuse a misspelt key or name, or a key that nothing reads. Nothing here imports torch."""
+"""Check a config before torch is imported, so that a misspelt key is refused at once.
+
+Any other unknown key is refused by `building`, against the signature of what would receive it.
+"""
 
 import difflib
+import functools
+import re
 from collections.abc import Callable, Collection
 from typing import Any
 
+import pacexp
 from pacexp._core.errors import InputError, as_list, require_choice
-from pacexp.cli import declared
-from pacexp.cli.locating import callable_at, is_address, parameters_of
+from pacexp.cli.catalogue import built_in_folder
 
-#: The keys that name bounds or losses, with what lists ours.
-_NAMES = {
-    "bound": declared.bound_names,
-    "bounds": declared.bound_names,
-    "loss": declared.loss_names,
-    "losses": declared.loss_names,
-}
-#: Keys that the command line reads itself.
-_WIRING = ("protocol", "studies", "figures", "resume", "device", "workers", "scheduler")
+#: The keys that the command line reads itself.
+COMMAND_KEYS = ("protocol", "studies", "figures", "resume", "device", "workers", "scheduler")
+#: The package's public functions that run an experiment.
+PROTOCOLS = [
+    name
+    for name in pacexp.__all__
+    if name.islower() and name not in ("draw_test", "draw_training", "evaluate", "load")
+]
 #: A study that sets one of these keeps it when the user types another value.
 _DEFINE_A_STUDY = ("learner", "distribution", "compare", "sweep", "protocol")
 
 
 def _holds(value: Any, container: type, kind: Any) -> bool:
-    """Whether it is a `container` of items of that kind. Any empty value stands for an empty one."""
+    """Tell whether a value is a `container` of items of the given kind. Any empty value passes."""
     items = value.values() if isinstance(value, dict) else as_list(value)
     return not value or (
         isinstance(value, container) and all(not each or isinstance(each, kind) for each in items)
@@ -48,41 +52,50 @@ def _check_forms(config: dict[str, Any]) -> None:
             raise InputError(f"{key} cannot be {config[key]!r}; write it as in {example}")
 
 
-def unknown_key(key: str, reader: str, allowed: Collection[str]) -> InputError:
-    close = difflib.get_close_matches(key.rpartition(".")[2], allowed, 1, cutoff=0.75)
-    hint = f" Did you mean {close[0]}?" if close else ""
-    return InputError(f"{key}: {reader} has no such key.{hint} It takes: {', '.join(allowed) or 'nothing'}")
+def _nearest(key: str, others: Collection[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(key, others, 1, cutoff=0.75)), None)
 
 
-def _keys_of(protocol: Any) -> list[str]:
-    if "." in str(protocol):
-        return list(parameters_of(callable_at("protocol", protocol))[0])
-    require_choice("protocol", protocol, declared.protocol_names())
-    return declared.parameters(f"pacexp.{protocol}") or []
+def unknown_key(
+    key: str, reader: str, allowed: Collection[str] | None, meant: str | None = None
+) -> InputError:
+    meant = meant or _nearest(key.rpartition(".")[2], allowed or ())
+    return InputError(
+        f"{key}: {reader} has no such key."
+        + (f" Did you mean {meant}?" if meant else "")
+        + ("" if allowed is None else f" It takes: {', '.join(allowed) or 'nothing'}")
+    )
 
 
-def _check_targets(key: str, node: Any) -> None:
-    """The keys of pacexp's own classes. Those of a user's are checked once it is imported."""
-    if not isinstance(node, dict):
-        return
-    target = str(node.get("_target_"))
-    allowed = None if node.get("_partial_") else declared.parameters(target)
-    for name, value in node.items():
-        if allowed is not None and name not in (*allowed, "_target_", "_args_", "_partial_"):
-            raise unknown_key(f"{key}.{name}", target.rpartition(".")[2], allowed)
-        _check_targets(f"{key}.{name}", value)
+@functools.cache
+def shipped_keys() -> set[str]:
+    """Return every key that occurs in a shipped config file."""
+    texts = (path.read_text("utf-8") for path in built_in_folder().rglob("*.yaml"))
+    return set(re.findall(r"(\w+):", re.sub(r"#.*", "", "\n".join(texts))))
 
 
-def _check_names(key: str, entries: Any) -> None:
-    for entry in as_list(entries):
-        if isinstance(entry, str) and not is_address(entry) and (key, entry) != ("bounds", "all"):
-            require_choice(f"{key} (or your own, as file.py:name)", entry, _NAMES[key]())
+def misspelling_of(key: str, neighbours: Collection[str]) -> str | None:
+    """Return the shipped key among `neighbours` that `key` misspells, unless `key` is itself shipped."""
+    if key in shipped_keys():
+        return None
+    known = [each for each in neighbours if each in shipped_keys()]
+    return _nearest(key, known) or next((each for each in known if sorted(each) == sorted(key)), None)
+
+
+def _refuse_misspellings(prefix: str, node: dict[Any, Any], reader: str, optional: Collection[str]) -> None:
+    """Check a config of one of pacexp's own protocols or classes, and those of the classes within it."""
+    for key, value in node.items():
+        if key not in optional and (meant := misspelling_of(str(key), node)):
+            raise unknown_key(f"{prefix}{key}", reader, None, meant)
+        target = value.get("_target_") if isinstance(value, dict) else None
+        if shipped := re.fullmatch(r"pacexp\.\w+\.([A-Z]\w*)", str(target)):
+            _refuse_misspellings(f"{prefix}{key}.", value, shipped[1], ())
 
 
 def checked_studies(
     config: dict[str, Any], typed: Collection[str], optional: Collection[str]
 ) -> dict[str, dict[str, Any]]:
-    """The config of each study, or of the study "" if there are none.
+    """Return the config of each study. A config without studies is the one study "".
 
     `typed` holds the keys on the command line, and `optional` those that a protocol may leave unread.
     """
@@ -99,20 +112,14 @@ def checked_studies(
         forced = [key for key in roots if key not in _DEFINE_A_STUDY and f"studies.{name}.{key}" not in typed]
         configs[name] = config | {key: value for key, value in study.items() if key not in forced}
         _check_forms(configs[name])
-
-    read = list(dict.fromkeys(key for each in configs.values() for key in _keys_of(each["protocol"])))
-    if "learner" in read:
-        read.append("compare")
-    for key in {key for each in configs.values() for key in each} - {*read, *_WIRING, *optional}:
-        raise unknown_key(key, "this experiment", [*read, "device", "workers", "scheduler", "resume"])
+    shipped = [each for each in configs.values() if "." not in str(each["protocol"])]
+    for each in shipped:
+        require_choice("protocol", each["protocol"], PROTOCOLS)
+        if len(shipped) == len(configs):  # A user's protocol may take any key.
+            _refuse_misspellings("", each, "this experiment", optional)
     for key in roots.intersection(_DEFINE_A_STUDY):
         if all(key in study for study in studies.values()):
             raise InputError(
                 f"{key}: each study here sets its own; change studies.NAME.{key} for {', '.join(studies)}"
             )
-    for key in read:
-        for each in configs.values():
-            _check_targets(key, each.get(key))
-            if key in roots and key in _NAMES:
-                _check_names(key, each.get(key))
     return configs

@@ -1,17 +1,17 @@
-"""What the command line says of a failure, and of where the results are."""
+"""Word a failure as one line, and print where the results are."""
 
 import shutil
 import sys
 from pathlib import Path
 
+import oslex
 import yaml
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
 from pacexp._core.errors import InputError
-from pacexp._core.shell import shell_command
 
-#: What bad input raises.
+#: The exceptions that mean bad input.
 REFUSALS = (InputError, HydraException, OmegaConfBaseException, yaml.YAMLError)
 
 
@@ -41,5 +41,5 @@ def print_where(heading: str, folder: Path) -> None:
     print(f"\n{heading + ':':<12} {folder}")
     if (folder / "report.html").exists():
         print(f"Report:      {folder / 'report.html'}")
-    print(f"TensorBoard: {shell_command([program, '--logdir', folder / 'tensorboard'])}")
+    print(f"TensorBoard: {oslex.join([str(program), '--logdir', str(folder / 'tensorboard')])}")
     print("             then open http://localhost:6006/?smoothing=0#pacexp")

@@ -17,7 +17,7 @@ _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
 def user_files(config: dict[str, Any], imported: Iterable[str]) -> dict[str, Path]:
-    """Each file, under its module's name or its path as the config has it, which survive a move.
+    """Return each file under its module's name or its path in the config, which survive a move.
 
     `imported` names the modules that building the run loaded. Those that a learner imports later,
     perhaps in a worker, are found from the import statements.
@@ -63,7 +63,7 @@ def _is_library(path: Path) -> bool:
 
 
 def _specs_along(name: str) -> Iterator[ModuleSpec]:
-    """The modules a, a.b and so on, as far as the dotted name is one. Nothing is imported."""
+    """Yield the specs of a, a.b and so on, as far as a dotted name is a module. Nothing is imported."""
     top, *inner = name.split(".")
     spec = None
     if top != "pacexp" and top not in sys.stdlib_module_names:

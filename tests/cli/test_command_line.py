@@ -8,8 +8,8 @@ import pytest
 
 import pacexp
 from pacexp.cli import main
+from pacexp.cli.building import locate
 from pacexp.cli.catalogue import GROUPS, built_in_folder
-from pacexp.cli.locating import locate
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -98,6 +98,15 @@ def test_the_main_job_prints_its_table_folder_and_tensorboard_command(capsys):
         (["bounds=[nope.py:f]"], "there is no file nope.py"),
         (["distribution=noisy_sine"], "solves binary"),
         (["resume=nowhere"], "resume: nowhere is not the folder of a run"),
+        (["unheard_of=1"], "unheard_of: this experiment has no such key. It takes: "),
+        (["learner.unheard_of=1"], "learner.unheard_of: SoftSVM has no such key. It takes: "),
+        (["monitor=1"], "monitor: this experiment has no such key"),
+        (["bounds=[vc_clasic]"], "vc_classic"),
+        (["losses=[hing]"], "hinge"),
+        (["sizes=" + "[" * 400 + "]" * 400], "sizes: brackets are nested deeper than the limit of 20"),
+        (["sizes=" + "[" * 20 + "]" * 20], "sizes"),
+        (["-m", "seed=range(0,100000000)"], "more than the limit of 10,000 jobs"),
+        (["-m", "seed=shuffle(range(0,4000))", "delta=0.1,0.2,0.3"], "more than the limit of 10,000 jobs"),
         (["svm"], "not of the form key=value"),
         (["sweep=lam"], "sweep"),
         (["studies=3"], "studies cannot be 3; write it as in studies={small:"),
@@ -137,6 +146,12 @@ def test_an_awkward_folder_needs_no_quoting_and_is_never_overwritten(capsys):
     assert main([*SMALL, "seed=1", f"hydra.run.dir={folder}"]) == 2
     assert "never overwritten" in capsys.readouterr().err
     assert {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()} == before
+
+
+def test_a_relative_path_starts_where_the_command_was_typed(run_exp, write):
+    write({"rows.csv": "size,kind\n" + "".join(f"{row},{'ab'[row % 2]}\n" for row in range(30))})
+    result = run_exp("+exp=certify", "data=rows.csv", "bounds=[]", "hydra.job.chdir=true")
+    assert result.documents["certificate"]["rows"] == 30
 
 
 def test_a_typed_sweep_replaces_the_exp_files(run_exp):
@@ -206,6 +221,7 @@ def test_a_class_from_a_users_file_travels_by_value():
             "mine",
             "its options are x,",
         ),
+        pytest.param("# @package _global_\nsizes: " + "[" * 400 + "]" * 400, "mine", "nested", id="nested"),
         ("# @package _global_\n", "svm", "name of a built-in exp"),
     ],
 )
@@ -218,10 +234,12 @@ def test_faults_in_a_users_exp_file_are_named(exp, name, cause, capsys):
 
 
 def test_only_a_warning_from_the_users_code_shows_its_source():
-    from pacexp.__main__ import _worded
+    from pacexp.__main__ import _format_warning
 
-    assert _worded("few rows", UserWarning, pacexp.__file__, 1, None) == "pacexp: warning: few rows\n"
-    assert _worded("few rows", UserWarning, __file__, 1, None).startswith(f"{__file__}:1: UserWarning")
+    assert _format_warning("few rows", UserWarning, pacexp.__file__, 1, None) == "pacexp: warning: few rows\n"
+    assert _format_warning("few rows", UserWarning, __file__, 1, None).startswith(
+        f"{__file__}:1: UserWarning"
+    )
 
 
 def test_an_ascii_locale_still_gets_its_report(tmp_path):

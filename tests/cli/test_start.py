@@ -1,18 +1,19 @@
-import inspect
 import json
 import subprocess
 import sys
 from pathlib import Path
+from typing import Unpack
 
 import numba
 import pytest
+import yaml
 
 import pacexp
-from pacexp.bounds import shipped_bounds
-from pacexp.cli import declared, main
-from pacexp.cli.locating import parameters_of
+from pacexp.cli import building, keys, main
+from pacexp.cli.catalogue import built_in_folder
+from pacexp.data.reading.options import ReadKeywords
 from pacexp.engine import chunks
-from pacexp.losses import LOSSES
+from pacexp.engine.monitor import RunOptions
 
 pytestmark = pytest.mark.usefixtures("empty_folder", "undrawn")
 
@@ -23,8 +24,7 @@ MISSPELT = {
     "distribution.dmi=3": "TwoGaussians has no such key",
     "learner=svn": "learner must be one of",
     "protocol=curve": "protocol must be one of",
-    "bounds=[vc_clasic]": "vc_classic",
-    "losses=[hing]": "hinge",
+    "trails=10": "Did you mean trials?",
     "device=gpu": "device must be one of",
 }
 
@@ -40,16 +40,29 @@ def test_a_misspelt_key_or_name_is_refused_before_torch_is_imported():
         assert cause in line
 
 
-def test_the_names_read_from_the_source_are_those_that_the_code_has():
-    assert declared.bound_names() == list(shipped_bounds())
-    assert declared.loss_names() == list(LOSSES)
+def test_no_real_key_is_taken_for_a_misspelling():
+    """If one is, declare it in a config file that uses it."""
+    defaults = [*yaml.safe_load((built_in_folder() / "config.yaml").read_bytes()), "learner", "distribution"]
+    readers = [(getattr(pacexp, name), defaults) for name in keys.PROTOCOLS]
     for module in (pacexp.learners, pacexp.distributions, pacexp.classes, pacexp.models):
-        for name in module.__all__:
-            defined, read = getattr(module, name), declared.parameters(f"{module.__name__}.{name}")
-            if read is not None and not inspect.isabstract(defined):
-                assert set(read) == set(parameters_of(defined)[0]), name
-    assert declared.parameters("pacexp.distributions.make") is None
-    assert declared.parameters("torch.nn.Linear") is None
+        readers += [(getattr(module, name), []) for name in module.__all__ if name[0].isupper()]
+    mistaken = set()
+    for reader, beside in readers:
+        named = building.parameters_of(reader)[0] if callable(reader) else {}
+        mistaken |= {(reader, key, keys.misspelling_of(key, [*named, *beside])) for key in named}
+    assert not [each for each in mistaken if each[-1]]
+
+
+def test_typed_keywords_are_keys_but_the_run_options_are_not_passed_twice(monkeypatch):
+    class Keywords(RunOptions, ReadKeywords):
+        pass
+
+    def certify(data, **keywords: Unpack[Keywords]):
+        pass
+
+    monkeypatch.setattr(pacexp, "certify", certify, raising=False)
+    config = {"protocol": "certify", "data": "t.csv", "separator": "tab", "device": "cpu"}
+    assert building.protocol_calls({"": config}, ())[""].keywords == {"data": "t.csv", "separator": "tab"}
 
 
 def test_a_run_says_what_auto_chose_and_that_it_is_compiling(capsys, monkeypatch):

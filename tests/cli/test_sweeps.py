@@ -40,6 +40,19 @@ def test_a_failed_job_is_named_and_the_others_are_joined(capsys):
     assert pacexp.load("s").tables["runs"]["status"].tolist() == ["finished", "failed", "finished"]
 
 
+@pytest.mark.usefixtures("undrawn")
+def test_a_typed_key_replaces_an_exp_files_grid_and_a_used_folder_is_refused(write, capsys, monkeypatch):
+    monkeypatch.setattr("pacexp.cli.entry._report_sweep", lambda folder: None)
+    grid = "hydra: {sweeper: {params: {learner.lam: '0.1,1', seed: '1,2'}}}"
+    write({"mine/exp/grid.yaml": f"# @package _global_\n{grid}"})
+    arguments = ["--config-dir=mine", "+exp=grid", "learner=least_squares", *SMALL]
+    assert main([*arguments, "learner.lam=5"]) == 0
+    assert main([*arguments, "learner.lam=6"]) == 2
+    assert "holds another sweep" in capsys.readouterr().err
+    configs = [pacexp.load(path.parent).info["config"] for path in Path("s").glob("*/run.json")]
+    assert sorted((each["learner"]["lam"], each["seed"]) for each in configs) == [(5, 1), (5, 2)]
+
+
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_launchers_spread_a_sweep(launcher, monkeypatch):
     pytest.importorskip(f"hydra_plugins.hydra_{launcher.removesuffix('_local')}_launcher")

@@ -1,19 +1,20 @@
-"""One job of Hydra's: from its config to a finished run folder, or to one line that says why not."""
+"""Carry out one run, from Hydra's config to a finished run folder or to one line that says why not."""
 
 import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import oslex
 import yaml
 from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from pacexp._core.shell import shell_command
 from pacexp.cli import resuming
 from pacexp.cli.arguments import Command
 from pacexp.cli.catalogue import built_in_folder
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
     from pacexp.report.result import Result
 
 
-class Job:
-    """The job that Hydra is running now. `arguments` are those of the whole command."""
+class ConfiguredRun:
+    """Carries out the config that Hydra has composed. `arguments` are those of the whole command."""
 
     def __init__(self, composed: DictConfig, arguments: Sequence[str]) -> None:
         settings: HydraConf = HydraConfig.get()
@@ -47,7 +48,7 @@ class Job:
         try:
             result = self._result()
         except (Exception, KeyboardInterrupt) as error:
-            reported = self._reported(error)
+            reported = self._with_advice(error)
             if self.in_sweep and not taken:
                 from pacexp.report.loading import ERROR_FILE
 
@@ -71,8 +72,8 @@ class Job:
         if not self.in_sweep:
             print_where("Run folder", self.folder)
 
-    def _reported(self, error: BaseException) -> BaseException:
-        """A failure of the machine gains the command that goes on from here."""
+    def _with_advice(self, error: BaseException) -> BaseException:
+        """Reword a failure of the machine, and add the command that resumes the run."""
         # On the CPU, torch has no class for this.
         refused = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
         if refused or isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
@@ -84,7 +85,7 @@ class Job:
         else:
             return error
         if self.recorder is not None and self.recorder.has_work:
-            again = shell_command(["python", "-m", "pacexp", f"resume={self.folder}"])
+            again = oslex.join(["python", "-m", "pacexp", f"resume={self.folder}"])
             cause += f". Finished work is kept. To go on: {again}"
         return KeyboardInterrupt(cause) if isinstance(error, KeyboardInterrupt) else Stopped(cause)
 
@@ -104,19 +105,19 @@ class Job:
                 config["device"] = record.get("device") or config["device"]
 
         modules = set(sys.modules)
-        configs = checked_studies(config, set(self.typed) - {"exp"}, self._optional_keys())
-        return self._built_and_run(config, configs, record, modules)
+        configs = checked_studies(config, set(self.typed) - {"exp"}, self._optional_keys)
+        return self._build_and_run(config, configs, record, modules)
 
-    def _built_and_run(
+    def _build_and_run(
         self, config: dict[str, Any], configs: dict[str, Any], record: dict[str, Any], modules: set[str]
     ) -> "Result":
-        """`configs` has each study's, and `modules` names those imported before any of the user's."""
+        """Run the studies in `configs`. `modules` names what was imported before any code of the user's."""
         from pacexp.cli import building
         from pacexp.cli.running import Studies, WatchedRecorder
         from pacexp.report.loading import load
         from pacexp.store.folder import DamagedRun
 
-        calls = {name: building.call(each) for name, each in configs.items()}
+        calls = building.protocol_calls(configs, self._optional_keys)
         # The exp file's titles speak of its own learner and distribution.
         swapped = bool({"learner", "distribution"} & set(self.typed))
         studies = Studies(calls, building.figures(config["figures"], titled=not swapped))
@@ -139,12 +140,13 @@ class Job:
             return studies.run(self.recorder, config["device"], config["workers"], config["scheduler"])
 
     def _written(self) -> set[str]:
-        """Every word of the user's overrides and config files."""
+        """Return every word of the user's overrides and config files."""
         texts = [path.read_text("utf-8") for folder in self.config_dirs for path in folder.rglob("*.yaml")]
         return set(re.findall(r"\w+", " ".join([*self.typed, *self.typed.values(), *texts])))
 
+    @cached_property
     def _optional_keys(self) -> set[str]:
-        """Those that a protocol may leave unread: untouched defaults, and those that other keys refer to."""
+        """Return the keys that a protocol may lack: untouched defaults, and those that others refer to."""
         defaults = {
             *yaml.safe_load((built_in_folder() / "config.yaml").read_bytes()),
             "learner",
