@@ -18,9 +18,9 @@ def _format_warning(message: Warning | str, category: type[Warning], filename: s
 
 if __name__ == "__main__":
     warnings.formatwarning = _format_warning  # type: ignore[assignment]
-    # The imports make a million objects that live to the end. Python would search them for garbage again
-    # and again, and once more at exit, which takes a fifth of a short run.
-    gc.set_threshold(500_000)
+    # The imports make over half a million objects that live to the end. Python would search them for
+    # garbage again and again, and once more at exit, which takes a fifth of a short run.
+    gc.set_threshold(1_000_000)
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -58,7 +58,8 @@ def callable_at(key: str, address: Any) -> Callable[..., Any]:
 
 def parameters_of(function: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
     """Return a function's keywords, and whether it takes any other. `**keys: Unpack[Keys]` names its own."""
-    named, takes_any = {}, False
+    named: dict[str, inspect.Parameter] = {}
+    takes_any = False
     for each in inspect.signature(function).parameters.values():
         if get_origin(each.annotation) is Unpack and each.kind is each.VAR_KEYWORD:
             keys = get_args(each.annotation)[0].__annotations__
