@@ -1,4 +1,4 @@
-"""The names that runs and their readers share: the tables' columns, the modes of bounds, and verdicts.
+"""Define the names that runs and their readers share: the tables' columns, the modes of bounds, and verdicts.
 
 It imports nothing heavy, so a finished run can be read without torch.
 """
@@ -30,6 +30,8 @@ ESTIMATED = ("test_risk", "bayes_risk", "best_risk")
 #: The quantities that inherit the error of an estimated true risk.
 FROM_TEST_RISK = ("test_risk", "excess_risk", "estimation_error")
 
+#: With fewer trials than this, a mean is neither tested nor used to rank bounds.
+LEAST_TRIALS_FOR_MEANS = 30
 #: The chance that a run whose bounds are all true reports any of them violated.
 FALSE_ALARM = 1e-3
 #: What is kept of a bound: its value, the formula's value without the baseline, or why it has neither.
@@ -37,7 +39,7 @@ KINDS = ("bound", "slack", "reason")
 
 
 class Column(NamedTuple):
-    """What a number in a trial is. `loss` is empty where none matters, and `kind` unless `name` is a bound.
+    """Names one number of a trial. `loss` is empty where none matters, and `kind` unless `name` is a bound.
 
     >>> column = Column("margin", "zero_one", "bound")
     >>> column.label, column.quantity, Column.parse(column.label) == column
@@ -50,23 +52,23 @@ class Column(NamedTuple):
 
     @property
     def quantity(self) -> str:
-        """Its entry in the summary's column `quantity`."""
+        """Return its entry in the summary's column `quantity`."""
         return f"{self.kind}/{self.name}" if self.kind else self.name
 
     @property
     def label(self) -> str:
-        """Its heading in the table of trials."""
+        """Return its heading in the table of trials."""
         return f"{self.loss}/{self.quantity}" if self.loss else self.quantity
 
     @classmethod
     def of(cls, quantity: str, loss: str = "") -> "Column":
-        """The inverse of `quantity`."""
+        """Build the column that has this `quantity`."""
         kind, slash, name = quantity.partition("/")
         return cls(name, loss, kind) if slash and kind in KINDS else cls(quantity, loss)
 
     @classmethod
     def parse(cls, label: str) -> "Column":
-        """The inverse of `label`."""
+        """Build the column that has this `label`."""
         loss, slash, quantity = label.partition("/")
         return cls.of(quantity, loss) if slash and loss not in KINDS else cls.of(label)
 

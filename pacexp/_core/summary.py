@@ -1,10 +1,11 @@
-"""The statistics of a point's trials, as the summary lists them."""
+"""Compute the summary's statistics from the trials."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pacexp._core.schema import ESTIMATED, FROM_TEST_RISK, STATISTICS, Column
 
@@ -12,7 +13,10 @@ _LEVELS = np.array([0.05, 0.5, 0.95])
 
 
 def statistics(values: np.ndarray, shared_error: float = 0.0) -> dict[str, Any]:
-    """NaN marks a trial without a value. `shared_error` is common to all trials, so no mean removes it."""
+    """Return the mean, its standard error, three quantiles and the count of the values that are not NaN.
+
+    `shared_error` is a standard error common to all trials, such as a test sample's, which no mean removes.
+    """
     values = np.asarray(values, dtype=np.float64)
     if math.isnan(values.min()):
         values = values[~np.isnan(values)]
@@ -32,7 +36,7 @@ def statistics(values: np.ndarray, shared_error: float = 0.0) -> dict[str, Any]:
 
 
 def summary_rows(columns: Mapping[Column, np.ndarray], first_loss: str) -> list[dict[str, Any]]:
-    """A row for each column of numbers. One that has no loss is listed under `first_loss`."""
+    """Return a row for each column of numbers. A column that has no loss is listed under `first_loss`."""
     rows = []
     for column, values in columns.items():
         if values.dtype.kind in "biuf":
@@ -42,3 +46,18 @@ def summary_rows(columns: Mapping[Column, np.ndarray], first_loss: str) -> list[
             numbers = statistics(values, 0.0 if errors is None else float(errors.mean()))
             rows.append({"loss": loss, "quantity": column.quantity} | numbers)
     return rows
+
+
+def summarise(trials: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+    """Return the summary of these trials, with a point for each combination of the keys."""
+    values = trials.iloc[:, trials.columns.get_loc("trial") + 1 :]
+    # A flag that only some learners record has gaps, and so is not yet a column of numbers.
+    flags = [name for name in values if pd.api.types.infer_dtype(values[name]) == "boolean"]
+    values = values.astype(dict.fromkeys(flags, float)).select_dtypes("number")
+    rows = []
+    for point, own in values.groupby([trials[key] for key in keys], sort=False, dropna=False, observed=True):
+        measured = own.dropna(axis="columns", how="all")
+        columns = {Column.parse(label): column.to_numpy() for label, column in measured.items()}
+        first_loss = next((column.loss for column in columns if column.loss), "")
+        rows += [dict(zip(keys, point, strict=True)) | row for row in summary_rows(columns, first_loss)]
+    return pd.DataFrame(rows, columns=[*keys, "loss", "quantity", *STATISTICS])

@@ -1,1 +1,1 @@
-"""Results as tables, figures, a web page, and the events and tab of TensorBoard."""
+"""Show a run as tables, figures, a web page and TensorBoard's events. Nothing here needs torch."""

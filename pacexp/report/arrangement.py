@@ -1,4 +1,4 @@
-"""Which panels a figure has: the default ones, and those that `plot`'s options ask for."""
+"""Choose a figure's panels: the default ones, and those that the options of `plot` ask for."""
 
 import warnings
 from collections.abc import Mapping
@@ -7,16 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from pacexp._core.errors import as_list, require_choice, unwrapped
+from pacexp._core.errors import InputError, as_list, require_choice, unwrapped
 from pacexp._core.schema import Column
 from pacexp.report.selection import OBJECTIVES, RISKS, axis_of, distinguishing, series_name, split, varying
 from pacexp.store.data import ResultData
 from pacexp.store.layout import Figure, Panel
 
 _LEARNERS_IN_PANELS = 6
-_MOST_CELLS = 12
-#: The options that say what is drawn, each with those that speak of the old choice.
-CONTENT = {
+_MOST_PANELS = 12
+#: The options that say what is drawn, each with the options that no longer fit once it changes.
+CONTENT_OPTIONS = {
     "x": ("x_label", "log_x", "marks", "slopes"),
     "hue": (),
     "loss": ("y_label", "y_range"),
@@ -24,25 +24,27 @@ CONTENT = {
 }
 
 
-def _cells(summary: pd.DataFrame, x: str | None, hue: str | None) -> list[dict[str, Any]]:
-    """The rows of each panel: one key runs along the axis, one has the colours, and the rest part panels."""
+def _panel_filters(summary: pd.DataFrame, x: str | None, hue: str | None) -> list[dict[str, Any]]:
+    """Return each panel's `where`. One key is the axis, one has the colours, and the others get panels."""
     keys, cells = list(summary.columns[: summary.columns.get_loc("loss")]), []
     by_study = "study" in varying(summary, keys) and "study" not in (x, hue)
     for outer, rows in split(summary, ["study"] if by_study else []):
-        apart = "learner" not in (x, hue) and rows["learner"].nunique() <= _LEARNERS_IN_PANELS
         axis = x if x and x in keys else axis_of(rows, keys, hue)
+        # With a hue, the learner may be the only key that is left for the axis.
+        taken = (x, hue, axis) if hue else (x,)
+        apart = "learner" not in taken and rows["learner"].nunique() <= _LEARNERS_IN_PANELS
         others = [key for key in distinguishing(rows, keys, [axis, hue or axis]) if key != "seed"]
         in_panels = ["learner"] if apart else []
         facets = in_panels + [key for key in others if key not in in_panels][0 if hue else 1 :]
         own = [setting for setting, _ in split(rows, facets)]
-        if len(own) > _MOST_CELLS:
+        if len(own) > _MOST_PANELS:
             own = [setting for setting, _ in split(rows, in_panels)]
         cells += [{key: unwrapped(value) for key, value in (outer | cell).items()} for cell in own]
     return cells
 
 
 def risk_figure(summary: pd.DataFrame, **options: Any) -> Figure:
-    """The risks and bounds along whatever varies: a row of panels for each loss, and no learner left out.
+    """Lay out the risks and bounds along whatever varies, with a row of panels for each loss.
 
     `options` go to every panel.
     """
@@ -59,7 +61,7 @@ def risk_figure(summary: pd.DataFrame, **options: Any) -> Figure:
             {"log_y": name == "objective_gap"} | options | {"quantities": [name], "bounds": "none"}
             for name in recorded
         ]
-    cells = _cells(wanted, options.get("x"), options.get("hue"))
+    cells = _panel_filters(wanted, options.get("x"), options.get("hue"))
     titles = [
         series_name({key: value for key, value in cell.items() if key != "learner" or len(labels) > 1})
         for cell in cells
@@ -71,18 +73,21 @@ def risk_figure(summary: pd.DataFrame, **options: Any) -> Figure:
     return Figure("risk", panels, labels[0] if len(labels) == 1 else "", columns)
 
 
-def _followed(panel: Panel, result: ResultData) -> Panel:
-    """A stored axis along which nothing changes is dropped, and the panel then picks its own."""
+def _without_constant_axis(panel: Panel, result: ResultData) -> Panel:
+    """Drop a stored `x` along which nothing changes, so that the panel picks its own axis."""
     x = panel.options.get("x")
     if panel.kind != "curve" or x not in result.keys or varying(result.select(panel.where).summary, [x]):
         return panel
-    return replace(panel, options={k: v for k, v in panel.options.items() if k not in ("x", *CONTENT["x"])})
+    return replace(
+        panel, options={k: v for k, v in panel.options.items() if k not in ("x", *CONTENT_OPTIONS["x"])}
+    )
 
 
 def stored_figures(result: ResultData) -> list[Figure]:
-    """Its own figures, following what is swept. A learner that no curve shows gets a panel in the first."""
+    """Return the result's figures, fitted to what is swept, with a panel for any learner that they lack."""
     figures = [
-        replace(each, panels=[_followed(panel, result) for panel in each.panels]) for each in result.figures
+        replace(each, panels=[_without_constant_axis(panel, result) for panel in each.panels])
+        for each in result.figures
     ]
     curves = [(each, panel) for each in figures for panel in each.panels if panel.kind == "curve"]
     risks = ResultData(summary=result.select({"quantity": RISKS}).summary)
@@ -98,14 +103,16 @@ def stored_figures(result: ResultData) -> list[Figure]:
 
 
 def with_options(figure: Figure, options: Mapping[str, Any], kinds: Mapping[str, list[str]]) -> Figure:
-    """Each panel takes those of the options that `kinds` lists for its kind."""
+    """Give each panel those of the options that `kinds` lists for its kind."""
     of_loss = [panel for panel in figure.panels if panel.options.get("loss", "") == options.get("loss")]
     panels: list[Panel] = []
     title = figure.title
     for panel in of_loss or figure.panels:
         taken = {name: value for name, value in options.items() if name in kinds.get(panel.kind, ())}
-        changed = [name for name in CONTENT if name in taken and taken[name] != panel.options.get(name)]
-        stale = [option for name in changed for option in CONTENT[name]]
+        changed = [
+            name for name in CONTENT_OPTIONS if name in taken and taken[name] != panel.options.get(name)
+        ]
+        stale = [option for name in changed for option in CONTENT_OPTIONS[name]]
         where = {k: v for k, v in panel.where.items() if k not in (taken.get("x"), taken.get("hue"))}
         kept = {name: value for name, value in panel.options.items() if name not in stale}
         new = Panel(panel.kind, series_name(where) if changed else panel.title, where, kept | taken)
@@ -117,13 +124,16 @@ def with_options(figure: Figure, options: Mapping[str, Any], kinds: Mapping[str,
 
 
 def check_names(result: ResultData, options: Mapping[str, Any]) -> None:
-    """Refuse a key, loss, quantity or bound that the result lacks, and warn of a bound not drawn."""
+    """Refuse a key, loss, quantity or bound that the result lacks, and warn of a bound that has no values."""
     summary = result.summary
     measured = [name for name in summary["quantity"].unique() if not Column.of(name).kind]
     allowed = {"x": [*result.keys, *measured], "hue": result.keys, "loss": list(summary["loss"].unique())}
     for option, choices in allowed.items():
         if option in options:
             require_choice(option, options[option], choices)
+    hue = options.get("hue")
+    if hue and varying(summary, [hue]) and hue == options.get("x", axis_of(summary, result.keys, hue)):
+        raise InputError(f"hue: {hue} runs along the axis here, so it cannot also colour the lines")
     for name in as_list(options.get("quantities", [])):
         if name not in set(summary["quantity"]):
             require_choice("each of quantities (a run's `record` adds more)", name, measured)

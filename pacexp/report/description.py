@@ -1,4 +1,4 @@
-"""A result in words: what was run, what its bounds claim, and what the audit found."""
+"""Describe a result in words: what was run, what its bounds claim, and what the audit found."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -20,7 +20,7 @@ _LONGEST_REPR = 240
 
 
 def bound_label(row: Mapping[str, Any], with_delta: bool = True, textbook: bool = False) -> str:
-    """A bound's title and the kind of its claim, from a row of the audit. `textbook` marks it as such."""
+    """Return a bound's title with the kind of its claim, from a row of the audit."""
     at_delta = f"δ = {row['delta']:g}" if with_delta and pd.notna(row["delta"]) else ""
     claim = _CLAIMS.get(row["mode"], at_delta)
     remarks = [each for each in ("textbook" if textbook else "", claim) if each not in row["title"]]
@@ -28,7 +28,7 @@ def bound_label(row: Mapping[str, Any], with_delta: bool = True, textbook: bool 
 
 
 def _infos(result: ResultData) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """The provenance of each call of a protocol in a result, with its study's name."""
+    """Yield the study's name and the `info` of each call of a protocol in the result."""
     runs = result.info.get("runs", {"": result.info})
     for name in result.tables["runs"]["run"] if "runs" in result.info else runs:
         if name in runs:
@@ -36,25 +36,21 @@ def _infos(result: ResultData) -> Iterator[tuple[str, Mapping[str, Any]]]:
 
 
 def listed_bounds(result: ResultData) -> list[str]:
-    """The bounds that the user asked for by name."""
+    """Return the bounds that the user asked for by name."""
     names = list(result.audit["bound"].unique())
-    # Release 1 kept the list only in the command line's config.
-    config = next(iter(result.info.get("runs", {}).values()), result.info).get("config") or {}
-    if isinstance(config.get("bounds"), list) and "all" not in config["bounds"]:
-        return names
     listed = {name for _, info in _infos(result) for name in info.get("bounds", [])}
     return [name for name in names if name in listed] or chosen_bounds(result)
 
 
 def free_settings(result: ResultData) -> list[str]:
-    """The settings in which joined runs differ, but for those that merely go with one of several learners."""
+    """Return the settings in which joined runs differ, except those that the learner determines."""
     settings, summary = result.info.get("settings", []), result.summary
     if summary["learner"].nunique() < 2:
         return settings
     return [key for key in settings if key in summary and distinguishing(summary, [key], ["learner"])]
 
 
-def _values(column: pd.Series) -> str:
+def _values_text(column: pd.Series) -> str:
     values = column.dropna().unique()
     texts = [number_text(value) for value in (sorted(values) if column.dtype.kind in "iuf" else values)]
     if len(texts) > _MOST_VALUES:
@@ -62,40 +58,44 @@ def _values(column: pd.Series) -> str:
     return ", ".join(texts)
 
 
-def _masked(text: str, swept: list[str]) -> str:
-    """A repr, with the swept parameters' starting values struck out."""
+def _without_swept_values(text: str, swept: list[str]) -> str:
+    """Replace the swept parameters' values in a repr by "…", and shorten it if it is long."""
     for name in swept:
         text = re.sub(rf"\b({re.escape(name)})=(\([^()]*\)|\[[^\]]*\]|[^,()]*)", r"\1=…", text)
     return text if len(text) <= _LONGEST_REPR else f"{text[:_LONGEST_REPR]}…"
 
 
-def _swept(summary: pd.DataFrame, info: Mapping[str, Any], settings: list[str]) -> list[str]:
+def _swept_names(summary: pd.DataFrame, info: Mapping[str, Any], settings: list[str]) -> list[str]:
+    """Return the bare names of the parameters that vary within or between the runs."""
     keys = [key for key in info.get("sweep", []) if key in summary] + settings
     return [key.rpartition(".")[2].rpartition("__")[2] for key in keys]
 
 
-def _facts(
+def _protocol_lines(
     summary: pd.DataFrame, info: Mapping[str, Any], settings: list[str], exact: bool
 ) -> dict[str, str]:
-    """The lines that describe one call of a protocol. `settings` are the keys that differ between runs."""
+    """Return the lines that describe one call of a protocol.
+
+    `settings` are the keys that differ between runs.
+    """
     if "learners" not in info and "distribution" not in info:
         return {}
     own = [key for key in info.get("sweep", []) if key in summary]
-    swept = _swept(summary, info, settings)
+    swept = _swept_names(summary, info, settings)
     learners = [
-        _masked(text if text.startswith(label.partition("(")[0]) else f"{label}: {text}", swept)
+        _without_swept_values(text if text.startswith(label.partition("(")[0]) else f"{label}: {text}", swept)
         if exact
-        else learner_words(label, _masked(text, swept))
+        else learner_words(label, _without_swept_values(text, swept))
         for label, text in info.get("learners", {}).items()
     ]
-    source, named = _masked(info.get("distribution") or "", swept), str if exact else readable
+    source, named = _without_swept_values(info.get("distribution") or "", swept), str if exact else readable
     lines = {"Distribution": source if exact else distribution_words(source), "Learner": "; ".join(learners)}
     edges = summary[summary["quantity"] == "num_edges"]
     lines["Edges"] = "; ".join(
-        f"{_values(rows['mean'])} in {named(setting['learner'])}"
+        f"{_values_text(rows['mean'])} in {named(setting['learner'])}"
         for setting, rows in split(edges, ["learner"])
     )
-    sizes = _values(summary["m"]) if "m" in summary else ""
+    sizes = _values_text(summary["m"]) if "m" in summary else ""
     run = [f"m = {sizes}"] if sizes else []
     if isinstance(info.get("trials"), int) and "run.trials" not in settings:
         run.append(counted(info["trials"], "trial"))
@@ -106,22 +106,25 @@ def _facts(
     ]
     lines["Samples"] = "; ".join(run)
     keys = [key for key in summary if key in own + settings and summary[key].notna().any()]
-    lines["Sweep"] = "; ".join(named(f"{key} = {_values(summary[key])}") for key in keys)
-    lines["Steps"] = _values(summary["step"]) if "step" in summary else ""
+    lines["Sweep"] = "; ".join(named(f"{key} = {_values_text(summary[key])}") for key in keys)
+    lines["Steps"] = _values_text(summary["step"]) if "step" in summary else ""
     return {label: text for label, text in lines.items() if text}
 
 
-def problem(result: ResultData, exact: bool = True) -> dict[str, str]:
-    """What was run, as labelled lines: `exact` reprs, or words. Studies that differ each get their own."""
+def setup_lines(result: ResultData, exact: bool = True) -> dict[str, str]:
+    """Describe what was run in labelled lines, as `exact` reprs or in words.
+
+    Studies that differ get their own.
+    """
     settings = free_settings(result)
     found: dict[str, dict[str, list[str]]] = {}
     for study, info in _infos(result):
         summary = result.select({"study": study} if study else {}).summary
         if len(summary) or result.summary.empty:
-            for label, text in _facts(summary, info, settings, exact).items():
+            for label, text in _protocol_lines(summary, info, settings, exact).items():
                 found.setdefault(label, {}).setdefault(study, []).append(text)
     if settings and "Sweep" not in found and len(runs := result.tables["runs"]):
-        found["Sweep"] = {"": ["; ".join(f"{key} = {_values(runs[key])}" for key in settings)]}
+        found["Sweep"] = {"": ["; ".join(f"{key} = {_values_text(runs[key])}" for key in settings)]}
     lines, count = {}, max(map(len, found.values()), default=0)
     for label, by_study in found.items():
         texts = {study: "; ".join(dict.fromkeys(own)) for study, own in by_study.items()}
@@ -132,15 +135,17 @@ def problem(result: ResultData, exact: bool = True) -> dict[str, str]:
 
 
 def caption(result: ResultData) -> str:
-    """What all of the result's rows have in common, in one line of words."""
+    """Return one line that says what all of the result's rows have in common."""
     summary, settings = result.summary, free_settings(result)
     distributions, learners = set(), set()
     for study, info in _infos(result):
         if not study or "study" not in summary or study in set(summary["study"]):
-            swept = _swept(summary, info, settings)
-            distributions.add(distribution_words(_masked(info.get("distribution") or "", swept)))
+            swept = _swept_names(summary, info, settings)
+            distributions.add(
+                distribution_words(_without_swept_values(info.get("distribution") or "", swept))
+            )
             learners |= {
-                learner_words(label, _masked(text, swept))
+                learner_words(label, _without_swept_values(text, swept))
                 for label, text in info.get("learners", {}).items()
                 if label in set(summary["learner"])
             }
@@ -156,13 +161,13 @@ def caption(result: ResultData) -> str:
 
 
 def fixed_size(result: ResultData) -> str:
-    """Such as "m = 128", if every row has that size."""
+    """Return a text such as "m = 128" if every row has that size, and otherwise ""."""
     sizes = result.summary.get("m")
-    return f"m = {_values(sizes)}" if sizes is not None and sizes.nunique() == 1 else ""
+    return f"m = {_values_text(sizes)}" if sizes is not None and sizes.nunique() == 1 else ""
 
 
 def status_lines(result: ResultData) -> list[str]:
-    """What did not finish."""
+    """Return a line for each run that did not finish."""
     if "runs" not in result.info:
         return (
             []
@@ -177,7 +182,7 @@ def status_lines(result: ResultData) -> list[str]:
 
 
 def audit_lines(result: ResultData) -> list[str]:
-    """The count of verdicts, why bounds do not apply, and a line that begins VIOLATED for each that is."""
+    """Return lines that count the verdicts, say why bounds do not apply, and name each violated bound."""
     audit, lines = result.audit, []
     tested = audit[audit["verdict"] != "not_applicable"]
     if len(tested):
@@ -189,7 +194,7 @@ def audit_lines(result: ResultData) -> list[str]:
         ]
     unused = audit[~audit["bound"].isin(tested["bound"])].drop_duplicates("bound")
     named = unused if len(unused) <= _MOST_REASONS else unused[unused["bound"].isin(listed_bounds(result))]
-    lines += [f"{_name(row)} does not apply: {row['reason']}." for row in named.to_dict("records")]
+    lines += [f"{_bound_name(row)} does not apply: {row['reason']}." for row in named.to_dict("records")]
     if others := len(unused) - len(named):
         lines.append(
             f"{counted(others, 'bound')} {'do' if others > 1 else 'does'} not apply here; audit.csv says why."
@@ -197,12 +202,11 @@ def audit_lines(result: ResultData) -> list[str]:
     keys = [key for key in result.keys if key in audit]
     for _, rows in audit[audit["verdict"] == "violated"].groupby(["bound", "loss"]):
         worst = rows.loc[rows["p_value"].idxmin()]
-        lines.append(
-            f"VIOLATED: {_name(worst)}, at {series_name(worst[keys].dropna().to_dict())}: {worst['reason']}."
-        )
+        point = series_name(worst[keys].dropna().to_dict())
+        lines.append(f"VIOLATED: {_bound_name(worst)}, at {point}: {worst['reason']}.")
     return lines
 
 
-def _name(row: Mapping[str, Any]) -> str:
+def _bound_name(row: Mapping[str, Any]) -> str:
     same = row["title"] in (row["bound"], row["bound"].replace("_", " "))
     return row["bound"] if same else f"{row['bound']} ({row['title']})"

@@ -1,4 +1,4 @@
-"""TensorBoard's event files: charts to look at, the summary's means for programs, and a sweep's HParams."""
+"""Write TensorBoard's event files: charts, the summary's means for programs, and a sweep's HParams."""
 
 import json
 import struct
@@ -15,7 +15,18 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from pacexp._core.schema import Column
-from pacexp.report.charts import chart_curves, topics, writing_order
+from pacexp.report.charts import (
+    STEP,
+    Scalars,
+    chart_curves,
+    finished_points,
+    is_whole,
+    points,
+    steps,
+    sub_run_name,
+    topics,
+    writing_order,
+)
 from pacexp.report.selection import (
     RISK_QUANTITIES,
     RISKS,
@@ -24,16 +35,15 @@ from pacexp.report.selection import (
     split,
     varying,
 )
-from pacexp.report.steps import STEP, Curves, finished_points, folder_name, is_whole, points, steps
 from pacexp.report.terminal import as_text
 from pacexp.store.data import ResultData
 
 Value: Any = summary_pb2.Summary.Value
 
 
-def _value_curves(result: ResultData) -> Curves:
-    """Every mean of the summary. Programs read these, so their sub-runs and tags never change."""
-    curves: Curves = defaultdict(list)
+def _value_curves(result: ResultData) -> Scalars:
+    """Return a curve for every mean of the summary. Programs read these by their sub-runs and tags."""
+    curves: Scalars = defaultdict(list)
     subjects = declarations(result)["quantity"]
     for study, _, summary, numeric in finished_points(result):
         x = str(summary[numeric].nunique().idxmax())
@@ -42,20 +52,20 @@ def _value_curves(result: ResultData) -> Curves:
         heading = f"values {study}".strip().replace("/", "_")
         keys = [key for key in result.keys if key != x and summary[key].nunique() > 1]
         for setting, rows in split(summary.assign(**{STEP: at}), keys):
-            series = [folder_name(name) for name in (study, series_name(setting)) if name]
+            series = [sub_run_name(name) for name in (study, series_name(setting)) if name]
             for (loss, quantity), line in rows.groupby(["loss", "quantity"], sort=False):
                 column = Column.of(quantity)
                 subject = subjects.get(column.name) if column.kind == "bound" else None
                 is_risk = quantity in RISKS or subject in RISK_QUANTITIES
                 topic = "risk" if is_risk else subject or quantity
-                curve = map(folder_name, quantity.split("/")) if is_risk or subject else ["measured"]
+                curve = map(sub_run_name, quantity.split("/")) if is_risk or subject else ["measured"]
                 tag = f"{heading}/{loss} {topic} (step = {meaning})"
                 curves["/".join([*series, *curve]), tag] += points(line[STEP], line["mean"])
     return {key: line for key, line in curves.items() if line}
 
 
 def _sessions(sweep: ResultData) -> Iterator[list[Value]]:
-    """For HParams: each setting, with its risks and leading bounds at its largest m and last step."""
+    """Yield an HParams session for each setting, with its risks and leading bounds at the last m and step."""
     summary = sweep.summary
     progress = [key for key in ("m", "step") if key in sweep.keys]
     keys = [key for key in sweep.keys if key not in progress]
@@ -87,7 +97,7 @@ def _sessions(sweep: ResultData) -> Iterator[list[Value]]:
 
 
 def _job_of(run: Path) -> str:
-    """The number with which the folder of a sweep's job begins, or "" for a run of its own."""
+    """Return the number of a sweep's job from its folder, or "" for a run that is in no sweep."""
     sweep = next((folder for folder in run.parents if (folder / "multirun.yaml").exists()), None)
     return run.relative_to(sweep).parts[0].partition("_")[0] if sweep else ""
 
@@ -122,11 +132,14 @@ def append_events(path: Path, values: Sequence[tuple[int, Value]], began: float 
 
 
 class EventWriter:
-    """Appends what is new. A step must never repeat, so any other change starts the folder afresh."""
+    """Appends new points to the event files.
+
+    A step must never repeat, so any other change rewrites them all.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._written: Curves = {}
+        self._written: Scalars = {}
         self._order: list[str] = []
         self._began = time.time()
         self._file_name = ""
@@ -135,7 +148,7 @@ class EventWriter:
         self._write(chart_curves(result, _job_of(self.folder.parent.resolve())), _value_curves(result))
 
     def write_sweep(self, sweep: ResultData) -> None:
-        """A sweep's charts and HParams. Its values are in the folders of its jobs."""
+        """Write a sweep's charts and HParams. Its values stay in the folders of its jobs."""
         sessions = {f"hparams/{number:02}": values for number, values in enumerate(_sessions(sweep))}
         self._write(chart_curves(sweep), {}, [*sessions, "report"])
         for run, values in sessions.items():
@@ -149,7 +162,7 @@ class EventWriter:
 
         append_events(self.folder / "report" / self._file_name, [(0, value) for value in values()])
 
-    def _write(self, charts: Curves, values: Curves, later: Sequence[str] = ()) -> None:
+    def _write(self, charts: Scalars, values: Scalars, later: Sequence[str] = ()) -> None:
         curves = charts | values
         order = writing_order(charts, [*dict.fromkeys(run for run, _ in values), *later])
         extends = all(curves.get(key, [])[: len(line)] == line for key, line in self._written.items())
@@ -167,7 +180,7 @@ class EventWriter:
         self._written, self._order = curves, order
 
     def _clear(self) -> None:
-        """Only our own files go: a sweep's folder may be one that holds other logs."""
+        """Delete only our own event files, since a sweep's folder may also hold other logs."""
         for path in list(self.folder.rglob("events.out.tfevents.*.pacexp")):
             path.unlink()
             with suppress(OSError):

@@ -16,7 +16,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from pacexp._core.errors import InputError, require_choice, require_instance
 from pacexp._core.schema import Column
 from pacexp.report import style
-from pacexp.report.arrangement import CONTENT, check_names, risk_figure, stored_figures, with_options
+from pacexp.report.arrangement import CONTENT_OPTIONS, check_names, risk_figure, stored_figures, with_options
 from pacexp.report.canvas import can_draw, draw_on, options_of, render
 from pacexp.store.data import ResultData
 from pacexp.store.folder import write_bytes
@@ -27,8 +27,8 @@ def has_data(result: ResultData, figure: Figure) -> bool:
     return any(can_draw(result, panel) for panel in figure.panels)
 
 
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    """Without those left at None, and with losses and bounds as their names."""
+def _given_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Drop the options that are None, and replace losses and bounds by their names."""
     given = {name: value for name, value in options.items() if value is not None}
     if "loss" in given:
         given["loss"] = getattr(given["loss"], "name", given["loss"])
@@ -38,11 +38,11 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _candidates(result: ResultData, name: str | None, options: dict[str, Any]) -> Iterator[Figure]:
-    """The figures that would answer the request, best first."""
+    """Yield the figures that would answer the request, best first."""
     stored = stored_figures(result)
     if name is not None:
         require_choice("the figure's name", name, [figure.name for figure in stored])
-    if name is not None or not set(options) & set(CONTENT):
+    if name is not None or not set(options) & set(CONTENT_OPTIONS):
         for figure in [each for each in stored if name in (None, each.name)]:
             kinds = {panel.kind: options_of(panel.kind) for panel in figure.panels}
             allowed = list(dict.fromkeys(option for own in kinds.values() for option in own))
@@ -58,7 +58,7 @@ def _candidates(result: ResultData, name: str | None, options: dict[str, Any]) -
 
 
 def _on_one_axes(result: ResultData, options: dict[str, Any]) -> Panel:
-    """Every learner and setting in one panel, under the first loss that has the bounds asked for."""
+    """Return one panel for all learners and settings, under the first loss that has the bounds asked for."""
     bounds = [Column(name, kind="bound").quantity for name in np.ravel(options.get("bounds", []))]
     losses = result.select({"quantity": bounds}).summary["loss"]
     return Panel(options={"loss": next(iter(losses), None)} | options)
@@ -68,7 +68,7 @@ def plot(
     result: ResultData, name: str | None = None, *, ax: Any = None, title: str | None = None, **options: Any
 ) -> matplotlib.figure.Figure:
     """See `Result.plot`."""
-    options = _given(options)
+    options = _given_options(options)
     if all(panel.kind == "curve" for each in result.figures if each.name == name for panel in each.panels):
         check_names(result, options)
     axes = [] if ax is None else list(np.ravel(ax))
@@ -77,7 +77,8 @@ def plot(
     for figure in _candidates(result, name, options):
         if ax is None:
             with matplotlib.rc_context(style.rc()):
-                canvas = render(result, figure if title is None else replace(figure, title=title))
+                titled = figure if title is None else replace(figure, title=title)
+                canvas = render(result, titled, captioned=title != "")
             if canvas is not None:
                 return canvas
         elif panels := [panel for panel in figure.panels if can_draw(result, panel)]:
@@ -94,10 +95,15 @@ def _draw_on_axes(axes: Sequence[Any], result: ResultData, panels: list[Panel], 
         )
     for each, panel in zip(axes, panels, strict=False):
         draw_on(each, result, panel if title is None else replace(panel, title=title))
+        if title == "":
+            each.set_title("")
     return axes[0].figure
 
 
-def _saved(result: ResultData, figures: list[Figure], formats: Sequence[str]) -> dict[tuple[str, str], bytes]:
+def _rendered_files(
+    result: ResultData, figures: list[Figure], formats: Sequence[str]
+) -> dict[tuple[str, str], bytes]:
+    """Return the content of each figure's file, by its name and format."""
     files = {}
     with matplotlib.rc_context(style.rc()), warnings.catch_warnings():
         # A label in a script that the font lacks is drawn as boxes; that is no reason for alarm.
@@ -118,16 +124,16 @@ def _saved(result: ResultData, figures: list[Figure], formats: Sequence[str]) ->
 
 
 def pictures(result: ResultData, **options: Any) -> dict[str, bytes]:
-    """The PNG of every figure that has data or, with any of `plot`'s options, of one laid out for them."""
-    options = _given(options)
+    """Return the PNG of each figure that has data, or of the one that the options of `plot` lay out."""
+    options = _given_options(options)
     check_names(result, options)
     figures = [risk_figure(result.summary, **options)] if options else stored_figures(result)
-    return {name: png for (name, _), png in _saved(result, figures, ["png"]).items()}
+    return {name: png for (name, _), png in _rendered_files(result, figures, ["png"]).items()}
 
 
 def write_figures(result: ResultData, folder: Path) -> dict[str, bytes]:
     """Save every figure that has data, and return each one's PNG."""
-    files = _saved(result, stored_figures(result), ["png", "pdf"])
+    files = _rendered_files(result, stored_figures(result), ["png", "pdf"])
     for (name, kind), content in files.items():
         write_bytes(folder / f"{name}.{kind}", content)
     return {name: content for (name, kind), content in files.items() if kind == "png"}

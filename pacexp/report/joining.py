@@ -1,9 +1,9 @@
-"""Several studies, or several runs, as one result."""
+"""Join several studies, or several runs, into one result."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -13,9 +13,10 @@ from pacexp._core.schema import judge
 from pacexp.report.arrangement import risk_figure
 from pacexp.report.result import Result
 from pacexp.report.selection import series_name
-from pacexp.report.settings import columns_of
-from pacexp.store.data import study_folder
+from pacexp.report.settings import setting_columns
+from pacexp.store.data import ResultData, study_folder
 from pacexp.store.layout import Figure
+from pacexp.store.sweeps import RunOutcome
 
 #: In each main table, the first column that is not a key.
 _FIRST_VALUES = {"trials": "trial", "summary": "loss", "audit": "bound"}
@@ -26,10 +27,10 @@ def _keys(table: pd.DataFrame, first_value: str | None) -> list[str]:
     return list(table.columns[: table.columns.get_loc(first_value)]) if first_value in table else []
 
 
-def _stacked(
+def _concatenated(
     parts: Sequence[tuple[pd.DataFrame, Mapping[str, Any]]], first_value: str | None
 ) -> pd.DataFrame:
-    """The tables end to end, each with its further keys. Every key stands ahead of `first_value`."""
+    """Put the tables end to end, each with its further keys. Every key stands ahead of `first_value`."""
     parts = [(table, keys) for table, keys in parts if len(table)] or parts
     joined = pd.concat([table.assign(**keys) for table, keys in parts], ignore_index=True)
     names = [name for table, _ in parts for name in _keys(table, first_value)]
@@ -41,16 +42,16 @@ def _stacked(
     return joined[list(dict.fromkeys([*joined.columns.intersection(["study"]), *names, *joined.columns]))]
 
 
-def _joined(parts: Sequence[tuple[Result, Mapping[str, Any], str]]) -> Result:
-    """Each part is a result, the keys to add to its rows, and the folder for its documents and files."""
+def _join(parts: Sequence[tuple[ResultData, Mapping[str, Any], str]]) -> Result:
+    """Join the parts. Each is a result, the keys to add to its rows, and the folder for its files."""
     results = [result for result, _, _ in parts]
     return Result(
         **{
-            name: _stacked([(getattr(result, name), keys) for result, keys, _ in parts], first_value)
+            name: _concatenated([(getattr(result, name), keys) for result, keys, _ in parts], first_value)
             for name, first_value in _FIRST_VALUES.items()
         },
         tables={
-            name: _stacked(
+            name: _concatenated(
                 [(each.tables[name], keys) for each, keys, _ in parts if name in each.tables], None
             )
             for name in dict.fromkeys(name for result in results for name in result.tables)
@@ -67,20 +68,20 @@ def _joined(parts: Sequence[tuple[Result, Mapping[str, Any], str]]) -> Result:
     )
 
 
-def _file_names(result: Result) -> list[str]:
+def _file_names(result: ResultData) -> list[str]:
     return [*(f"{name}.json" for name in result.documents), *result.files]
 
 
-def _moved_notes(result: Result, folder: str) -> Iterable[str]:
-    """Its notes, with each of its files named by its place in `folder`."""
+def _notes_with_folder(result: ResultData, folder: str) -> Iterable[str]:
+    """Return the result's notes, with `folder` put before each of its files that they name."""
     names = "|".join(map(re.escape, _file_names(result))) or "(?!)"
     return (
         re.sub(rf"(?<![\w./\\-])({names})\b", lambda name: f"{folder}/{name[0]}", n) for n in result.notes
     )
 
 
-def _merged_figures(parts: Sequence[tuple[str, Result, Mapping[str, Any]]]) -> list[Figure]:
-    """Figures of the same name gain each part's panels. A part is a name, a result and its keys."""
+def _merged_figures(parts: Sequence[tuple[str, ResultData, Mapping[str, Any]]]) -> list[Figure]:
+    """Merge the panels of the figures that share a name. A part is a name, a result and its keys."""
     merged = []
     for name in dict.fromkeys(figure.name for _, result, _ in parts for figure in result.figures):
         own = [(part, f, keys) for part, result, keys in parts for f in result.figures if f.name == name]
@@ -97,16 +98,16 @@ def _merged_figures(parts: Sequence[tuple[str, Result, Mapping[str, Any]]]) -> l
     return merged
 
 
-def combine(studies: Mapping[str, Result]) -> Result:
-    """One result with a `study` column. Each study's documents and files are kept under studies/NAME/.
+def combine(studies: Mapping[str, ResultData]) -> Result:
+    """Join studies under a column `study`. Each one's documents and files are kept under studies/NAME/.
 
     They also keep their plain names, where a later study's replace an earlier one's.
     """
-    joined = _joined([(each, {"study": study}, study_folder(study)) for study, each in studies.items()])
+    joined = _join([(each, {"study": study}, study_folder(study)) for study, each in studies.items()])
     notes = [
         f"{study}: {note}"
         for study, each in studies.items()
-        for note in _moved_notes(each, study_folder(study))
+        for note in _notes_with_folder(each, study_folder(study))
     ]
     makers = Counter(name for each in studies.values() for name in _file_names(each))
     if shared := [name for name, count in makers.items() if count > 1]:
@@ -126,41 +127,31 @@ def combine(studies: Mapping[str, Result]) -> Result:
     )
 
 
-@dataclass(frozen=True)
-class Job:
-    """One run of several. If it has no `result`, `overrides` holds what was to set it apart."""
-
-    name: str
-    result: Result | None
-    status: str = "finished"
-    detail: str = ""
-    overrides: Mapping[str, Any] = field(default_factory=dict)
-
-
-def join_runs(jobs: Sequence[Job]) -> Result:
-    """One result with a column for each setting that differs, and a table `runs` that lists the jobs."""
-    runs = {job.name: job.result for job in jobs if job.result is not None}
-    absent = [job for job in jobs if job.result is None]
+def join_runs(outcomes: Sequence[RunOutcome]) -> Result:
+    """Join runs, with a column for each setting that differs and a table `runs` that lists their outcomes."""
+    runs = {each.name: each.result for each in outcomes if each.result is not None}
+    absent = [each for each in outcomes if each.result is None]
     if not runs:
         raise InputError(
-            "no run has results: " + "; ".join(f"{job.name}: {job.detail}" for job in absent[:3])
+            "no run has results: " + "; ".join(f"{each.name}: {each.detail}" for each in absent[:3])
         )
-    planned = [{k: v for k, v in job.overrides.items() if k != "distribution"} for job in absent]
-    columns = columns_of(list(runs.values()), planned)
-    settings = dict(zip([*runs, *(job.name for job in absent)], columns, strict=True))
+    planned = [{k: v for k, v in each.overrides.items() if k != "distribution"} for each in absent]
+    columns = setting_columns(list(runs.values()), planned)
+    settings = dict(zip([*runs, *(each.name for each in absent)], columns, strict=True))
     names = list(dict.fromkeys(name for own in columns for name in own))
     keys = {
         name: {k: v for k, v in settings[name].items() if k not in run.keys} for name, run in runs.items()
     }
-    if _overlap(runs, keys):
+    if _share_a_point(runs, keys):
         keys = {name: own | {"run": name} for name, own in keys.items()}
-    joined = _joined([(run, keys[name], name) for name, run in runs.items()])
+    joined = _join([(run, keys[name], name) for name, run in runs.items()])
     rows = [
-        {"run": job.name} | settings[job.name] | {"status": job.status, "detail": job.detail} for job in jobs
+        {"run": each.name} | settings[each.name] | {"status": each.status, "detail": each.detail}
+        for each in outcomes
     ]
     listing = pd.DataFrame(rows, columns=["run", *names, "status", "detail"])
 
-    notes = {name: list(_moved_notes(run, name)) for name, run in runs.items()}
+    notes = {name: list(_notes_with_folder(run, name)) for name, run in runs.items()}
     common = [note for note in next(iter(notes.values())) if all(note in own for own in notes.values())]
     return replace(
         joined,
@@ -171,20 +162,22 @@ def join_runs(jobs: Sequence[Job]) -> Result:
         notes=common
         + [f"{name}: {note}" for name, own in notes.items() for note in own if note not in common],
         info=joined.info | {"settings": names, "runs": {name: run.info for name, run in runs.items()}},
-        finished=all(job.status == "finished" for job in jobs),
+        finished=all(each.status == "finished" for each in outcomes),
     )
 
 
-def _overlap(runs: Mapping[str, Result], keys: Mapping[str, Mapping[str, Any]]) -> bool:
-    """Whether two runs have a point that no key tells apart."""
+def _share_a_point(runs: Mapping[str, ResultData], keys: Mapping[str, Mapping[str, Any]]) -> bool:
+    """Return whether two runs have a point that no key tells apart."""
     points = [run.summary[run.keys].drop_duplicates().assign(**keys[name]) for name, run in runs.items()]
     alike = len({repr(own) for own in keys.values()}) < len(keys)
     filled = [each for each in points if len(each)]
     return bool(pd.concat(filled).duplicated().any()) if filled else alike
 
 
-def _joint_figures(joined: Result, parts: Sequence[tuple[str, Result, Mapping[str, Any]]]) -> list[Figure]:
-    """The runs' risks in one figure. Before it, their first figures side by side, unless they are curves."""
+def _joint_figures(
+    joined: Result, parts: Sequence[tuple[str, ResultData, Mapping[str, Any]]]
+) -> list[Figure]:
+    """Return the runs' first figures side by side, unless they are curves, and a figure of all risks."""
     leading = [
         (name, replace(run, figures=run.figures[:1]), keys)
         for name, run, keys in parts

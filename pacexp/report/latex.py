@@ -1,4 +1,4 @@
-"""A result's tables in LaTeX. Users' text stays text, and pdflatex can set our Greek and mathematics."""
+"""Write tables in LaTeX. Users' text stays text, and pdflatex can set our Greek and mathematics."""
 
 import re
 import unicodedata

@@ -1,32 +1,38 @@
-"""A result as one self-contained HTML page: report.html, and the body of the TensorBoard tab."""
+"""Render a result as self-contained HTML, for report.html, the TensorBoard tab and notebooks."""
 
 import base64
 import json
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
 
+from pacexp._core.errors import InputError
 from pacexp._core.schema import MODES
 from pacexp._core.wording import counted
-from pacexp.report.description import VERDICTS, audit_lines, problem, status_lines
-from pacexp.report.selection import declarations, loss_title, series_name
+from pacexp.report.description import VERDICTS, audit_lines, setup_lines, status_lines
+from pacexp.report.figures import plot
+from pacexp.report.selection import loss_title, series_name
 from pacexp.report.tables import tables_of
 from pacexp.store.data import ResultData
 from pacexp.store.folder import write_bytes
 
 _MOST_PLACES = 3
+_MOST_NOTEBOOK_ROWS = 24
 Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class AuditedBound:
-    """A bound's rows of the audit, as one. `verdicts` counts the points at which each was given."""
+    """Sums up a bound's rows of the audit. `verdicts` counts the points at which each was given."""
 
     name: str
     title: str
@@ -45,22 +51,11 @@ def _infos(info: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _statements(result: ResultData) -> dict[str, str]:
-    stored = {name: text for info in _infos(result.info) for name, text in info.get("statements", {}).items()}
-    titles = declarations(result)["title"].to_dict()
-    if titles.keys() <= stored.keys():
-        return stored
-    # Release 1 stored none. This import brings torch, so it waits until it is needed.
-    from pacexp.bounds import shipped_bounds
-
-    # A user's bound may bear the name of a shipped one.
-    shipped = {
-        name: each.statement for name, each in shipped_bounds().items() if each.title == titles.get(name)
-    }
-    return shipped | stored
+    return {name: text for info in _infos(result.info) for name, text in info.get("statements", {}).items()}
 
 
-def _where(own: list[Row], others: list[Row], keys: list[str]) -> str:
-    """Name some of a bound's points by one key, where one sets them apart in a few words."""
+def _name_points(own: list[Row], others: list[Row], keys: list[str]) -> str:
+    """Name some of a bound's points by a key that sets them apart from the others, or else count them."""
     for key in keys:
         values = list(dict.fromkeys(row[key] for row in own))
         if (
@@ -73,7 +68,7 @@ def _where(own: list[Row], others: list[Row], keys: list[str]) -> str:
 
 
 def _reasons(rows: list[Row], keys: list[str]) -> Iterator[str]:
-    """The worst violation, and why any points were not tested."""
+    """Yield the worst violation, and the reason for each point that was not tested."""
     if violated := [row for row in rows if row["verdict"] == "violated"]:
         worst = min(violated, key=lambda row: row["p_value"])
         place = series_name({key: worst[key] for key in keys if pd.notna(worst[key])})
@@ -85,13 +80,13 @@ def _reasons(rows: list[Row], keys: list[str]) -> Iterator[str]:
         others = [row for row in rows if row["reason"] != reason]
         if reason and others:
             preface = "Not for " if own[0]["verdict"] == "not_applicable" else ""
-            yield f"{preface}{_where(own, others, keys)}: {reason}"
+            yield f"{preface}{_name_points(own, others, keys)}: {reason}"
         elif reason:
             yield reason
 
 
 def audited_bounds(result: ResultData) -> list[AuditedBound]:
-    """Violated bounds come first, then those that say something most often."""
+    """Return every bound, the violated ones first and then those that are consistent most often."""
     statements, keys = _statements(result), [key for key in result.keys if key in result.audit]
     by_bound = defaultdict(list)
     for row in result.audit.to_dict("records"):
@@ -131,18 +126,18 @@ def _template() -> jinja2.Template:
 
 
 def render(
-    result: ResultData, pictures: Mapping[str, bytes], controls: Any = None, warnings: list[str] | None = None
+    result: ResultData, pictures: Mapping[str, bytes], controls: Any = None, remarks: list[str] | None = None
 ) -> str:
-    """The page, with these PNG figures. The tab gives its `controls`."""
+    """Return the page with these PNG figures. The tab adds its `controls` and `remarks`."""
     bounds = audited_bounds(result)
     violations = [line for line in audit_lines(result) if line.startswith("VIOLATED")]
     provenance = {key: result.info[key] for key in ("config", "versions", "device") if result.info.get(key)}
     return _template().render(
         title=_title(result),
         controls=controls,
-        warnings=[*(warnings or []), *status_lines(result), *violations],
-        problem=problem(result, exact=False),
-        settings=problem(result),
+        warnings=[*(remarks or []), *status_lines(result), *violations],
+        problem=setup_lines(result, exact=False),
+        settings=setup_lines(result),
         pictures={name: base64.b64encode(png).decode() for name, png in pictures.items()},
         notes=result.notes,
         tables=tables_of(
@@ -156,3 +151,28 @@ def render(
 
 def write_page(result: ResultData, pictures: Mapping[str, bytes], folder: Path) -> None:
     write_bytes(folder / "report.html", render(result, pictures).encode(errors="replace"))
+
+
+def _paragraph(lines: list[str]) -> str:
+    return f"<p>{'<br>'.join(map(escape, lines))}</p>" if any(lines) else ""
+
+
+def notebook_html(result: ResultData) -> str:
+    """Return what a notebook shows: the words and tables of the terminal, and the first figure."""
+    facts = [f"{label}: {text}" for label, text in setup_lines(result, exact=False).items()]
+    parts = [_paragraph(status_lines(result) + facts)]
+    for table in (each.thinned(_MOST_NOTEBOOK_ROWS) for each in tables_of(result)):
+        parts += [
+            f"<h4>{escape(table.title)}</h4>",
+            table.cells.to_html(index=False),
+            _paragraph([table.remark]),
+        ]
+    parts.append(_paragraph(audit_lines(result) + result.notes))
+    with suppress(InputError), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        png = base64.b64encode(plot(result)._repr_png_()).decode()  # type: ignore[attr-defined]
+        parts.append(
+            f'<img alt="the first figure" style="max-width: 100%" src="data:image/png;base64,{png}">'
+        )
+    # These classes keep MathJax from reading a user's dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

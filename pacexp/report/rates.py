@@ -1,4 +1,4 @@
-"""The exponent of a learning curve: the slope of ln(mean) against ln(m), with an interval."""
+"""Fit the exponent of a learning curve, which is the slope of ln(mean) against ln(m), with an interval."""
 
 import math
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _COLUMNS = ["exponent", "low", "high", "power_law", "points", "note"]
 
 @dataclass(frozen=True)
 class _Curve:
-    """`values` is (trials, points), NaN where a point has fewer trials.
+    """Holds a quantity's `values`, of shape (trials, points), with NaN where a point has fewer trials.
 
     `shared` is each point's standard error that no mean removes, such as that of a test sample.
     """
@@ -34,8 +34,8 @@ class _Curve:
         return np.nanmean(self.values, axis=0)
 
     def interval(self, weights: np.ndarray, miss: float) -> tuple[float, float]:
-        """For the sum of weights × ln(mean), wrong with probability about `miss`."""
-        estimate, sampling = weights @ np.log(self.means), self._over_trials(weights, miss)
+        """Return an interval for the sum of weights × ln(mean) that misses with probability about `miss`."""
+        estimate, sampling = weights @ np.log(self.means), self._jackknife(weights, miss)
         # How the points' shared errors go together is unknown, so each errs in the worst direction.
         worst = -special.ndtri(miss / 2) * self.shared * np.sign(weights)
         used = weights != 0
@@ -46,8 +46,11 @@ class _Curve:
             )
         return estimate - math.hypot(sampling, below), estimate + math.hypot(sampling, above)
 
-    def _over_trials(self, weights: np.ndarray, miss: float) -> float:
-        """By the jackknife. A trial is left out of all points at once, since they may share its sample."""
+    def _jackknife(self, weights: np.ndarray, miss: float) -> float:
+        """Return the jackknife's half-width.
+
+        A trial leaves all points at once, as they may share its sample.
+        """
         if len(self.values) == 1:
             return 0.0
         there = ~np.isnan(self.values)
@@ -68,7 +71,7 @@ def _slope_weights(t: np.ndarray) -> np.ndarray:
 
 
 def _bends(curve: _Curve, t: np.ndarray) -> bool:
-    """Whether the curvature, or some point's distance from the line, is beyond chance."""
+    """Return whether the curvature, or some point's distance from the line, is beyond chance."""
     line = np.stack([np.ones_like(t), t], axis=1)
     residuals = np.eye(len(t)) - line @ np.linalg.pinv(line)
     curvature = residuals @ t**2
@@ -78,6 +81,7 @@ def _bends(curve: _Curve, t: np.ndarray) -> bool:
 
 
 def _fitted(curve: _Curve, x: np.ndarray, trials: int, miss: float) -> dict[str, Any]:
+    """Return the exponent and its interval as a row of the table, with a note on whatever limits them."""
     if len(x) < 2:
         return {"note": "a slope needs two points"}
     if len(bad := x[~(np.isfinite(curve.means) & (curve.means > 0))]):
@@ -107,7 +111,7 @@ def _fitted(curve: _Curve, x: np.ndarray, trials: int, miss: float) -> dict[str,
 
 
 def _curve(own: ResultData, x: str, loss: str, quantity: str) -> _Curve:
-    """From the trials, or else from the summary, for a quantity such as a variance that no trial has."""
+    """Read a curve from the trials, or from the summary for what no trial has, such as a variance."""
     labels = [label for label in (Column.of(quantity, loss).label, quantity) if label in own.trials]
     if not labels:
         rows = own.select({"loss": loss, "quantity": quantity}).summary.sort_values(x)

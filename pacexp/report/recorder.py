@@ -1,5 +1,6 @@
 """Keep a run in its folder as it goes, so that an interruption loses nothing."""
 
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -14,7 +15,7 @@ from pacexp.report.figures import write_figures
 from pacexp.report.page import write_page
 from pacexp.store.chunks import ChunkFiles
 from pacexp.store.data import ResultData
-from pacexp.store.folder import read_record, write_record, write_tables
+from pacexp.store.folder import is_from_another_version, read_record, write_record, write_tables
 from pacexp.store.locks import locked
 
 _RUN_ENTRIES = (
@@ -28,11 +29,11 @@ _Data = TypeVar("_Data", bound=ResultData)
 
 
 class Recorder(Monitor):
-    """Owns a run folder while it is open. `info` goes into run.json."""
+    """Locks a run folder, and writes the run's chunks, tables and report to it. `info` goes into run.json."""
 
     def __init__(self, folder: Path, info: dict[str, Any], resume: bool = False) -> None:
         self.folder, self.info, self.resume = folder, info, resume
-        #: Turns a protocol's partial result into that of the whole run.
+        #: Adds the studies that have finished to the partial result of the one that is running.
         self.complete: Callable[[Any], ResultData] = lambda partial: partial
         self._chunks = ChunkFiles(folder / "chunks")
         self._lock = ExitStack()
@@ -53,6 +54,9 @@ class Recorder(Monitor):
                     "choose another folder, or finish an interrupted run with resume=FOLDER"
                 )
             write_record(ResultData(info=self.info, finished=False), self.folder)
+        elif is_from_another_version(read_record(self.folder)):
+            # Everything is computed again, and the curves of a training would be appended to the old ones.
+            shutil.rmtree(self._events.folder, ignore_errors=True)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

@@ -1,12 +1,11 @@
-"""What every protocol returns: a run's data, with the methods that draw, print and save it."""
+"""Define what every protocol returns: a run's data, with the methods that draw, print and save it."""
 
 import difflib
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from pacexp._core.errors import as_list
+from pacexp._core.errors import InputError, as_list
 from pacexp.store.data import ResultData, study_folder
 
 # Each method imports its writer, since matplotlib, rich and TensorBoard are slow to load.
@@ -32,24 +31,27 @@ class Result(ResultData):
     """
 
     def where(self, /, **wanted: Any) -> Self:
-        """The rows of every table whose column has that value, or one of those values.
+        """Keep the rows of every table whose column has that value, or one of those values.
 
-        A table without the column is kept whole. A column that no table has gives a warning.
+        A table without the column is kept whole. A column that no table has is refused.
         Picking one study, or one run of a sweep, gives its documents and files their plain names.
         """
         tables = [self.trials, self.summary, self.audit, *self.tables.values()]
         columns = [str(column) for table in tables for column in table]
-        for name in [name for name in wanted if name not in columns]:
-            near = difflib.get_close_matches(name, columns, 1) or self.keys
-            warnings.warn(f"where: no table has a column {name!r}; try {', '.join(near)}", stacklevel=2)
+        for name in wanted:
+            if name not in columns:
+                near = difflib.get_close_matches(name, columns, 1) or self.keys
+                raise InputError(f"where: no table has a column {name!r}; try {', '.join(near)}")
         result = self.select(wanted)
         if "runs" in self.info and len(result.tables["runs"]) == 1:
-            result = result._within(result.tables["runs"]["run"].iloc[0])
+            result = result._with_files_of(result.tables["runs"]["run"].iloc[0])
         if len(studies := as_list(wanted.get("study", []))) == 1:
-            result = result._within(study_folder(studies[0]))
+            result = result._with_files_of(study_folder(studies[0]))
         return result
 
-    def _within(self, folder: str) -> Self:
+    def _with_files_of(self, folder: str) -> Self:
+        """Keep only the documents and files in `folder`, under their plain names."""
+
         def own(items: dict[str, Any]) -> dict[str, Any]:
             inside = [name for name in items if name.startswith(f"{folder}/")]
             return {name.removeprefix(f"{folder}/"): items[name] for name in inside}
@@ -92,7 +94,7 @@ class Result(ResultData):
         return fit_rate(self, quantity, x, minus, confidence)
 
     def to_latex(self, name: str | None = None) -> str:
-        """The printed tables with all their rows, or `tables[name]`, in LaTeX. They need booktabs."""
+        """Return the printed tables with all their rows, or `tables[name]`, in LaTeX. They need booktabs."""
         from pacexp.report.latex import to_latex
 
         return to_latex(self, name)
@@ -109,6 +111,6 @@ class Result(ResultData):
         return as_text(self)
 
     def _repr_html_(self) -> str:
-        from pacexp.report.notebook import as_html
+        from pacexp.report.page import notebook_html
 
-        return as_html(self)
+        return notebook_html(self)

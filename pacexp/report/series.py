@@ -1,32 +1,33 @@
-"""The options of a curve panel, and the series of the summary that they pick."""
+"""Define the options of a curve panel, and pick the series that they ask for from the summary."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from pacexp._core.errors import as_list, require_choice, require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError, as_list, require_choice, require_number
+from pacexp._core.fields import CheckedFields, set_fields
 from pacexp._core.schema import STATISTICS, Column
 from pacexp.report.selection import (
     NAMING_KEYS,
     RISK_QUANTITIES,
     RISKS,
     axis_of,
+    can_rank_bounds,
     chosen_bounds,
     declarations,
     distinguishing,
     leading_bounds,
+    pool_seeds,
     split,
     trivial_risk,
     varying,
 )
-from pacexp.report.summaries import over_seeds
 from pacexp.store.data import ResultData
 
-#: For each quantity that is made of risks, the quantities whose bounds speak of it.
+#: For each quantity that is made of risks, the quantities whose bounds are drawn beside it.
 _BOUND_KINDS = {
     "test_risk": RISK_QUANTITIES,
     "gap": ("gap", "supremum"),
@@ -44,8 +45,8 @@ def in_words(key: str) -> str:
 
 
 @dataclass(frozen=True)
-class CurveOptions:
-    """docs/results.md describes each. None leaves the choice to the data."""
+class CurveOptions(CheckedFields):
+    """Holds a curve panel's options, which docs/results.md describes. None leaves a choice to the data."""
 
     x: str | None = None
     hue: str | None = None
@@ -54,7 +55,7 @@ class CurveOptions:
     bounds: str | Sequence[str] = "best"
     slack: bool = False
     statistic: str = "mean"
-    band: str | None = None
+    band: Literal["spread", "stderr", "none"] | None = None
     log_x: bool | None = None
     log_y: bool | None = None
     y_range: Sequence[float | None] | None = None
@@ -65,17 +66,13 @@ class CurveOptions:
     slopes: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_choice("statistic", self.statistic, STATISTICS)
-        require_choice("band", self.band or "none", ["spread", "stderr", "none"])
-        set_fields(
-            self, quantities=as_list(self.quantities), labels=self.labels or {}, marks=self.marks or {}
-        )
-        set_fields(
-            self,
-            slopes={
-                name: require_number("each of slopes", each) for name, each in (self.slopes or {}).items()
-            },
-        )
+        if self.y_range is not None and len(as_list(self.y_range)) != 2:
+            raise InputError(f"y_range must be a pair (bottom, top), not {self.y_range!r}")
+        slopes = {name: require_number("each of slopes", each) for name, each in (self.slopes or {}).items()}
+        quantities, labels, marks = as_list(self.quantities), self.labels or {}, self.marks or {}
+        set_fields(self, quantities=quantities, labels=labels, marks=marks, slopes=slopes)
 
     @property
     def on_risk(self) -> bool:
@@ -83,17 +80,17 @@ class CurveOptions:
 
     @property
     def as_slack(self) -> bool:
-        """Beside a gap or an excess risk, a bound is shown on that quantity and not on the risk."""
+        """Return whether bounds are drawn without their baseline, as beside a gap or an excess risk."""
         return self.slack or (self.on_risk and "test_risk" not in self.quantities)
 
     def loss_in(self, summary: pd.DataFrame) -> str | None:
-        """The loss asked for, or else the first under which any of the quantities is listed."""
+        """Return the loss asked for, or else the first under which any of the quantities is listed."""
         return self.loss or next(iter(summary["loss"][summary["quantity"].isin(self.quantities)]), None)
 
 
 @dataclass(frozen=True)
 class Series:
-    """One setting's rows along the axis, which their column "x" holds: by quantity, and by bound."""
+    """Holds one setting's summary rows, by quantity and by bound. Their column "x" runs along the axis."""
 
     setting: dict[str, Any]
     quantities: dict[str, pd.DataFrame]
@@ -106,7 +103,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Curves:
-    """All that a curve panel draws. `trivial` is the value from which an upper bound says nothing."""
+    """Holds all that a curve panel draws. An upper bound of `trivial` or more says nothing."""
 
     x: str
     loss: str
@@ -120,7 +117,7 @@ class Curves:
 
 
 def curves_of(result: ResultData, options: CurveOptions) -> Curves | None:
-    """None if the result has none of the quantities along that axis."""
+    """Return what a panel with these options draws, or None if the result has none of its quantities."""
     loss = options.loss_in(result.summary)
     shown = result.select({"loss": loss, "quantity": options.quantities}).summary
     if loss is None or shown.empty:
@@ -128,7 +125,7 @@ def curves_of(result: ResultData, options: CurveOptions) -> Curves | None:
     hue = options.hue if options.hue in result.keys else None
     x = options.x or axis_of(shown, result.keys, hue)
     if "seed" not in (x, hue):
-        result = over_seeds(result)
+        result = pool_seeds(result)
     table, along = _along(result, x)
     # Facts with no loss of their own are listed under the first loss, and may be marked beside any.
     marks = {name: table["mean"][table["quantity"] == name].unique() for name in options.marks}
@@ -158,13 +155,14 @@ def curves_of(result: ResultData, options: CurveOptions) -> Curves | None:
         bounds = _bounds(quantities, declared, options)
         if most:
             values = {name: rows[options.statistic].to_numpy() for name, rows in bounds.items()}
-            bounds = {name: bounds[name] for name in leading_bounds(values, declared, trivial, most)}
+            ranked = can_rank_bounds(result, min((own["trials"].min() for own in bounds.values()), default=0))
+            bounds = {name: bounds[name] for name in leading_bounds(values, declared, trivial, most, ranked)}
         series.append(Series(setting, quantities, bounds))
     return Curves(x, loss, series, declared, trivial, np.asarray(places), numeric, marks)
 
 
 def _along(result: ResultData, x: str) -> tuple[pd.DataFrame, list[str]]:
-    """The summary with a column "x", and the keys that change along it. x may be a recorded quantity."""
+    """Return the summary with a column "x", and the keys that change along it. x is a key or a quantity."""
     summary, keys = result.summary, result.keys
     if x in keys:
         return summary.assign(x=summary[x]), [x]
@@ -176,7 +174,7 @@ def _along(result: ResultData, x: str) -> tuple[pd.DataFrame, list[str]]:
 def _bounds(
     rows: Mapping[str, pd.DataFrame], declared: pd.DataFrame, options: CurveOptions
 ) -> dict[str, pd.DataFrame]:
-    """The rows of the bounds that are named, or else of those that speak of the quantities."""
+    """Return the rows of the bounds that the options name, or else of all bounds on their quantities."""
     if options.bounds in ("best", "all"):
         kinds = [kind for quantity in options.quantities for kind in _BOUND_KINDS.get(quantity, (quantity,))]
         names = list(declared.index[declared["quantity"].isin(kinds)])

@@ -1,9 +1,7 @@
-"""The settings in which runs differ, named as the columns of their joint tables."""
+"""Find the settings in which runs differ, and name them as columns of their joint tables."""
 
-import ast
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -12,8 +10,8 @@ from pacexp.store.data import ResultData
 
 Settings = dict[str, Any]
 
-#: Keys that change no number, or whose values the tables have already.
-_NO_SETTINGS = ("device", "workers", "scheduler", "resume", "figures", "pictures", "sizes", "sweep")
+#: Config keys that change no number, or whose values the tables have already.
+_NOT_SETTINGS = ("device", "workers", "scheduler", "resume", "figures", "pictures", "sizes", "sweep")
 _OWN_COLUMNS = {"study", "learner", "m", "trial", "run", "status", "detail", *STATISTICS, *AUDIT_COLUMNS} - {
     "delta"
 }
@@ -24,38 +22,26 @@ def _flattened(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
         if key == "_target_":
             yield prefix[:-1], str(value).replace(":", ".").rpartition(".")[2]
         elif isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.") if key not in _NO_SETTINGS else ()
-        elif key != "_partial_" and not (key in _NO_SETTINGS and prefix.partition(".")[0] in ("", "studies")):
+            yield from _flattened(value, f"{prefix}{key}.") if key not in _NOT_SETTINGS else ()
+        elif key != "_partial_" and not (
+            key in _NOT_SETTINGS and prefix.partition(".")[0] in ("", "studies")
+        ):
             yield f"{prefix}{key}", value
 
 
-def _arguments(text: str) -> Any:
-    """A repr such as "SVC(C=10)" in the form of a config. Release 1 kept no more of a run from Python."""
-    with suppress(SyntaxError, ValueError):
-        node = ast.parse(text, mode="eval").body
-        if not isinstance(node, ast.Call):
-            return ast.literal_eval(node)
-        named = {each.arg: each.value for each in node.keywords}
-        named |= {f"argument {index + 1}": each for index, each in enumerate(node.args)}
-        return {"_target_": ast.unparse(node.func)} | {
-            k: _arguments(ast.unparse(v)) for k, v in named.items()
-        }
-    return text
-
-
-def _from_python(info: Mapping[str, Any]) -> Settings:
+def _settings_from_python(info: Mapping[str, Any]) -> Settings:
+    """Return the settings of a run without a config: its classes, their parameters and its arguments."""
     first = next(iter(info.get("learners", {}).values()), None)
-    described = {"distribution": info.get("distribution"), "learner": first}
-    objects = dict(_flattened({name: _arguments(text) for name, text in described.items() if text}))
-    if "parameters" in info:
-        objects = {name: objects[name] for name in described if name in objects} | info["parameters"]
-    return objects | {key: info[key] for key in ("seed", "delta", "trials", "eps") if key in info}
+    reprs = {"distribution": info.get("distribution"), "learner": first}
+    classes = {name: text.partition("(")[0] for name, text in reprs.items() if text}
+    arguments = {key: info[key] for key in ("seed", "delta", "trials", "eps") if key in info}
+    return classes | info.get("parameters", {}) | arguments
 
 
-def settings_of(runs: Sequence[ResultData]) -> list[Settings]:
-    """Each run's settings by their full keys, such as "learner.lam". Those that were typed come first."""
+def _settings_of(runs: Sequence[ResultData]) -> list[Settings]:
+    """Return each run's settings by their full keys, such as "learner.lam", with the typed ones first."""
     if not all(run.info.get("config") for run in runs):
-        return [_from_python(run.info) for run in runs]
+        return [_settings_from_python(run.info) for run in runs]
     settings = []
     for run in runs:
         typed, config = run.info.get("command", {}).get("overrides", {}), dict(_flattened(run.info["config"]))
@@ -65,14 +51,14 @@ def settings_of(runs: Sequence[ResultData]) -> list[Settings]:
 
 
 def _contradicts(run: ResultData, name: str, value: Any) -> bool:
-    """Whether the run has a column of that name which means something else."""
+    """Return whether the run has a column of that name which means something else."""
     tables = [run.trials, run.audit, *run.tables.values()]
     return name not in run.keys and any(
         (table[name].dropna() != value).any() for table in tables if name in table
     )
 
 
-def _differing(
+def _differing_keys(
     runs: Sequence[ResultData], settings: Sequence[Settings], planned: Sequence[Settings]
 ) -> list[str]:
     # Between two kinds of learner, a key that only one of them has is no difference of its own.
@@ -90,18 +76,20 @@ def _differing(
     return keys
 
 
-def columns_of(runs: Sequence[ResultData], planned: Sequence[Settings] = ()) -> list[Settings]:
-    """For each run, and then each job that was only `planned`, its value in each new column.
+def setting_columns(runs: Sequence[ResultData], planned: Sequence[Settings] = ()) -> list[Settings]:
+    """Return the values of the new columns for each run, and then for each run that was only `planned`.
 
-    A column is named as `sweep=` names it, and has its group only in a clash: "learner.degree", "run.trials".
+    A column is named as in `sweep=`, and has its group only if names clash: "learner.degree", "run.trials".
     """
-    settings = settings_of(runs)
-    keys = _differing(runs, settings, planned)
+    settings = _settings_of(runs)
+    keys = _differing_keys(runs, settings, planned)
     uses = Counter(key.rpartition(".")[2] for key in keys)
     rows: list[Settings] = [{} for _ in [*runs, *planned]]
     for key in keys:
         name, values = key.rpartition(".")[2], [own.get(key) for own in [*settings, *planned]]
-        if not all(isinstance(own[key], Real) for own in [*settings, *planned] if key in own):
+        given = [own[key] for own in [*settings, *planned] if key in own]
+        # To scikit-learn 1 and 1.0 are different settings, which a column of numbers would merge.
+        if not all(isinstance(each, Real) for each in given) or len(set(given)) < len(set(map(str, given))):
             values = [str(value) for value in values]
         clash = uses[name] > 1 or name in _OWN_COLUMNS or all(name in run.keys for run in runs)
         if clash or any(_contradicts(run, name, value) for run, value in zip(runs, values, strict=False)):

@@ -1,7 +1,9 @@
-"""The look that every figure shares: large type, and colours that colour-blind readers can tell apart."""
+"""Set the look that every figure shares: large type, and colours that colour-blind readers can tell apart."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import matplotlib
 import numpy as np
@@ -25,6 +27,30 @@ STRIP = "vacuous"
 
 BANDS = {"spread": "5% to 95% of samples", "stderr": "mean ± 2 standard errors"}
 
+_DASHES = ("--", "-.", (0, (5, 1.2, 1, 1.2, 1, 1.2)), (0, (7, 2)), (0, (2, 1)))
+#: A bound's position in its colour's row picks its dashes. Bounds that are often drawn together differ
+#: in both, and a bound's forms for two losses share a position.
+_BOUNDS_BY_COLOUR = {
+    GREEN: "vc_classic finite_class mdl_textbook edge_count massart",
+    PURPLE: "memorize_consistency hypergeometric_vc finite_class_zero_error mdl "
+    "stability_sharp/stability_sharp_zero_one",
+    AMBER: "perceptron_updates finite_class_binomial margin vc_mcdiarmid "
+    "leave_one_out_margins/leave_one_out_hinge",
+    SKY: "occam_binomial finite_class_excess vc_expected stability/stability_zero_one compression_binomial",
+    OLIVE: "stability_tuned reference_rule stability_halved stable_compression vc_zero_error",
+    GREY: "leave_one_out vc_markov shifted_pac_bayes pac_bayes_learnt_prior",
+    PINK: "vapnik_relative occam_kl srm rademacher pac_bayes",
+    INDIGO: "held_out_binomial reference_pac_bayes",
+}
+_BOUND_LOOKS = {
+    name: (colour, place)
+    for colour, row in _BOUNDS_BY_COLOUR.items()
+    for place, names in enumerate(row.split())
+    for name in names.split("/")
+}
+#: For each figure and colour, the dashes of the bounds that are drawn so far, by title.
+_DRAWN: WeakKeyDictionary[Any, dict[str, dict[str, int]]] = WeakKeyDictionary()
+
 _SIZES: dict[Any, float] = {
     "font.size": 14,
     "axes.titlesize": 16,
@@ -42,12 +68,17 @@ _RC: dict[Any, Any] = {
     "grid.color": "#E8E8E8",
     "lines.linewidth": 2.4,
     "lines.markersize": 5.5,
+    # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
     "pdf.fonttype": 42,
+    "ps.fonttype": 42,
 }
 
 
 def rc() -> dict[Any, Any]:
-    """Our settings of matplotlib, where the user has made none. Type grows with the user's `font.size`."""
+    """Return our settings of matplotlib, except those that the user has made.
+
+    Type grows with their `font.size`.
+    """
     own = {key for key in [*_SIZES, *_RC] if matplotlib.rcParams[key] != matplotlib.rcParamsDefault[key]}
     scale = matplotlib.rcParams["font.size"] / _SIZES["font.size"] if "font.size" in own else 1
     settings = _RC | {key: size * scale for key, size in _SIZES.items()}
@@ -64,12 +95,12 @@ def series_colour(index: int) -> str:
 
 
 def quantity_colour(quantity: str, position: int) -> str:
-    """A quantity with no colour of its own goes by its position among those that are drawn."""
+    """Return the quantity's own colour, or else one by its position among those that are drawn."""
     return _QUANTITIES.get(quantity) or (INDIGO, PINK)[position % 2]
 
 
 def series_colours(settings: Sequence[Mapping[str, Any]], hue: str | None) -> list[Any]:
-    """A colour for each value of `hue`, or for each series. Series that share one get lighter in turn."""
+    """Return a colour for each series, by its value of `hue` if given. Series that share one get lighter."""
     groups = [setting.get(hue) if hue else index for index, setting in enumerate(settings)]
     distinct = list(dict.fromkeys(groups))
     if len(distinct) == 1:
@@ -83,6 +114,17 @@ def series_colours(settings: Sequence[Mapping[str, Any]], hue: str | None) -> li
         tuple(np.array(to_rgb(base[group])) * (1 - light) + light) if light else base[group]
         for group, light in zip(groups, lightness, strict=True)
     ]
+
+
+def bound_look(figure: Any, name: str, title: str, in_ink: bool = False) -> dict[str, Any]:
+    """Return a bound's colour and dashes, which every figure shares unless two lines would look alike."""
+    # Any other bound goes by a checksum of its name, since `hash` differs from process to process.
+    dash, row = divmod(zlib.crc32(name.encode(errors="replace")), len(_BOUNDS_BY_COLOUR))
+    colour, dash = (INK, 0) if in_ink else _BOUND_LOOKS.get(name, (list(_BOUNDS_BY_COLOUR)[row], dash))
+    drawn = _DRAWN.setdefault(figure, {}).setdefault(colour, {})
+    choices = [(dash + shift) % len(_DASHES) for shift in range(len(_DASHES))]
+    dash = drawn.setdefault(title, min(choices, key=list(drawn.values()).count))
+    return {"color": colour, "linestyle": _DASHES[dash]}
 
 
 def name_ticks(axes: Axes, names: Sequence[str]) -> None:
@@ -102,7 +144,7 @@ def set_axes(
     log_y: bool = False,
     y_range: Sequence[float | None] | None = None,
 ) -> None:
-    """Scales and labels. Unless told, x is logarithmic where its values are spaced geometrically."""
+    """Set the scales and labels. By default x is logarithmic if its values are spaced geometrically."""
     x = np.unique(np.asarray(x_values))
     numeric = x.dtype.kind in "iuf"
     positive = x[x > 0] if numeric and x[0] >= 0 else x[:0]

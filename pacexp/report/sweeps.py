@@ -1,4 +1,4 @@
-"""The end of a sweep: its runs in one table and one figure."""
+"""End a sweep with one table and one figure of all its runs."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A result's tables as text, for the terminal, the web page, notebooks and LaTeX alike."""
+"""Turn a result's tables into text, for the terminal, the web page, notebooks and LaTeX alike."""
 
 import itertools
 from collections import defaultdict
@@ -11,18 +11,20 @@ import numpy as np
 import pandas as pd
 
 from pacexp._core.errors import as_list
-from pacexp._core.schema import UPPER_MODES, Column
+from pacexp._core.schema import LEAST_TRIALS_FOR_MEANS, UPPER_MODES, Column
 from pacexp.report.description import VERDICTS, bound_label, free_settings, listed_bounds
 from pacexp.report.selection import (
     OBJECTIVES,
     RISK_QUANTITIES,
     RISKS,
     axis_of,
+    can_rank_bounds,
     declarations,
     distinguishing,
     loss_title,
     number_text,
     studies,
+    unranked_bounds,
     varying,
 )
 from pacexp.report.series import CurveOptions, in_words
@@ -37,12 +39,16 @@ _HEADINGS = {
     "bayes_risk": "Bayes",
 }
 _METHODS = {"exact": "exact", "quadrature": "by quadrature", "sample": "from a test sample"}
+_UNRANKED = (
+    f"No tightest bound is named without {LEAST_TRIALS_FOR_MEANS} independent trials, "
+    "since the least of J bounds holds only at Jδ"
+)
 Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Table:
-    """`cells` holds text. Its columns begin with `keys`, of which `axis` runs along each curve."""
+    """Holds `cells` of text, whose columns begin with `keys`. The key `axis` runs along each curve."""
 
     title: str
     cells: pd.DataFrame
@@ -54,7 +60,7 @@ class Table:
         return bool(self.cells[heading].str.fullmatch(r"-?[\d.,]+(e[-+]\d+)?").any())
 
     def thinned(self, most: int) -> "Table":
-        """With fewer places along the axis, to have about `most` rows. Every curve keeps its last."""
+        """Drop places along the axis to leave about `most` rows. Every curve keeps its last row."""
         if len(self.cells) <= most:
             return self
         others = [self.cells[key] for key in self.keys if key != self.axis] if self.axis else []
@@ -70,7 +76,7 @@ class Table:
         return replace(self, title=self.title + count, cells=shown)
 
 
-def _cells(rows: Sequence[Row]) -> pd.DataFrame:
+def _as_text(rows: Sequence[Row]) -> pd.DataFrame:
     def text(value: Any) -> str:
         return "" if value is None or (isinstance(value, float) and np.isnan(value)) else number_text(value)
 
@@ -80,14 +86,14 @@ def _cells(rows: Sequence[Row]) -> pd.DataFrame:
     return pd.DataFrame([[text(row.get(name)) for name in headings] for row in rows], columns=headings)
 
 
-def _risk(value: float) -> str:
+def _risk_text(value: float) -> str:
     if np.isnan(value):
         return ""
     return f"{value:.4f}" if 1e-4 <= abs(value) < 10 or abs(value) < 1e-9 else f"{value:.4g}"
 
 
-def _panels(result: ResultData, study: str, loss: str) -> list[CurveOptions]:
-    """The options of the panels that draw this study and loss, in the first figure that has any."""
+def _panel_options(result: ResultData, study: str, loss: str) -> list[CurveOptions]:
+    """Return the options of the panels that draw this study and loss, in the first figure that has any."""
     for figure in result.figures:
         found = [
             CurveOptions(**panel.options)
@@ -105,8 +111,8 @@ def _panels(result: ResultData, study: str, loss: str) -> list[CurveOptions]:
     return []
 
 
-def _featured(result: ResultData, panels: list[CurveOptions], listed: list[str]) -> dict[str, str]:
-    """By heading: the further quantities that the panels draw, their bounds, and every listed bound."""
+def _featured_columns(result: ResultData, panels: list[CurveOptions], listed: list[str]) -> dict[str, str]:
+    """Map headings to the further quantities and bounds that the panels draw or the user listed."""
     quantities = [name for options in panels for name in options.quantities if name not in RISKS]
     quantities += list(OBJECTIVES) if "step" in result.keys else []
     tested = result.audit[result.audit["verdict"] != "not_applicable"]
@@ -139,20 +145,19 @@ def _by_point(table: pd.DataFrame, keys: Sequence[str]) -> dict[tuple[Any, ...],
     return points
 
 
-def _upper(numbers: dict[str, Row], audit: list[Row]) -> list[Row]:
-    """The audit's rows for a point's upper bounds on the risk, each with its `value`, least first."""
-    rows = [
-        row | {"value": numbers[quantity]["mean"]}
+def _upper_bounds(numbers: dict[str, Row], audit: list[Row]) -> list[Row]:
+    """Return the audit's rows for a point's upper bounds on the risk, each with its mean as `value`."""
+    return [
+        row | {"value": numbers[quantity]["mean"], "trials": numbers[quantity]["trials"]}
         for row in audit
         if row["mode"] in UPPER_MODES
         and row["quantity"] in RISK_QUANTITIES
         and (quantity := Column(row["bound"], kind="bound").quantity) in numbers
     ]
-    return sorted(rows, key=lambda row: row["value"])
 
 
 def _without_repeats(cells: list[tuple[Row, Row]]) -> list[Row]:
-    """A learner that lacks the swept parameter has the same values all along the sweep: one row will do."""
+    """Give one row to a learner that lacks the swept parameter, since its values are the same all along."""
     rows: list[Row] = []
     for _, group in itertools.groupby(cells, lambda cell: (cell[0].get("learner"), cell[0].get("m"))):
         own = list(group)
@@ -176,8 +181,8 @@ def _title(result: ResultData, loss: str) -> str:
     return "; ".join(parts)
 
 
-def _keys(result: ResultData) -> list[str]:
-    """The keys that vary, without the settings that merely go with a learner."""
+def _shown_keys(result: ResultData) -> list[str]:
+    """Return the keys that vary, except the settings that the learner determines."""
     risks = result.select({"quantity": RISKS}).summary
     implied = set(result.info.get("settings", [])) - set(free_settings(result))
     keys = [key for key in varying(risks, result.keys) if key not in implied]
@@ -187,44 +192,57 @@ def _keys(result: ResultData) -> list[str]:
 
 
 def _tightest(upper: list[Row]) -> list[Row]:
-    """The least bound on a single sample's risk and the least on the mean, of those that there are."""
+    """Return the least bound on a sample's risk and the least on the mean risk, from rows sorted by value."""
     least = {row["mode"] == "EXP": row for row in reversed(upper)}
     return [least[averaged] for averaged in sorted(least)]
 
 
 def _leading_cells(upper: list[Row]) -> Row:
-    textbook = [{"textbook": _risk(row["value"])} for row in upper if row["textbook"]]
+    textbook = [{"textbook": _risk_text(row["value"])} for row in upper if row["textbook"]]
     best, *averaged = _tightest(upper)
-    cells = {"tightest": _risk(best["value"]), "which": bound_label(best, with_delta=False)}
-    cells |= {"on average": _risk(averaged[0]["value"])} if averaged else {}
+    cells = {"tightest": _risk_text(best["value"]), "which": bound_label(best, with_delta=False)}
+    cells |= {"on average": _risk_text(averaged[0]["value"])} if averaged else {}
     return next(iter(textbook), {}) | cells
 
 
 def _risk_table(part: ResultData, study: str, loss: str, listed: list[str]) -> Table:
-    """The risks, the bounds and the audit's verdict at each point."""
-    own, panels, keys = part.select({"loss": loss}), _panels(part, study, loss), _keys(part)
-    featured = _featured(own, panels, listed)
+    """Tabulate the risks, the bounds and the audit's verdict at each point."""
+    own, panels, keys = part.select({"loss": loss}), _panel_options(part, study, loss), _shown_keys(part)
+    featured = _featured_columns(own, panels, listed)
     named = {Column.of(quantity).name for quantity in featured.values()}
     shown = {heading: (name, "mean") for name, heading in _HEADINGS.items()}
     if any(each.statistic == "median" and "test_risk" in each.quantities for each in panels):
         shown["median test risk"] = ("test_risk", "median")
     shown |= {heading: (name, "mean") for heading, name in featured.items()}
     sized = own.select({"quantity": "num_edges"}).summary["mean"].nunique() > 1
-    # For one trained model, the least of several bounds must not look as if it held at δ.
+    # A result about one trained model lists its bounds in a table of its own.
     compared = own.audit[(own.audit["verdict"] != "not_applicable") & part.info.get("tightest", True)]
     audits, cells = _by_point(compared, keys), []
-    titles: dict[str, list[str]] = {"The textbook bound": [], "The tightest on average": []}
+    titles: dict[str, list[str]] = {"The textbook bound": [], "The tightest on average": [], _UNRANKED: []}
+    declared = declarations(own)
     for point, rows in _by_point(own.summary, keys).items():
         numbers = {row["quantity"]: row for row in rows}
         cell = {"edges": numbers["num_edges"]["mean"]} if sized and "num_edges" in numbers else {}
         cell |= {
-            heading: _risk(numbers[name][of]) for heading, (name, of) in shown.items() if name in numbers
+            heading: _risk_text(numbers[name][of]) for heading, (name, of) in shown.items() if name in numbers
         }
-        upper = _upper(numbers, audits[point])
+        upper = _upper_bounds(numbers, audits[point])
         if upper and not any(row["bound"] in named for row in upper):
-            cell |= _leading_cells(upper)
-            titles["The textbook bound"] += [bound_label(row, False) for row in upper if row["textbook"]][:1]
-            titles["The tightest on average"] += [row["title"] for row in _tightest(upper)[1:]]
+            if can_rank_bounds(own, min(row["trials"] for row in upper)):
+                upper.sort(key=lambda row: row["value"])
+                cell |= _leading_cells(upper)
+                titles["The textbook bound"] += [bound_label(row, False) for row in upper if row["textbook"]][
+                    :1
+                ]
+                titles["The tightest on average"] += [row["title"] for row in _tightest(upper)[1:]]
+            else:
+                chosen = unranked_bounds([row["bound"] for row in upper], declared)
+                cell |= {
+                    bound_label(row, False): _risk_text(row["value"])
+                    for row in upper
+                    if row["bound"] in chosen
+                }
+                titles[_UNRANKED] += ["summary.csv has every bound"] if len(upper) > 1 else []
         if audits[point]:
             cell["audit"] = min((row["verdict"] for row in audits[point]), key=VERDICTS.index)
         cells.append((dict(zip(keys, point, strict=True)), cell))
@@ -232,7 +250,7 @@ def _risk_table(part: ResultData, study: str, loss: str, listed: list[str]) -> T
     cells.sort(key=lambda cell: order.index(cell[0].get("learner", order[0])))
     return Table(
         f"{study}: {_title(own, loss)}" if study else _title(own, loss),
-        _cells(_without_repeats([cell for cell in cells if cell[1]])),
+        _as_text(_without_repeats([cell for cell in cells if cell[1]])),
         keys,
         axis_of(own.summary, part.keys),
         " ".join(f"{name}: {'; '.join(dict.fromkeys(own))}." for name, own in titles.items() if own),
@@ -240,7 +258,7 @@ def _risk_table(part: ResultData, study: str, loss: str, listed: list[str]) -> T
 
 
 def own_table(result: ResultData, name: str) -> Table:
-    """One of a protocol's further tables."""
+    """Turn one of a protocol's further tables into text."""
     table = result.tables[name]
     if "upper" in table and table["upper"].dtype.kind == "f":
         # A certificate is rounded up, so that it still holds as printed.
@@ -248,11 +266,11 @@ def own_table(result: ResultData, name: str) -> Table:
         table = table.assign(
             upper=[float(digits.create_decimal(f"{value:.12g}")) for value in table["upper"]]
         )
-    return Table(name.replace("_", " "), _cells(table.to_dict("records")))
+    return Table(name.replace("_", " "), _as_text(table.to_dict("records")))
 
 
 def tables_of(result: ResultData) -> list[Table]:
-    """A table of risks and bounds for each study and loss, then the protocol's own that it shows."""
+    """Return a table of risks and bounds for each study and loss, then the protocol's own shown tables."""
     tables, listed = [], listed_bounds(result)
     for study, part in studies(result):
         for loss in part.select({"quantity": RISKS}).summary["loss"].unique():

@@ -1,4 +1,4 @@
-"""A result in a few lines of text. Everything is passed to rich as `Text`, so "[red]" stays text."""
+"""Print a result in a few lines. Everything is passed to rich as `Text`, so that "[red]" stays text."""
 
 import io
 import sys
@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from pacexp.report.description import audit_lines, problem, status_lines
+from pacexp.report.description import audit_lines, setup_lines, status_lines
 from pacexp.report.tables import Table, tables_of
 from pacexp.store.data import ResultData
 
@@ -22,7 +22,7 @@ _STYLES = {"violated": "bold red", "consistent": "green", "vacuous": "yellow"}
 
 
 def _widths(table: Table, heading_width: int) -> dict[str, int]:
-    """Room for every cell. A heading longer than `heading_width` breaks between its words."""
+    """Return each column's width. A heading longer than `heading_width` breaks between its words."""
     widths = {}
     for heading, cells in table.cells.items():
         lines = textwrap.wrap(heading, heading_width, break_long_words=False, break_on_hyphens=False)
@@ -31,7 +31,7 @@ def _widths(table: Table, heading_width: int) -> dict[str, int]:
 
 
 def _blocks(table: Table, width: int) -> list[dict[str, int]]:
-    """The columns with their widths, in as many groups as it takes to fit. Each group repeats the keys."""
+    """Split the columns into as many groups as it takes to fit the width. Each group repeats the keys."""
 
     def fits(widths: dict[str, int]) -> bool:
         return sum(widths.values()) + 2 * (len(widths) - 1) <= width
@@ -64,7 +64,7 @@ def _table(table: Table, width: int) -> Iterator[RenderableType]:
 
 
 def _renderables(result: ResultData, width: int) -> Iterator[RenderableType]:
-    if lines := problem(result):
+    if lines := setup_lines(result):
         yield from (Text.assemble((f"{label}: ", "bold"), text) for label, text in lines.items())
         yield Text()
     for table in tables_of(result):
@@ -75,7 +75,7 @@ def _renderables(result: ResultData, width: int) -> Iterator[RenderableType]:
 
 
 def show(result: ResultData) -> None:
-    """Print it, in colour on a terminal."""
+    """Print the result, in colour on a terminal."""
     console = Console(width=None if sys.stdout.isatty() else 120)
     for renderable in _renderables(result, console.width):
         # A note may hold a command, which a line break would spoil.

@@ -1,4 +1,4 @@
-"""Distributions, learners and their parameters in words. Tables keep the names from Python.
+"""Put distributions, learners and their parameters into words. Tables keep the names from Python.
 
 The words come from the names and reprs that every run stores, so old folders get them too.
 """
@@ -79,7 +79,7 @@ def power_of_ten(mantissa: float, exponent: int) -> str:
 
 
 def readable(name: str) -> str:
-    """A title or a series' name, with each shipped learner and parameter in words.
+    """Put each shipped learner and parameter in a title or a series' name into words.
 
     >>> readable("LeastSquares(lam=0.5), dim = 2"), readable("Logistic loss")
     ('Least squares (λ = 0.5), d = 2', 'Logistic loss')
@@ -96,7 +96,7 @@ def readable(name: str) -> str:
 
 
 def _settings(text: str, stated: tuple[str, ...] | None) -> list[str]:
-    """The numbers and names among a repr's arguments. Those at zero go unsaid."""
+    """Return the `stated` arguments of a repr that are names or numbers other than 0, in words."""
     given = {key: name or number_text(float(number)) for key, number, name in _ARGUMENT.findall(text)}
     return [
         readable(f"{key} = {value}")
@@ -106,7 +106,7 @@ def _settings(text: str, stated: tuple[str, ...] | None) -> list[str]:
 
 
 def distribution_words(text: str) -> str:
-    """From its repr. A user's class keeps its name, and all its numbers.
+    """Describe a distribution from its repr. A user's class keeps its name and all its numbers.
 
     >>> distribution_words("BallHalfspace(dim=10, margin=0.1, noise=0.0, profile='even')")
     'a halfspace in the unit ball, d = 10, margin = 0.1'
@@ -117,7 +117,7 @@ def distribution_words(text: str) -> str:
 
 
 def learner_words(label: str, text: str) -> str:
-    """From its label and its repr. What the label states is not said again.
+    """Describe a learner from its label and its repr, without repeating what the label states.
 
     >>> learner_words("SoftSVM(lam=0.5)", "SoftSVM(lam=0.5, kernel='rbf', degree=3)")
     'Soft-SVM (λ = 0.5), RBF kernel'

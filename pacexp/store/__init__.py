@@ -1,1 +1,1 @@
-"""What users keep on disk: the run folder and the saved predictor, in every released format."""
+"""Write and open the run folder and the saved predictor, in every released format."""

@@ -1,4 +1,4 @@
-"""What a run found, as plain data. Every writer and figure reads it, and it knows none of them."""
+"""Hold a run's findings as plain data, which every writer and figure reads."""
 
 import re
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from pacexp.store.layout import Figure
 
 
 def folder_name(text: str) -> str:
-    """A user's text as one folder's name. Different texts get different names."""
+    """Escape a user's text so that it names one folder. Different texts get different names."""
     return re.sub(r'[\x00-\x1f/\\:*?"<>|%]|^\.', lambda found: f"%{ord(found[0]):02X}", text)
 
 
@@ -27,7 +27,7 @@ def _empty(*columns: str) -> pd.DataFrame:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ResultData:
-    """The fields of a `Result`, which documents them."""
+    """Holds the fields of a `Result`, which documents them."""
 
     trials: pd.DataFrame = field(default_factory=lambda: _empty("trial"))
     summary: pd.DataFrame = field(default_factory=lambda: _empty("loss", "quantity", *STATISTICS))
@@ -43,12 +43,12 @@ class ResultData:
 
     @property
     def keys(self) -> list[str]:
-        """The columns that name a point: the study, the learner, m and the swept parameters."""
+        """Return the columns that name a point: the study, the learner, m and the swept parameters."""
         columns = list(self.summary.columns)
         return columns[: columns.index("loss")]
 
     def select(self, wanted: Mapping[str, Any]) -> Self:
-        """`Result.where`, without its warning.
+        """Keep the rows that `Result.where` keeps, but ignore a key that no table has.
 
         :meta private:
         """

@@ -1,4 +1,4 @@
-"""The run folder's tables and run.json: written atomically, and read back whole."""
+"""Write a run folder's tables and run.json atomically, and read them back."""
 
 import hashlib
 import io
@@ -17,7 +17,7 @@ from typing import Any
 import pandas as pd
 
 from pacexp._core.errors import InputError
-from pacexp.report.summaries import audit_is_cut, summarise, summary_is_cut
+from pacexp._core.summary import summarise
 from pacexp.store.data import ResultData
 from pacexp.store.layout import Figure
 
@@ -30,7 +30,7 @@ _NEVER_MISSING = ("reason", "audited")
 
 
 def write_atomically(path: Path, write: Callable[[Path], Any]) -> None:
-    """Whatever interrupts `write`, `path` holds its old content or all of the new."""
+    """Call `write` on a temporary file and rename it, so that `path` never holds half of the content."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.tmp")
     try:
@@ -75,6 +75,8 @@ def _column_types(table: pd.DataFrame) -> dict[str, str]:
 
 
 def _csv(table: pd.DataFrame) -> bytes:
+    """Return the table as CSV, with a quote before any text that a spreadsheet would run as a formula."""
+
     def inert(cell: Any) -> Any:
         return _FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell
 
@@ -82,7 +84,8 @@ def _csv(table: pd.DataFrame) -> bytes:
     return table.assign(**text).to_csv(index=False, lineterminator="\n").encode(errors="replace")
 
 
-def _read_csv(content: bytes, types: dict[str, str], rows: int | None = None) -> pd.DataFrame:
+def _read_csv(content: bytes, types: dict[str, str], rows: int = 0) -> pd.DataFrame:
+    """Undo `_csv`. Raises `ValueError` if the content is cut short or has fewer than `rows` rows."""
     if not content.endswith(b"\n"):
         raise ValueError("it is cut short")
     # Python's own parser restores every float exactly, which that of some pandas versions does not.
@@ -91,11 +94,15 @@ def _read_csv(content: bytes, types: dict[str, str], rows: int | None = None) ->
     table = pd.read_csv(
         io.BytesIO(content), dtype=others, converters=floats, keep_default_na=False, na_values=[""]
     )
-    if len(table) < (rows or 0):
+    if len(table) < rows:
         raise ValueError(f"it has {len(table):,} of its {rows:,} rows")
     for name in table.columns.intersection([name for name, kind in types.items() if kind == "str"]):
         table[name] = table[name].str.removeprefix("'")
     return table.fillna({name: "" for name in _NEVER_MISSING if types.get(name) == "str"})
+
+
+def is_from_another_version(record: dict[str, Any]) -> bool:
+    return bool(record["source_digest"] != source_digest())
 
 
 def write_summaries(result: ResultData, folder: Path) -> None:
@@ -117,7 +124,8 @@ def write_tables(result: ResultData, folder: Path) -> None:
 def write_record(result: ResultData, folder: Path) -> None:
     """Write run.json. It goes last, so that it never promises more than the folder holds."""
     record: dict[str, Any] = {"format_version": FORMAT_VERSION, "finished": result.finished}
-    record |= {"config": None, "device": None, "versions": _versions()} | result.info
+    record |= {"config": None, "device": None, "versions": _versions(), "source_digest": source_digest()}
+    record |= result.info
     contents = {
         "columns": {"summary": _column_types(result.summary), "audit": _column_types(result.audit)},
         "rows": {"summary": len(result.summary), "audit": len(result.audit)},
@@ -132,6 +140,7 @@ def write_record(result: ResultData, folder: Path) -> None:
 
 
 def read_record(folder: Path) -> dict[str, Any]:
+    """Return the content of run.json, in today's form."""
     try:
         record = json.loads((folder / "run.json").read_text(encoding="utf-8"))
         version = int(record["format_version"])
@@ -143,6 +152,15 @@ def read_record(folder: Path) -> dict[str, Any]:
         raise InputError(
             f"{folder} has format version {version}; this pacexp reads up to {FORMAT_VERSION}, so upgrade it"
         )
+    return _upgraded(record)
+
+
+def _upgraded(record: dict[str, Any]) -> dict[str, Any]:
+    """Fill in what older releases did not write. Every migration of run.json belongs here."""
+    # No release up to 1.1 recorded its source, and 1.0 recorded no lengths by which to notice a cut file.
+    record.setdefault("source_digest", None)
+    if isinstance(record.get("contents"), dict):
+        record["contents"] = {"rows": {"summary": 0, "audit": 0}, "sizes": {}} | record["contents"]
     return record
 
 
@@ -151,6 +169,7 @@ class DamagedRun(InputError):
 
 
 def _read(folder: Path, name: str, parse: Callable[[bytes], Any], size: int = 0) -> Any:
+    """Parse one file of a run, which must have at least `size` bytes."""
     if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
         raise InputError(f"{folder / 'run.json'} names {name}, which is outside its folder")
     try:
@@ -168,51 +187,36 @@ def _read_parquet(content: bytes) -> pd.DataFrame:
     return pd.read_parquet(io.BytesIO(content))
 
 
-def _with_trials(run: ResultData, folder: Path, contents: dict[str, Any]) -> ResultData:
-    return replace(run, trials=_read(folder, "trials.parquet", _read_parquet))
+def _read_counted_csv(folder: Path, name: str, contents: dict[str, Any], finished: bool) -> pd.DataFrame:
+    # The record of an unfinished run may be older than its tables, so its row counts prove nothing.
+    rows = contents["rows"][name] if finished else 0
+    return _read(folder, f"{name}.csv", lambda content: _read_csv(content, contents["columns"][name], rows))
 
 
 def _with_summary(run: ResultData, folder: Path, contents: dict[str, Any]) -> ResultData:
-    """With summary.csv, or with what its trials give if that is damaged."""
-    types, rows = contents["columns"]["summary"], contents.get("rows", {}).get("summary")
+    """Add summary.csv to the run. If that file is damaged, rebuild the summary from the trials."""
+    types, rows = contents["columns"]["summary"], contents["rows"]["summary"]
     keys = list(types)[: list(types).index("loss")]
-
-    def parse(content: bytes) -> pd.DataFrame:
-        summary = _read_csv(content, types, rows if run.finished else None)
-        if rows is None and run.finished and summary_is_cut(replace(run, summary=summary)):
-            raise ValueError("it lacks its last rows")
-        return summary
-
     try:
-        return replace(run, summary=_read(folder, "summary.csv", parse))
+        return replace(run, summary=_read_counted_csv(folder, "summary", contents, run.finished))
     except DamagedRun:
         # A decomposition of the risk has rows, such as the variance, that no single trial has.
         if run.trials.empty or "decomposition" in run.tables or not {"trial", *keys} <= set(run.trials):
             raise
-        if len(summary := summarise(run.trials, keys)) != (rows or len(summary)) and run.finished:
+        summary = summarise(run.trials, keys)
+        if run.finished and rows not in (0, len(summary)):
             raise
     note = f"summary.csv in {folder} is damaged, so the summary was rebuilt from trials.parquet."
     warnings.warn(note, stacklevel=4)
     return replace(run, summary=_read_csv(_csv(summary), types), notes=[*run.notes, note])
 
 
-def _with_audit(run: ResultData, folder: Path, contents: dict[str, Any]) -> ResultData:
-    types, rows = contents["columns"]["audit"], contents.get("rows", {}).get("audit")
-    counted = rows if run.finished else None
-    run = replace(run, audit=_read(folder, "audit.csv", lambda content: _read_csv(content, types, counted)))
-    # An audit without rows has no columns of numbers.
-    if rows is None and run.finished and types.get("p_value") == "float64" and audit_is_cut(run):
-        note = f"audit.csv in {folder} seems damaged: it lacks its last rows, and with them any violation."
-        warnings.warn(note, stacklevel=4)
-        return replace(run, notes=[*run.notes, note], finished=False)
-    return run
-
-
 def read_run(folder: Path) -> ResultData:
+    """Return all that a run folder holds. A file that is missing or cut short raises `DamagedRun`."""
     info = read_record(folder)
     try:
         _, contents, finished = (info.pop(key) for key in ("format_version", "contents", "finished"))
-        sizes = contents.get("sizes", {})
+        sizes = contents["sizes"]
         run = ResultData(
             tables={
                 name: _read(folder, f"tables/{name}.parquet", _read_parquet) for name in contents["tables"]
@@ -226,12 +230,11 @@ def read_run(folder: Path) -> ResultData:
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / 'run.json'} is damaged: {error!r}") from error
-    for name, add in {
-        "trials.parquet": _with_trials,
-        "summary.csv": _with_summary,
-        "audit.csv": _with_audit,
-    }.items():
-        # A run writes its first record before any table.
-        if finished or (folder / name).exists():
-            run = add(run, folder, contents)
+    # A run writes its first record before any table, so an unfinished one may lack them.
+    if finished or (folder / "trials.parquet").exists():
+        run = replace(run, trials=_read(folder, "trials.parquet", _read_parquet))
+    if finished or (folder / "summary.csv").exists():
+        run = _with_summary(run, folder, contents)
+    if finished or (folder / "audit.csv").exists():
+        run = replace(run, audit=_read_counted_csv(folder, "audit", contents, finished))
     return run

@@ -1,4 +1,4 @@
-"""Figures as data: what to draw is stored with a run, so its tables alone can redraw it."""
+"""Describe figures as data, which is stored with a run so that its tables alone can redraw them."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import PureWindowsPath
@@ -9,7 +9,7 @@ from pacexp._core.errors import InputError
 
 @dataclass(frozen=True)
 class Panel:
-    """One pair of axes, drawn by `pacexp.report.panels.<kind>.draw(axes, result, **options)`.
+    """Describes one pair of axes, which `pacexp.report.panels.KINDS[kind]` draws with the `options`.
 
     `where` keeps the rows of each table whose column has that value, or one of those values.
     """
@@ -22,7 +22,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Figure:
-    """Panels in a grid, saved as figures/<name>.png and .pdf. Panels with no data are left out."""
+    """Describes a grid of panels, saved as figures/<name>.png and .pdf. Panels with no data are left out."""
 
     name: str
     panels: list[Panel]
@@ -34,13 +34,13 @@ class Figure:
             raise InputError(f"figures: the name {self.name!r} leads outside the folder of figures")
 
     def untitled(self) -> "Figure":
-        """Without its claims: each panel is named only by the rows it keeps."""
+        """Drop the titles, which make claims, and name each panel only by the rows that it keeps."""
         panels = [replace(panel, title=", ".join(map(str, panel.where.values()))) for panel in self.panels]
         return replace(self, title="", panels=panels)
 
     @classmethod
     def of(cls, description: dict[str, Any]) -> "Figure":
-        """Build one from its form in run.json or an exp file."""
+        """Build a figure from its description in run.json or an exp file."""
         try:
             fields: dict[str, Any] = {"panels": [Panel(**panel) for panel in description["panels"]]}
             return cls(**description | fields)

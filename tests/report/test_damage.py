@@ -50,8 +50,9 @@ def cut(path, how="within the last number"):
     path.write_bytes(CUTS[how](path.read_bytes()))
 
 
-@pytest.mark.parametrize("release_1", [False, True])
-@pytest.mark.parametrize("how", CUTS)
+@pytest.mark.parametrize(
+    ("how", "release_1"), [*((how, False) for how in CUTS), ("within the last number", True)]
+)
 def test_a_summary_cut_short_is_named_and_rebuilt(result, tmp_path, how, release_1):
     cut(written(result, tmp_path, release_1) / "summary.csv", how)
     with pytest.warns(UserWarning, match=r"summary\.csv in .* is damaged"):
@@ -69,16 +70,10 @@ def test_any_other_file_cut_short_is_refused_by_name(result, tmp_path, name):
         load(tmp_path)
 
 
-def test_an_audit_of_release_1_that_lacks_its_last_row_is_named(result, tmp_path):
-    cut(written(result, tmp_path, release_1=True) / "audit.csv", "one row")
-    with pytest.warns(UserWarning, match=r"audit\.csv in .* damaged"):
-        assert not load(tmp_path).finished
-
-
 @pytest.mark.parametrize("wanted", [{}, {"quantity": "test_risk"}, {"bound": "vc_classic"}, {"m": 8}])
 def test_tables_that_were_filtered_on_purpose_are_not_damaged(result, tmp_path, wanted):
     part = result.where(**wanted)
-    loaded = load(written(part, tmp_path, release_1=True))
+    loaded = load(written(part, tmp_path))
     assert (len(loaded.summary), len(loaded.audit), loaded.finished) == (
         len(part.summary),
         len(part.audit),

@@ -11,7 +11,7 @@ from pacexp import InputError, learning_curve
 from pacexp.distributions import BallHalfspace, Distribution, LinearGaussian, TwoGaussians
 from pacexp.learners import LeastSquares
 from pacexp.losses import Loss
-from pacexp.report.bound_looks import bound_look
+from pacexp.report.style import bound_look
 from pacexp.report.words import distribution_words
 from pacexp.store.layout import Figure, Panel
 
@@ -80,6 +80,8 @@ def test_a_single_point_is_drawn_as_bars(swept):
         ({"bounds": ["vc_clasic"]}, "each of bounds"),
         ({"quantities": ["excess"]}, "each of quantities"),
         ({"colour": "red"}, "an option of plot"),
+        ({"x": "m", "hue": "m"}, "hue: m runs along the axis"),
+        ({"y_range": 3}, "y_range must be a pair"),
         ({"band": "wide"}, "band must be"),
         ({"ax": "left"}, "ax must be"),
     ],
@@ -100,7 +102,6 @@ def test_no_learner_is_left_out():
     (axes,) = replace(result, figures=[]).plot().axes
     assert all(has_line(axes, result.where(learner=label)) for label in learners)
     assert len({str(line.get_color()) for line in axes.lines if line.get_label() in learners}) == 12
-    # Release 1 stored panels for the first few only.
     few = [Figure("risk", [Panel(where={"learner": "ridge 0"})])]
     _, added = replace(result, figures=few).where(learner=["ridge 0", "ridge 7"]).plot().axes
     assert added.get_title() == "ridge 7"
@@ -234,3 +235,44 @@ def test_a_guide_has_its_slope(swept):
     figure = swept.where(dim=2, lam=0.1).plot(loss="zero_one", slopes={"1/√m": -0.5})
     (guide,) = (line for line in figure.axes[0].lines if line.get_label() == "1/√m")
     assert guide.get_ydata()[-1] / guide.get_ydata()[0] == pytest.approx(0.5**0.5)
+
+
+@pytest.fixture(scope="module")
+def pair():
+    learners = {"_old": LeastSquares(lam=1.0), "new": LeastSquares()}
+    return learning_curve(TwoGaussians(), learners, [16, 32], 2, bounds=["vc_classic"], losses=["zero_one"])
+
+
+def test_a_name_that_begins_with_an_underscore_stays_in_the_legend(pair):
+    own = Canvas().subplots()
+    own.plot([16], [0], label="_hidden by the user")
+    for ax in (None, own):
+        (axes,) = pair.plot(hue="learner", labels={"test_risk": "_risk"}, ax=ax).axes
+        texts = [text.get_text() for text in axes.get_legend().get_texts()]
+        assert [text for text in texts if "_" in text] == ["_old", "_risk"]
+
+
+def test_a_hue_is_honoured_or_refused(pair):
+    (axes,) = pair.plot(hue="m").axes
+    assert legend(axes)[:2] == ["m = 16", "m = 32"]
+    assert [tick.get_text() for tick in axes.get_xticklabels()] == ["_old", "new"]
+    with pytest.raises(InputError, match="hue: m runs along the axis"):
+        pair.where(learner="new").plot(hue="m")
+
+
+def test_an_empty_title_removes_the_heading_and_its_caption(pair):
+    figure = pair.where(learner="new").plot(loss="zero_one", title="")
+    assert (figure.get_suptitle(), list(figure.axes[0].texts)) == ("", [])
+
+
+def test_a_high_y_range_shows_the_values_of_vacuous_bounds(pair):
+    one = pair.where(learner="new")
+    assert one.where(quantity="bound/vc_classic").summary["mean"].min() > 1.5
+    assert has_line(one.plot(y_range=(0, 9)).axes[0], one, "bound/vc_classic")
+    assert "vacuous: bound ≥ 1" in legend(one.plot(y_range=(0, 1.1)).axes[0])
+
+
+def test_a_figure_that_the_user_saves_has_no_type_3_font(pair):
+    pair.plot().savefig(pdf := io.BytesIO(), format="pdf")
+    assert b"/FontFile2" in pdf.getvalue()
+    assert b"/Type3" not in pdf.getvalue()

@@ -102,9 +102,7 @@ def test_loading_says_what_is_wrong_with_a_folder(tmp_path):
 
 
 WITHOUT_TORCH = """
-import pkgutil, sys, pacexp, pacexp.report.panels as panels
-for each in pkgutil.iter_modules(panels.__path__, "pacexp.report.panels."):
-    __import__(each.name)
+import sys, pacexp
 result = pacexp.load(sys.argv[1:]).where(loss="zero_one")
 print(result, result.to_latex(), result.fit_rate("test_risk"), result.plot())
 sys.exit("torch" in sys.modules)

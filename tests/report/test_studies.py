@@ -4,7 +4,7 @@ import re
 import pandas as pd
 import pytest
 
-from pacexp import Result, certify
+from pacexp import InputError, Result, certify
 from pacexp.certificates.from_table import example_table
 from pacexp.data import load_predictor
 from pacexp.learners import LeastSquares
@@ -37,8 +37,8 @@ def test_a_studys_name_cannot_lead_out_of_its_folder(tmp_path):
     assert sorted(path.read_text() for path in (tmp_path / "run/studies").glob("*/n.txt")) == names
 
 
-def test_where_warns_of_a_column_that_no_table_has():
+def test_where_refuses_a_column_that_no_table_has():
     result = Result(tables={"own": pd.DataFrame({"picture": ["a", "b"]})})
     assert len(result.where(picture="a").tables["own"]) == 1
-    with pytest.warns(UserWarning, match="no table has a column 'lerner'; try learner"):
+    with pytest.raises(InputError, match="no table has a column 'lerner'; try learner"):
         result.where(lerner="KNN")

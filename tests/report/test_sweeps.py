@@ -45,7 +45,6 @@ def test_jobs_that_did_not_finish_are_named(folder, tmp_path):
     (unfinished,), (damaged,) = copy.glob("1_*/run.json"), copy.glob("4_*/trials.parquet")
     unfinished.write_text(json.dumps(json.loads(unfinished.read_text()) | {"finished": False}))
     damaged.write_bytes(damaged.read_bytes()[:100])
-    # Release 1 left no trace of a refused job.
     for refused in copy.glob("[23]_*"):
         shutil.rmtree(refused)
     (copy / "3_x").mkdir()
@@ -89,10 +88,17 @@ def test_columns_have_their_group_only_in_a_clash():
     assert load(runs).keys[2:] == ["learner.degree", "distribution.degree"]
 
 
-def test_runs_that_release_1_saved_from_python_get_their_columns_from_the_reprs():
-    runs = [curve(LeastSquares(lam=lam), TwoGaussians(dim=dim)) for lam, dim in [(0.5, 2), (2.0, 3)]]
+def test_runs_whose_parameters_are_not_recorded_are_told_apart_by_a_column_run():
+    runs = [curve(LeastSquares(lam=lam)) for lam in (0.5, 2.0)]
     runs = [replace(run, info={k: v for k, v in run.info.items() if k != "parameters"}) for run in runs]
-    assert load(runs).trials[["dim", "lam"]].drop_duplicates().values.tolist() == [[2, 0.5], [3, 2.0]]
+    assert load(runs).trials["run"].unique().tolist() == ["0", "1"]
+
+
+def test_a_whole_number_and_the_equal_float_are_two_settings():
+    runs = [replace(curve(), info={"config": {"learner": {"max_features": each}}}) for each in (1, 0.5, 1.0)]
+    joined = load(runs)
+    assert joined.keys[2:] == ["max_features"]
+    assert joined.summary["max_features"].unique().tolist() == ["1", "0.5", "1.0"]
 
 
 def test_delta_is_a_column_like_any_other():

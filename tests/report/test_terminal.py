@@ -1,10 +1,12 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
-from pacexp import learning_curve
-from pacexp.distributions import Table, TwoGaussians
+from pacexp import draw_test, learning_curve
+from pacexp.distributions import Pool, Table, TwoGaussians
 from pacexp.learners import KNN, LeastSquares, Logistic, Network
+from pacexp.report.charts import chart_curves
 from pacexp.report.tables import tables_of
 from pacexp.store.layout import Figure, Panel
 
@@ -14,7 +16,7 @@ def first_table(result):
 
 
 def test_the_table_shows_the_tightest_bound_or_those_that_the_figure_names():
-    result = learning_curve(TwoGaussians(dim=2), LeastSquares(), [200], 5, record=["gap"])
+    result = learning_curve(TwoGaussians(dim=2), LeastSquares(), [200], 30, record=["gap"])
     means = result.where(loss="zero_one").summary.set_index("quantity")["mean"]
     titles = result.audit.set_index("bound")["title"]
     averaged = {f"bound/{name}" for name in result.audit["bound"][result.audit["mode"] == "EXP"]}
@@ -29,6 +31,29 @@ def test_the_table_shows_the_tightest_bound_or_those_that_the_figure_names():
     row = first_table(replace(result, figures=[Figure("gap", [panel])])).iloc[0]
     assert list(row.index[-3:]) == ["gap", "ε of VC, McDiarmid", "audit"]
     assert list(row[-3:-1]) == [f"{means[name]:.4f}" for name in ("gap", "slack/vc_mcdiarmid")]
+
+
+@pytest.mark.parametrize(
+    ("distribution", "trials"),
+    [
+        (TwoGaussians(dim=2), 1),
+        (TwoGaussians(dim=2), 29),
+        (Pool(*(draw_test(TwoGaussians(dim=2), 400, seed=seed) for seed in (0, 1))), 30),
+    ],
+    ids=["one", "few", "sharing rows"],
+)
+def test_no_bound_is_picked_for_its_value_without_enough_independent_trials(distribution, trials):
+    result = learning_curve(distribution, LeastSquares(), [200, 400], trials, losses=["zero_one"])
+    means = result.where(m=400).summary.set_index("quantity")["mean"]
+    assert means["bound/hypergeometric_vc"] < means["bound/vc_classic"]
+    table = tables_of(result)[0]
+    assert not {"tightest", "which", "on average"} & set(table.cells)
+    assert table.cells["VC, classic"].iloc[-1] == f"{means['bound/vc_classic']:.4f}"
+    assert "holds only at Jδ" in table.remark
+    legend = result.plot().axes[0].get_legend_handles_labels()[1]
+    for names in (legend, [sub_run for sub_run, _ in chart_curves(result)]):
+        assert any("VC, classic" in name for name in names)
+        assert not any("hypergeometric" in name for name in names)
 
 
 def test_a_learner_without_the_swept_parameter_gets_one_row():

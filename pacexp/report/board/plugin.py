@@ -1,4 +1,4 @@
-"""The plugin's routes. TensorBoard imports this at every start, so pandas and matplotlib wait for a visit."""
+"""Serve the tab. TensorBoard imports this at every start, so pandas and matplotlib wait for a visit."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -31,7 +31,7 @@ class Plugin(TBPlugin):
         return Respond(request, Path(__file__).with_name("tab.js").read_bytes(), "text/javascript")
 
     def _page(self, request: Request) -> Response:
-        """The page of `run`, by default the latest. It has no content if the asker has that `version`."""
+        """Send the page of `run`, by default the latest, unless the browser already has that `version`."""
         found: dict[str, Entry] = entries(root_of(self._logdir)) if self._logdir else {}
         name = request.args.get("run", next(iter(found), ""))
         if name not in found:

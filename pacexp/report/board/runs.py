@@ -14,7 +14,10 @@ _DEPTH = 5
 
 @dataclass(frozen=True)
 class Entry:
-    """A run, or several to be joined. `written` holds times that change whenever there is more to show."""
+    """Names a run or a sweep in the tab's menu.
+
+    The times in `written` change whenever there is more to show.
+    """
 
     folder: Path
     label: str
@@ -29,7 +32,7 @@ class Run:
 
 
 def _run_in(folder: Path) -> Run | None:
-    """Other tools write a run.json too, so the content decides."""
+    """Return the run in a folder, if it has one. Other tools write a run.json too, so the content decides."""
     path = folder / "run.json"
     try:
         written, record = path.stat().st_mtime_ns, json.loads(path.read_bytes())
@@ -45,14 +48,14 @@ def _is_sweep(folder: Path) -> bool:
 
 
 def root_of(logdir: str) -> Path:
-    """The log folder, or the run or sweep whose events it holds."""
+    """Return the log folder, or the folder of the run or sweep whose events it holds."""
     folder = Path(logdir).resolve()
     owned = folder.name == "tensorboard" and (_run_in(folder.parent) or _is_sweep(folder.parent))
     return folder.parent if owned else folder
 
 
 def runs_under(root: Path) -> Iterator[Run]:
-    """Links to folders are not followed, since they may lead anywhere."""
+    """Yield the runs under a folder. Links to folders are not followed, since they may lead anywhere."""
     for parent, children, files in os.walk(root):
         folder = Path(parent)
         run = _run_in(folder) if "run.json" in files else None
@@ -65,7 +68,7 @@ def runs_under(root: Path) -> Iterator[Run]:
 
 
 def _label(name: str, run: Run, beside: list[Run]) -> str:
-    """With what was typed for it, less what the runs `beside` it all share."""
+    """Add the run's overrides to its name, except those that all the runs `beside` it share."""
     typed = [
         f"{key}={value}"
         for key, value in run.overrides.items()
@@ -75,7 +78,7 @@ def _label(name: str, run: Run, beside: list[Run]) -> str:
 
 
 def entries(root: Path) -> dict[str, Entry]:
-    """What can be shown, by its path under `root`: the latest first, and each sweep ahead of its jobs."""
+    """Return the menu's entries by their paths, the latest first and each sweep ahead of its jobs."""
     groups: dict[Path, list[Run]] = defaultdict(list)
     for run in runs_under(root):
         sweeps = (each for each in run.folder.parents if each.is_relative_to(root) and _is_sweep(each))

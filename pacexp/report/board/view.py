@@ -1,4 +1,4 @@
-"""The tab's page: its controls, and the result drawn as they ask."""
+"""Build the tab's page: its controls, and the result drawn as they ask."""
 
 import threading
 import warnings
@@ -27,7 +27,7 @@ _BOUND_SETS = {"best": "textbook and tightest", "all": "all", "none": "none"}
 
 @dataclass(frozen=True)
 class Select:
-    """A menu. Its `name` is that of an option of `plot`, and the empty choice leaves the option out."""
+    """Describes the menu for the option `name` of `plot`. The empty choice leaves the option out."""
 
     name: str
     title: str
@@ -37,7 +37,7 @@ class Select:
 
 @dataclass(frozen=True)
 class Controls:
-    """The menus, and a box to tick for each of the `bounds`."""
+    """Holds the menus, and a box to tick for each of the `bounds`."""
 
     selects: list[Select]
     bounds: dict[str, str] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Controls:
 
 
 def _tickable(result: Result, loss: str) -> dict[str, str]:
-    """The labels of the bounds on the risk that have values under that loss, or under any."""
+    """Return the labels of the bounds on the risk that have values under the loss, if one is given."""
     labels: dict[str, str] = {}
     for position, each in enumerate([loss] if loss else result.summary["loss"].unique()):
         part = result.select({"loss": each})
@@ -62,7 +62,7 @@ def _tickable(result: Result, loss: str) -> dict[str, str]:
 
 
 def _controls(result: Result, run: Select, query: Query) -> Controls:
-    """Only choices that the result offers are taken from the query, and a menu of one is left out."""
+    """Build the controls from the query, ignoring choices that the result lacks and menus of one choice."""
     selects = [run]
 
     def offer(name: str, title: str, choices: dict[str, str], default: str = "automatic") -> str:
@@ -95,7 +95,7 @@ def _loaded(entry: Entry) -> Result:
 
 @lru_cache(maxsize=32)
 def _drawn(entry: Entry, **options: Any) -> tuple[dict[str, bytes], list[str]]:
-    """The figures, and why any bound that was asked for is not in them."""
+    """Return the figures, and the reason why any bound that was asked for is not in them."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         figures = pictures(_loaded(entry), **options)
@@ -103,7 +103,7 @@ def _drawn(entry: Entry, **options: Any) -> tuple[dict[str, bytes], list[str]]:
 
 
 def page_of(entries: Mapping[str, Entry], name: str, query: Query) -> str:
-    """The page of one of the entries. What cannot be read or drawn is said on it, below the controls."""
+    """Return the page of one of the entries. It says below the controls what cannot be read or drawn."""
     run = Select("run", "Run", {path: entry.label for path, entry in entries.items()}, name)
     result, controls = Result(), Controls([run])
     with _DRAWING:

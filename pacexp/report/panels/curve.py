@@ -1,5 +1,6 @@
-"""Quantities of the summary against m, a swept parameter or the training step, beside their bounds."""
+"""Draw quantities of the summary against m, a swept parameter or the training step, beside their bounds."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,11 @@ from matplotlib.axes import Axes
 
 from pacexp._core.schema import UPPER_MODES, Column
 from pacexp.report import style
-from pacexp.report.bound_looks import bound_look
 from pacexp.report.description import bound_label
-from pacexp.report.panels import _point
 from pacexp.report.selection import loss_title, series_name, trivial_risk
 from pacexp.report.series import CurveOptions, Curves, curves_of, in_words
 from pacexp.report.words import readable
 from pacexp.store.data import ResultData
-
-Options = CurveOptions
 
 _MOST_BANDS = 3
 _REFERENCES = {"bayes_risk": ":", "best_risk": "-.", "best_hinge_within_norm": "-."}
@@ -28,10 +25,14 @@ _HOLLOW: dict[str, Any] = {"linestyle": "", "marker": "^", "markerfacecolor": "w
 _PEAK, _CEILING = 15, 1e4
 
 
-def draw(axes: Axes, result: ResultData, **given: Any) -> bool:
+def draw_curve(axes: Axes, result: ResultData, **given: Any) -> bool:
     options = CurveOptions(**given)
     if (curves := curves_of(result, options)) is None:
         return False
+    top = options.y_range[1] if options.y_range is not None else None
+    if top is not None and top > curves.trivial * _lane(_MOST_LANES + 1, options):
+        # A range that reaches above the lanes asks for the values of the vacuous bounds.
+        curves = replace(curves, trivial=np.inf)
     label = in_words(options.quantities[0])
     if "test_risk" in options.quantities or options.quantities[0] == "empirical_risk":
         label = f"risk, {loss_title(result, curves.loss)}"
@@ -39,7 +40,7 @@ def draw(axes: Axes, result: ResultData, **given: Any) -> bool:
     if len(learners) == 1 < result.summary["learner"].nunique():
         axes.set_title(readable(learners[0]))
     if options.x is None and len(curves.series) == len(curves.places) == 1:
-        _point.draw(axes, curves, options, options.y_label or label)
+        _draw_as_bars(axes, curves, options, options.y_label or label)
         return True
 
     # Among several series, a series has a colour and a quantity has a line style.
@@ -101,7 +102,7 @@ def _draw_quantities(axes: Axes, curves: Curves, colours: list[Any], options: Cu
 
 
 def _draw_slope(axes: Axes, curves: Curves, options: CurveOptions, exponent: float, **look: Any) -> None:
-    """A guide ∝ x^exponent that passes a little above the first quantity."""
+    """Draw a guide ∝ x^exponent that passes a little above the quantities."""
     rows = pd.concat(
         [
             rows
@@ -123,25 +124,31 @@ def _draw_band(axes: Axes, rows: pd.DataFrame, band: str, colour: Any, joined: b
     if band == "none" or (rows["q05"] == rows["q95"]).all():
         return False
     if joined:
-        axes.fill_between(rows["x"], *_point.band_ends(rows, band), color=colour, alpha=0.16, linewidth=0)
+        axes.fill_between(rows["x"], *_band_ends(rows, band), color=colour, alpha=0.16, linewidth=0)
     else:
-        axes.vlines(rows["x"], *_point.band_ends(rows, band), color=colour, alpha=0.2, linewidth=12)
+        axes.vlines(rows["x"], *_band_ends(rows, band), color=colour, alpha=0.2, linewidth=12)
     return True
 
 
 def _lane(number: int, options: CurveOptions) -> float:
-    """Its height, in trivial risks. A logarithmic axis would press the lanes together."""
+    """Return a lane's height as a multiple of the trivial risk.
+
+    A logarithmic axis needs them further apart.
+    """
     return _LANE ** (4 * number if options.log_y else number)
 
 
 def _draw_bounds(axes: Axes, curves: Curves, colours: list[Any], options: CurveOptions) -> int:
-    """Vacuous stretches run in lanes above the trivial risk. Returns the number of lanes."""
+    """Draw the bounds, with their vacuous stretches in lanes above the trivial risk.
+
+    Returns the number of lanes.
+    """
     several, lanes = len(colours) > 1, 0
     for name in dict.fromkeys(name for each in curves.series for name in each.bounds):
         pairs, declared = zip(curves.series, colours, strict=True), curves.declared.loc[name]
         own = [(each.bounds[name], colour) for each, colour in pairs if name in each.bounds]
         exact = declared["mode"] == "EXACT"
-        line = bound_look(axes.figure, name, declared["title"], in_ink=several or exact)
+        line = style.bound_look(axes.figure, name, declared["title"], in_ink=several or exact)
         single, line["linewidth"] = line.pop("color"), 2.1
         if exact:
             # The simulation lies on its exact law, and would hide it.
@@ -168,8 +175,8 @@ def _draw_bounds(axes: Axes, curves: Curves, colours: list[Any], options: CurveO
     return lanes
 
 
-def _scale_y(axes: Axes, curves: Curves, options: CurveOptions, lanes: int, ordinary: float) -> None:
-    """`ordinary` is a value that no risk needs a logarithmic scale to reach."""
+def _scale_y(axes: Axes, curves: Curves, options: CurveOptions, lanes: int, trivial: float) -> None:
+    """Set the y axis. It turns logarithmic for a high peak, unless the peak stays near the `trivial` risk."""
     lines = [(name, rows) for each in curves.series for name, rows in each.quantities.items()]
     drawn = pd.concat([rows for name, rows in lines if name in options.quantities])
     values = drawn[options.statistic][np.isfinite(drawn[options.statistic])]
@@ -177,7 +184,7 @@ def _scale_y(axes: Axes, curves: Curves, options: CurveOptions, lanes: int, ordi
     true = values[~drawn["quantity"].isin(["empirical_risk", *_REFERENCES])]
     typical, highest = true.median(), max(values.max(), 0)
     peaked = options.on_risk and typical > 0 and true.max() > _PEAK * typical
-    peaked = peaked and (true.max() > 3 * ordinary or np.isinf(ordinary))
+    peaked = peaked and (true.max() > 3 * trivial or np.isinf(trivial))
     log_y = peaked if options.log_y is None else options.log_y and axes.dataLim.ymax > 0
     if log_y:
         axes.set_yscale("log")
@@ -208,3 +215,43 @@ def _scale_y(axes: Axes, curves: Curves, options: CurveOptions, lanes: int, ordi
                 "label": "off the scale",
             }
             axes.plot(beyond, np.full(len(beyond), 0.975), **_HOLLOW | look)
+
+
+def _band_ends(rows: pd.DataFrame, band: str) -> tuple[pd.Series, pd.Series]:
+    if band == "spread":
+        return rows["q05"], rows["q95"]
+    return rows["mean"] - 2 * rows["stderr"], rows["mean"] + 2 * rows["stderr"]
+
+
+def _draw_as_bars(axes: Axes, curves: Curves, options: CurveOptions, label: str) -> None:
+    """Draw a panel that has only one point, with a bar for each quantity and each bound."""
+    (series,), band = curves.series, options.band or "spread"
+    measured = {name: series.quantities[name] for name in options.quantities if name in series.quantities}
+    bounds = sorted(series.bounds.items(), key=lambda pair: pair[1][options.statistic].iloc[0])
+    names = [options.labels.get(name, series.label(name)) for name in measured]
+    names += [options.labels.get(name, bound_label(curves.declared.loc[name])) for name, _ in bounds]
+    rows = pd.concat([*measured.values(), *(own for _, own in bounds)], ignore_index=True)
+    values, is_bound = rows[options.statistic].to_numpy(), rows.index >= len(measured)
+    upper = [False] * len(measured) + [curves.declared.at[name, "mode"] in UPPER_MODES for name, _ in bounds]
+    vacuous = np.array(upper) & (values >= curves.trivial)
+    lengths = np.nan_to_num(np.where(vacuous, curves.trivial, values), posinf=0)
+
+    own = [style.RISK_COLOURS.get(name, style.GREY) for name in measured]
+    colours = np.where(vacuous, "#DDDDDD", own + [style.AMBER] * len(bounds))
+    axes.barh(rows.index, lengths, 0.6, color=colours)
+    ends = lengths.copy()
+    if band != "none" and len(spread := rows[~is_bound & (rows["q05"] < rows["q95"])]):
+        low, high = _band_ends(spread, band)
+        axes.hlines(spread.index, low, high, style.INK, label=style.BANDS[band])
+        ends[spread.index] = np.fmax(high, lengths[spread.index])
+    for place, value in enumerate(values):
+        text = f"{value:.3g}, vacuous" if vacuous[place] else f"{value:.3g}"
+        axes.annotate(
+            text, (ends[place], place), (5, 0), textcoords="offset points", va="center", size="small"
+        )
+    axes.set_yticks(rows.index, names, size="small")
+    axes.set(xlabel=label, ylim=(len(rows) - 0.4, -0.6), xscale="log" if options.log_y else "linear")
+    axes.margins(x=0.4 if vacuous.any() else 0.2)
+    if options.y_range is not None:
+        axes.set_xlim(*options.y_range)
+    axes.grid(False, axis="y")

@@ -104,10 +104,10 @@ def test_the_page_states_each_bound_with_its_verdict_or_reason_and_text_stays_te
     assert shipped_bounds()["finite_class"].statement in unused
 
 
-def test_a_release_1_folder_opens_with_its_statements():
+def test_a_release_1_folder_opens_with_its_figures_and_bounds():
     page = visit(RELEASE_1).text
     assert len(figures_in(page)) == 2
-    assert shipped_bounds()["vc_classic"].statement in html.unescape(page)
+    assert "<code>vc_classic</code>" in page
 
 
 def test_the_heading_is_in_words_and_the_exact_settings_are_folded_below_it():

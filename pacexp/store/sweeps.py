@@ -1,0 +1,90 @@
+"""Read the runs of a sweep's folder, including the jobs that failed or never started."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pacexp._core.errors import InputError
+from pacexp.store.data import ResultData
+from pacexp.store.folder import read_run
+
+#: A job of a sweep that fails leaves its message in this file.
+ERROR_FILE = "error.txt"
+_PLAN_FILE = "multirun.yaml"
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    """Says what became of one run of several. One without a `result` has its planned `overrides`."""
+
+    name: str
+    result: ResultData | None
+    status: str = "finished"
+    detail: str = ""
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+
+def read_outcome(path: Path, name: str, overrides: Mapping[str, Any]) -> RunOutcome:
+    """Read one run's folder, and report any failure in the outcome instead of raising it."""
+    error = (path / ERROR_FILE).read_text("utf-8", "replace").strip() if (path / ERROR_FILE).exists() else ""
+    if not (path / "run.json").exists():
+        typed = " ".join(f"{key}={value}" for key, value in overrides.items())
+        detail = error or f"no results for {typed or 'it'}: it was refused, or has not started"
+        return RunOutcome(name, None, "failed" if error else "missing", detail, overrides)
+    try:
+        result = read_run(path)
+    except InputError as damage:
+        return RunOutcome(name, None, "damaged", str(damage), overrides)
+    if result.finished:
+        return RunOutcome(name, result)
+    advice = f"the tables hold the trials that were done, and resume={path} does the rest"
+    return RunOutcome(name, result, "failed" if error else "unfinished", error or advice)
+
+
+def read_sweep(folder: Path, prefix: str = "") -> list[RunOutcome]:
+    """Return the outcome of each run in a folder, in the sweep's order, with `prefix` before its name."""
+    swept = (folder / _PLAN_FILE).exists()
+    # A swept path puts slashes in a run's name.
+    pattern = "**" if swept else "*"
+    found = {path.parent for name in ("run.json", ERROR_FILE) for path in folder.glob(f"{pattern}/{name}")}
+    names = [path.relative_to(folder).as_posix() for path in found - {folder}]
+    planned = dict(enumerate(_planned_overrides(folder / _PLAN_FILE) if swept else []))
+
+    def number(name: str) -> int:
+        return int(digits[0]) if (digits := re.match(r"\d+", name)) else -1
+
+    names += [str(index) for index in set(planned) - set(map(number, names))]
+    ordered = sorted(names, key=lambda name: (number(name), name))
+    return [read_outcome(folder / name, prefix + name, planned.get(number(name), {})) for name in ordered]
+
+
+def _planned_overrides(plan: Path) -> list[dict[str, Any]]:
+    """Return the swept values of each run in multirun.yaml, if the runs' folders begin with their numbers."""
+    # Hydra is slow to load, and a single run does not need it.
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
+    # Only Hydra itself can list the runs of another sweeper, or of a glob().
+    with suppress(HydraException, yaml.YAMLError, KeyError, TypeError):
+        hydra, parser = yaml.safe_load(plan.read_bytes())["hydra"], OverridesParser.create()
+        numbered = hydra["sweep"]["subdir"].startswith("${hydra.job.num}")
+        if numbered and hydra["sweeper"]["_target_"].endswith("BasicSweeper"):
+            in_config = [f"{key}={value}" for key, value in (hydra["sweeper"]["params"] or {}).items()]
+            # A key's last override counts, in the place of its first.
+            last = {
+                each.get_key_element(): each
+                for each in parser.parse_overrides(in_config + hydra["overrides"]["task"])
+            }
+            axes = [
+                [parser.parse_override(f"{key}={value}") for value in each.sweep_string_iterator()]
+                for key, each in last.items()
+                if each.is_sweep_override()
+            ]
+            return [{each.key_or_group: each.value() for each in run} for run in itertools.product(*axes)]
+    return []
