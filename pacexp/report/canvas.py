@@ -77,10 +77,14 @@ def drawing_of(panel: Panel) -> Callable[..., bool]:
     return KINDS[panel.kind]
 
 
+def _artists(axes: Axes) -> list[Any]:
+    return [*axes.get_children(), *axes.containers]
+
+
 def _draw(axes: Axes, result: ResultData, panel: Panel) -> bool:
-    earlier = {id(each) for each in [*axes.get_children(), *axes.containers]}
+    earlier = {id(each) for each in _artists(axes)}
     has_data = drawing_of(panel)(axes, result.select(panel.where), **panel.options)
-    for each in [*axes.get_children(), *axes.containers]:
+    for each in _artists(axes):
         if id(each) not in earlier and isinstance(each.get_label(), str):
             each.set_label(_USERS_UNDERSCORE.sub(f"{_SHIELD}_", each.get_label()))
     return has_data
