@@ -42,7 +42,7 @@ class Canvas(matplotlib.figure.Figure):
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         # The type of font is read when the figure is saved, which is after our style has been left.
-        fonts = {key: value for key, value in style.rc().items() if key.endswith(".fonttype")}
+        fonts = {key: value for key, value in style.rc().items() if key == "pdf.fonttype"}
         with matplotlib.rc_context(fonts):
             super().savefig(*arguments, **options)
 

@@ -70,7 +70,6 @@ _RC: dict[Any, Any] = {
     "lines.markersize": 5.5,
     # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
     "pdf.fonttype": 42,
-    "ps.fonttype": 42,
 }
 
 
