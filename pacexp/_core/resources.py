@@ -28,8 +28,22 @@ def require_float64(name: str, device: torch.device) -> None:
         )
 
 
+def without_autocast(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
+    """Make a function ignore its caller's `torch.autocast`, which rounds float32 products to 16 bits."""
+
+    @functools.wraps(function)
+    def at_full_precision(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Returned:
+        for device_type in ("cpu", "cuda", "mps"):
+            if torch.is_autocast_enabled(device_type):
+                with torch.autocast(device_type, enabled=False):
+                    return at_full_precision(*arguments, **keywords)
+        return function(*arguments, **keywords)
+
+    return at_full_precision
+
+
 def with_cpu_default(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
-    """The function, with new tensors on the CPU whatever `torch.set_default_device` was told."""
+    """Make a function ignore its caller's `torch.set_default_device` and `torch.autocast`."""
 
     @functools.wraps(function)
     def on_cpu(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Returned:
@@ -39,11 +53,11 @@ def with_cpu_default(function: Callable[_Arguments, _Returned]) -> Callable[_Arg
         with CPU:
             return function(*arguments, **keywords)
 
-    return on_cpu
+    return without_autocast(on_cpu)
 
 
 def free_memory(device: torch.device) -> int:
-    """In bytes. On a GPU, what torch keeps cached is free for it too."""
+    """Return the free bytes on a device. On a GPU that includes what torch keeps cached."""
     if device.type != "cuda":
         return free_host_memory()
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
@@ -55,13 +69,14 @@ def require_memory(what: str, needed: int, device: torch.device) -> None:
 
 
 def float64_copy(tensor: Tensor) -> Tensor:
-    """A contiguous copy. NumPy asks for huge pages; torch's cost a large sample more than its arithmetic."""
+    """Return a contiguous float64 copy."""
     if not tensor.is_cpu:
         return tensor.new_empty(tensor.shape, dtype=torch.float64).copy_(tensor)
+    # NumPy asks for huge pages. Faulting in torch's small ones costs a large sample more than its arithmetic.
     return torch.from_numpy(np.empty(tensor.shape)).copy_(tensor)
 
 
 def slices(count: int, at_once: int) -> list[slice]:
-    """Consecutive parts of an axis, at least one. The lazy device of the tests lacks `Tensor.split`."""
+    """Cut an axis into at least one consecutive part. Unlike `Tensor.split`, this serves on any device."""
     step = max(1, at_once)
     return [slice(start, start + step) for start in range(0, max(1, count), step)]

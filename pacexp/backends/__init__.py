@@ -1,1 +1,1 @@
-"""Fast routines for particular devices, and the table that chooses among them."""
+"""Fast routines for particular devices. `table.py` chooses among them, and is the only way to reach them."""

@@ -8,12 +8,11 @@ from torch import Tensor
 
 from pacexp._core.errors import NotApplicable
 from pacexp._core.resources import slices
+from pacexp.backends.table import tuning
 from pacexp.bounds.arrays import Numbers, counts, log_inverse, numbers, plain, positive
 from pacexp.bounds.declaration import bound
 from pacexp.facts import derived
 from pacexp.models.kernels import FeatureMap
-
-_NUMBERS_AT_ONCE = 2**19
 
 
 def margin_linear(
@@ -36,7 +35,7 @@ def margin_linear(
 def margin_linear_any_norm(
     ramp: Numbers, m: Numbers, w_norm: Numbers, sum_sq_norms: Numbers, delta: Numbers
 ) -> Numbers:
-    """`margin_linear` for a trained norm: γ = 1, B = 2^j and δ/((j + 1)(j + 2)).
+    """Return `margin_linear` for a norm that depends on the data, with γ = 1, B = 2^j and δ/((j + 1)(j + 2)).
 
     j is the least whole number with |w| ≤ 2^j.
 
@@ -68,7 +67,7 @@ def ramp_risk(train_margins: Tensor) -> Tensor:
 def feature_sq_norms(feature_map: FeatureMap, x: Tensor) -> Tensor:
     """The squared norms |φ(x_i)|², (trials, m)."""
     # A few trials at a time keep the float64 copies in the cache, which is several times faster.
-    step = _NUMBERS_AT_ONCE // x.shape[1:].numel() if x.is_cpu else len(x)
+    step = tuning(x).norm_tile // x.shape[1:].numel()
     return torch.cat([feature_map.sq_norms(x[part]) for part in slices(len(x), step)])
 
 

@@ -7,9 +7,10 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_int
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError
+from pacexp._core.fields import CheckedFields, Count
 from pacexp._core.resources import slices
+from pacexp.backends.table import routine
 from pacexp.classes.base import HypothesisClass, Minimizer, compressed
 from pacexp.classes.changes import Changes, fewest_positives
 from pacexp.models.regions import Box
@@ -20,7 +21,7 @@ _CELLS_AT_ONCE = 2**24
 
 
 def tightest_box(x: Tensor, y: Tensor, inside: Tensor) -> Minimizer:
-    """The least box around the positive examples marked `inside`; those on its faces rebuild it."""
+    """Return the least box around the positive examples marked `inside`. Those on its faces determine it."""
     left_out = ~(inside & (y > 0))[..., None]
     low, lowest = x.masked_fill(left_out, math.inf).min(-2)
     high, highest = x.masked_fill(left_out, -math.inf).max(-2)
@@ -35,13 +36,13 @@ def _in_best_interval(t: Tensor, weights: Tensor) -> Tensor:
 
 
 def _ranks(t: Tensor) -> Tensor:
-    """For each value, how many are smaller."""
+    """Count, for each value, how many are smaller."""
     t = t.contiguous()
     return torch.searchsorted(t.sort(-1).values, t)
 
 
 def best_strips(columns: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
-    """The bottom and top rows (trials, 2) of a heaviest box, in O(m³) on any device.
+    """Return the bottom and top rows (trials, 2) of a heaviest box, in O(m³) on any device.
 
     Both rows hold a positive weight. Ties go to the lowest bottom, then the lowest top.
     """
@@ -63,10 +64,8 @@ def best_strips(columns: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
 
 def _in_best_rectangle(x: Tensor, y: Tensor) -> Tensor:
     columns, rows, weights = _ranks(x[..., 0]), _ranks(x[..., 1]), fewest_positives(y)
-    if x.device.type == "cpu":
-        from pacexp.backends.cpu.strips import best_strips_compiled
-
-        strips = torch.from_numpy(best_strips_compiled(columns.numpy(), rows.numpy(), weights.numpy()))
+    if fast := routine("best_strips", x):
+        strips = fast(columns, rows, weights)
     else:
         parts = slices(len(y), _CELLS_AT_ONCE // (y.shape[-1] + 1) ** 2)
         strips = torch.cat([best_strips(columns[part], rows[part], weights[part]) for part in parts])
@@ -75,7 +74,7 @@ def _in_best_rectangle(x: Tensor, y: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Boxes(HypothesisClass):
+class Boxes(HypothesisClass, CheckedFields):
     """Closed axis-parallel boxes in R^dim, labelled +1 inside. The VC dimension is 2·dim.
 
     ERM returns the tightest box around the positive examples if that makes no error, in any dimension.
@@ -88,11 +87,8 @@ class Boxes(HypothesisClass):
     (4, True)
     """
 
-    dim: int = 2
+    dim: Count = 2
     vc_dim_is_exact = True
-
-    def __post_init__(self) -> None:
-        set_fields(self, dim=require_int("dim", self.dim))
 
     @property
     def vc_dim(self) -> int:

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pacexp.backends.table import cpu_routine
 from pacexp.losses import HINGE, SQUARED, ZERO_ONE, Loss
 
 # Below this spread the logistic loss is smooth on the Gaussian's scale; above it, the reverse holds.
 _NARROW = 1.5
-_POINTS = 64
+_QUADRATURE_POINTS = 64
+#: Beyond this margin, ln(1 + e^−|t|) is below float64's rounding.
 _REACH = 36.0
 
 
@@ -21,39 +23,24 @@ def _seed_from(generator: torch.Generator | None) -> np.random.SeedSequence:
 
 
 def fast_bits(generator: torch.Generator | None) -> np.random.SFC64:
-    """A faster stream of random bits, seeded from `generator`."""
+    """Return a faster stream of random bits, seeded from `generator`."""
     return np.random.SFC64(_seed_from(generator))
 
 
 def labelled_normals(
     shape: Sequence[int], prior: float, shift: float, generator: torch.Generator | None
 ) -> tuple[Tensor, Tensor]:
-    """`standard_normal` moved by y · shift along e₁, and the labels y, +1 with probability `prior`."""
-    from pacexp.backends.cpu.normal import fill_with_bits, to_normal_pairs, to_signs
-
-    count, dim = math.prod(shape[:-1]), shape[-1]
-    half = (count * dim + 1) // 2
-    bits = np.empty(half + (count + 1) // 2, np.uint64)
-    fill_with_bits(_seed_from(generator).generate_state(3, np.uint64), bits)
-    to_normal_pairs(*bits[:half].view(np.int32).reshape(2, half))
-    x, y = bits.view(np.float32)[: count * dim], bits[half:].view(np.float32)[:count]
-    to_signs(y.view(np.uint32), int(prior * 2**32), x.reshape(count, dim), np.float32(shift))
-    return torch.from_numpy(x.reshape(shape)), torch.from_numpy(y.reshape(shape[:-1]))
+    """Draw standard normals moved by y · shift along e₁, and y, which is +1 with probability `prior`."""
+    return cpu_routine("labelled_normals")(shape, prior, shift, _seed_from(generator))
 
 
 def standard_normal(shape: Sequence[int], bits: np.random.SFC64) -> Tensor:
-    """Float32 normals by Box and Muller's method, a pair from each 64 random bits."""
-    from pacexp.backends.cpu.normal import to_normal_pairs
-
-    count = math.prod(shape)
-    half = (count + 1) // 2
-    words = bits.random_raw(half).view(np.int32)
-    to_normal_pairs(words[:half], words[half:])
-    return torch.from_numpy(words.view(np.float32)[:count].reshape(shape))
+    """Draw float32 normals by Box and Muller's method, a pair from each 64 random bits."""
+    return cpu_routine("standard_normal")(shape, bits)
 
 
 def normal_cdf(z: Tensor) -> Tensor:
-    """Φ(z), with full relative accuracy in the lower tail."""
+    """Return Φ(z), with full relative accuracy in the lower tail."""
     return torch.erfc(z * -math.sqrt(0.5)) / 2
 
 
@@ -62,7 +49,7 @@ def normal_density(z: Tensor) -> Tensor:
 
 
 def margin_risk(loss: Loss, mean: Tensor, variance: Tensor, positive: Tensor) -> Tensor:
-    """The expected loss where the margin y·score is normal with this mean and variance.
+    """Return the expected loss where the margin y·score is normal with this mean and variance.
 
     `positive` says where y = +1, which decides the 0-1 loss of a score that is surely 0.
     """
@@ -79,6 +66,7 @@ def margin_risk(loss: Loss, mean: Tensor, variance: Tensor, positive: Tensor) ->
 
 
 def _positive_part(mean: Tensor, spread: Tensor) -> Tensor:
+    """Return E max(0, X) for a normal X."""
     z = mean / spread
     return mean * normal_cdf(z) + spread * normal_density(z)
 
@@ -88,16 +76,16 @@ def _softplus(values: Tensor) -> Tensor:
 
 
 @functools.cache
-def _logistic_rules() -> tuple[np.ndarray, ...]:
-    z, normal_mass = np.polynomial.hermite_e.hermegauss(_POINTS)
-    t, width = np.polynomial.legendre.leggauss(_POINTS)
+def _quadrature_rules() -> tuple[np.ndarray, ...]:
+    z, normal_mass = np.polynomial.hermite_e.hermegauss(_QUADRATURE_POINTS)
+    t, width = np.polynomial.legendre.leggauss(_QUADRATURE_POINTS)
     t = (t + 1) * _REACH / 2
     bump = width * _REACH / 2 * np.log1p(np.exp(-t))
     return z, normal_mass / normal_mass.sum(), t, bump
 
 
 def _logistic_risk(mean: Tensor, spread: Tensor) -> Tensor:
-    z, normal_mass, t, bump = (torch.from_numpy(each).to(mean.device) for each in _logistic_rules())
+    z, normal_mass, t, bump = (torch.from_numpy(each).to(mean.device) for each in _quadrature_rules())
     centre, scale = mean[..., None], spread[..., None]
     narrow = _softplus(-centre - scale * z) @ normal_mass
     # ln(1 + e^−t) is max(0, −t), whose mean is known, plus an even bump that dies out by |t| = 36.

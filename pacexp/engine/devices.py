@@ -1,4 +1,4 @@
-"""Which device a run takes."""
+"""Choose the device of a run."""
 
 import functools
 import warnings
@@ -25,7 +25,7 @@ class Work(NamedTuple):
 
 @functools.cache
 def _gpu_fault() -> str:
-    """Why this process cannot use a GPU, or "" if it can."""
+    """Return why this process cannot use a GPU, or "" if it can."""
     # torch calls a card available even if its build has no code for it, and only warns.
     with warnings.catch_warnings(action="ignore"):
         if not torch.cuda.is_available():
@@ -39,7 +39,7 @@ def _gpu_fault() -> str:
     return "" if torch.allclose(found, factor) else "the GPU fails a test (it gives a wrong result)"
 
 
-def _parsed(name: str | torch.device) -> torch.device:
+def _parse(name: str | torch.device) -> torch.device:
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
@@ -52,17 +52,17 @@ def _parsed(name: str | torch.device) -> torch.device:
 
 
 def resolve_device(name: str | torch.device) -> torch.device:
-    """The device of that name in this process. Here "auto" is any GPU that works, whatever the work."""
+    """Return this process's device of that name. Here "auto" means a GPU if one works, for any job."""
     if name == "auto":
         return CPU if _gpu_fault() else _GPU
-    device = _parsed(name)
+    device = _parse(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device={name}: torch finds no such GPU here; use device=cpu or device=auto")
     return device
 
 
 def _should_gain(work: Sequence[Work]) -> bool:
-    """Whether every learner gains on the samples that hold most of the run's examples."""
+    """Return whether every learner gains on the samples that hold most of the run's examples."""
     gaining = [
         each
         for each in work
@@ -72,9 +72,9 @@ def _should_gain(work: Sequence[Work]) -> bool:
 
 
 def choose_device(name: str | torch.device, work: Sequence[Work], remote: bool) -> tuple[str, str]:
-    """The device's name and, if "auto" chose it, why. `remote` workers each resolve the name themselves."""
+    """Return the device's name and, if "auto" chose it, why. `remote` workers resolve the name themselves."""
     if name != "auto":
-        return str(_parsed(name) if remote else resolve_device(name)), ""
+        return str(_parse(name) if remote else resolve_device(name)), ""
     if not _should_gain(work):
         return "cpu", "this work would not gain from a GPU"
     if remote:

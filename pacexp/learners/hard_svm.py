@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import require_choice, require_int, require_number
-from pacexp._core.fields import set_fields
-from pacexp.classes.halfspace_facts import BIASES, halfspace_facts, norm_of
+from pacexp._core.fields import Count, Positive
+from pacexp.classes.halfspace_facts import Bias, halfspace_facts, norm_of
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
@@ -18,7 +17,7 @@ from pacexp.models.linear import Linear
 from pacexp.solvers.batching import rows_at
 from pacexp.solvers.hard_margin import LEAST_NEWCOMERS, Separator, largest_margin
 from pacexp.solvers.kernel_checks import probe_kernel, require_double
-from pacexp.solvers.problem import dot
+from pacexp.solvers.linear_algebra import dot
 from pacexp.tasks import Task
 
 #: Points that lie this close to the margin are treated as on it.
@@ -48,10 +47,10 @@ class HardSVM(Learner):
     """
 
     _: KW_ONLY
-    bias: str = "penalized"
+    bias: Bias = "penalized"
     kernel: str | KernelFunction | None = None
-    gamma: float = 1.0
-    degree: int = 3
+    gamma: Positive = 1.0
+    degree: Count = 3
 
     unconverged: ClassVar[str] = (
         "were not separable (no margin above a millionth of the radius) and got the rule w = 0; "
@@ -59,10 +58,8 @@ class HardSVM(Learner):
     )
 
     def __post_init__(self) -> None:
-        require_choice("bias", self.bias, BIASES)
-        gamma = require_number("gamma", self.gamma, 0, ends="(]")
-        set_fields(self, gamma=gamma, degree=require_int("degree", self.degree))
-        make_kernel(self.kernel)
+        super().__post_init__()
+        make_kernel(self.kernel, self.gamma, self.degree)
 
     @property
     def _kernel(self) -> Kernel | None:
@@ -78,8 +75,7 @@ class HardSVM(Learner):
     def train(self, samples: Samples) -> Fit:
         x, y, kernel = samples.x, samples.y, self._kernel
         probe_kernel(kernel, x)
-        if callable(self.kernel):
-            require_double(self.kernel, x)
+        require_double(kernel, x)
         features = FeatureMap(kernel, self.bias == "penalized")
         found = largest_margin(x, y, features, free_bias=self.bias == "free")
         model: Model
@@ -107,7 +103,7 @@ class HardSVM(Learner):
 
 
 def _stable_size(x: Tensor, y: Tensor, found: Separator, support: Tensor) -> Tensor:
-    """The number of distinct examples on the margin, or more; m where the sample was not separated."""
+    """Bound the number of distinct examples on the margin from above. It is m for an unseparated sample."""
     # The support's margins should be exactly 1, so they show how accurate the others are.
     error = ((found.margins - 1).abs() * support).amax(-1, keepdim=True)
     on_margin = found.margins <= 1 + ON_MARGIN + _ERROR_FACTOR * error
@@ -121,7 +117,7 @@ def _stable_size(x: Tensor, y: Tensor, found: Separator, support: Tensor) -> Ten
 
 
 def _count_distinct(x: Tensor, y: Tensor, marked: Tensor) -> Tensor:
-    """Sorting by a projection puts copies side by side. Where it fails to, the count is only too large."""
+    """Count the distinct marked examples, by sorting on a projection. A collision can only overcount."""
     rows = torch.cat([x, y[..., None].to(x.dtype)], -1)
     direction = torch.arange(1, rows.shape[-1] + 1, device=x.device).double().sin()
     order = (rows * direction).sum(-1).masked_fill(~marked, math.inf).argsort(-1)

@@ -3,11 +3,10 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from pacexp._core.errors import require_choice, require_number
-from pacexp._core.fields import set_fields
-from pacexp.classes.halfspace_facts import BIASES, halfspace_facts, norm_of
+from pacexp._core.fields import Fraction
+from pacexp.classes.halfspace_facts import Bias, halfspace_facts, norm_of
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.solvers.design import Whitened
+from pacexp.models.linear import Linear
 from pacexp.solvers.near_margin import minimise_hinge
 from pacexp.tasks import Task
 
@@ -28,12 +27,8 @@ class HingeMinimizer(Learner):
     """
 
     _: KW_ONLY
-    bias: str = "penalized"
-    tol: float = 1e-6
-
-    def __post_init__(self) -> None:
-        require_choice("bias", self.bias, BIASES)
-        set_fields(self, tol=require_number("tol", self.tol, 0, 1, "()"))
+    bias: Bias = "penalized"
+    tol: Fraction = 1e-6
 
     @property
     def surrogate(self) -> str:
@@ -46,7 +41,7 @@ class HingeMinimizer(Learner):
         return 8 * m * (5 * dim + 40)
 
     def train(self, samples: Samples) -> Fit:
-        white = Whitened.of(samples.x, self.bias != "none")
-        weights, converged = minimise_hinge(white.features, samples.y.double(), self.tol)
-        model = white.model(weights, samples.x.dtype)
+        has_bias, dtype = self.bias != "none", samples.x.dtype
+        weights, offsets, converged = minimise_hinge(samples.x, samples.y, has_bias, self.tol)
+        model = Linear.of(weights.to(dtype), offsets.to(dtype) if has_bias else None)
         return Fit(model, converged, {"w_norm": norm_of(model, self.bias)})

@@ -2,19 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pacexp._core.errors import require_choice, require_int, require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.fields import Between, Count
 from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.models.neighbours import METRICS, Neighbours
+from pacexp.models.neighbours import Metric, Neighbours
 from pacexp.tasks import Task
 
 
 @dataclass(frozen=True)
 class KNN(Learner):
-    """The majority class, or the mean target, of the k nearest training examples.
+    """Predict the majority class, or the mean target, of the k nearest training examples.
 
     `metric` is "euclidean", "manhattan" or "chebyshev". With `power` in (0, 1), k grows to k·m^power,
     rounded, which makes the rule consistent. A k above m counts as m. A training example is its own
@@ -27,23 +26,19 @@ class KNN(Learner):
     20
     """
 
-    k: int = 5
+    k: Count = 5
     _: KW_ONLY
-    metric: str = "euclidean"
-    power: float = 0.0
+    metric: Metric = "euclidean"
+    power: Annotated[float, Between(0, 1, "[)")] = 0.0
 
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")
-
-    def __post_init__(self) -> None:
-        require_choice("metric", self.metric, METRICS)
-        set_fields(self, k=require_int("k", self.k), power=require_number("power", self.power, 0, 1, "[)"))
 
     @property
     def label(self) -> str:
         return f"{super().label} (k grows)" if self.power else super().label
 
     def neighbours(self, m: int) -> int:
-        """How many of m examples vote."""
+        """Return how many of m examples vote."""
         return min(m, round(min(self.k, m) * m**self.power))
 
     def train(self, samples: Samples) -> Fit:

@@ -1,21 +1,15 @@
 """Logistic regression, and softmax regression for three or more classes."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, ClassVar
 
-import torch
-from torch import Tensor
-
-from pacexp._core.errors import require_choice, require_number
-from pacexp._core.fields import set_fields
-from pacexp.classes.halfspace_facts import BIASES, MANY_CLASSES, halfspace_facts, norm_of
+from pacexp._core.fields import Between, NonNegative
+from pacexp.backends.constants import NEWTON_STEPS
+from pacexp.classes.halfspace_facts import MANY_CLASSES, Bias, halfspace_facts, norm_of
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.losses import LOGISTIC
 from pacexp.models.linear import Linear, MulticlassLinear
-from pacexp.solvers.design import indicators
-from pacexp.solvers.likelihood import Likelihood, Rules
-from pacexp.solvers.newton import MAX_STEPS
+from pacexp.solvers.logistic import LogisticRegression, Rules
 from pacexp.tasks import Task
 
 
@@ -39,21 +33,15 @@ class Logistic(Learner):
     0.75
     """
 
-    lam: float = 1e-3
+    lam: NonNegative = 1e-3
     _: KW_ONLY
-    bias: str = "penalized"
-    tol: float = 1e-8
+    bias: Bias = "penalized"
+    tol: Annotated[float, Between(1e-14, 1, "[)")] = 1e-8
 
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass")
     unconverged: ClassVar[str] = (
         "found no minimiser (a separable sample has none with lam=0, nor a one-class sample with a free bias)"
     )
-
-    def __post_init__(self) -> None:
-        require_choice("bias", self.bias, BIASES)
-        set_fields(
-            self, lam=require_number("lam", self.lam, 0), tol=require_number("tol", self.tol, 1e-14, 1, "[)")
-        )
 
     @property
     def surrogate(self) -> str:
@@ -67,20 +55,26 @@ class Logistic(Learner):
 
     @property
     def last_step(self) -> int:
-        return MAX_STEPS - 1
+        return NEWTON_STEPS - 1
 
     def train(self, samples: Samples) -> Fit:
-        return self._as_fit(self._solve(samples, None)[0], samples)
+        (rules,) = self._problem(samples).solve(samples.x, samples.y)
+        return self._as_fit(rules, samples)
 
     def trajectory(self, samples: Samples, steps: Sequence[int]) -> list[Fit]:
-        """The steps are always Newton's."""
-        fits = [(self._as_fit(rules, samples), rules) for rules in self._solve(samples, steps)]
-        return [replace(fit, facts=fit.facts | self._progress(rules, samples)) for fit, rules in fits]
+        """Return the fits along Newton's method, also where `train` would use L-BFGS."""
+        x, y, problem, fits = samples.x, samples.y, self._problem(samples), []
+        for rules in problem.solve(x, y, steps):
+            fits.append(fit := self._as_fit(rules, samples))
+            # The facts describe the rules as the model stores them.
+            objective, gap = problem.certify(x, y, rules.weights.to(x.dtype), rules.offsets.to(x.dtype))
+            fit.facts["objective"] = objective
+            if gap is not None:
+                fit.facts["objective_gap"] = gap
+        return fits
 
-    def _solve(self, samples: Samples, steps: Sequence[int] | None) -> list[Rules]:
-        return Likelihood(self.lam, self.bias, self.tol, samples.task.classes).solve(
-            samples.x, samples.y, steps
-        )
+    def _problem(self, samples: Samples) -> LogisticRegression:
+        return LogisticRegression(self.lam, self.bias, self.tol, samples.task.classes)
 
     def _as_fit(self, rules: Rules, samples: Samples) -> Fit:
         weights, offsets = (each.to(samples.x.dtype).contiguous() for each in (rules.weights, rules.offsets))
@@ -88,25 +82,3 @@ class Logistic(Learner):
             return Fit(MulticlassLinear.of(weights, offsets), rules.converged)
         model = Linear.of(weights[:, 0], None if self.bias == "none" else offsets[:, 0])
         return Fit(model, rules.converged, {"w_norm": norm_of(model, self.bias)})
-
-    def _progress(self, rules: Rules, samples: Samples) -> dict[str, Tensor]:
-        """The objective and the duality gap of the rules as the model stores them."""
-        x, y, classes = samples.x.double(), samples.y.unsqueeze(-2), samples.task.classes
-        weights, offsets = (each.to(samples.x.dtype).double() for each in (rules.weights, rules.offsets))
-        scores = weights @ x.mT + offsets.unsqueeze(-1)
-        if classes > 2:
-            losses = -scores.log_softmax(-2).gather(-2, y)
-            slopes = scores.softmax(-2) - indicators(samples.y, classes).double()
-        else:
-            losses, slopes = LOGISTIC(scores, y), -y * torch.sigmoid(-y * scores)
-        gradient = slopes @ x / x.shape[-2]
-        if self.bias == "penalized":
-            weights = torch.cat([weights, offsets.unsqueeze(-1)], -1)
-            gradient = torch.cat([gradient, slopes.mean(-1, keepdim=True)], -1)
-        facts = {"objective": self.lam * weights.square().sum((-2, -1)) + losses.mean((-2, -1))}
-        if self.lam and self.bias != "free":
-            # The duality gap at the dual point that the loss's slopes give.
-            facts["objective_gap"] = (gradient + 2 * self.lam * weights).square().sum((-2, -1)) / (
-                4 * self.lam
-            )
-        return facts

@@ -5,32 +5,27 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
-from pacexp._core.errors import (
-    InputError,
-    NotApplicable,
-    require_choice,
-    require_int,
-    require_number,
-    unwrapped,
-)
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError, NotApplicable, require_int, unwrapped
+from pacexp._core.fields import AtLeast, Natural, NonNegative, Positive, set_fields
 from pacexp._core.resources import GPU_STEP_WORK
 from pacexp.bounds.growth import Growth
 from pacexp.bounds.networks import network_growth
 from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.quantise import code_length, quantised
-from pacexp.losses import as_loss
-from pacexp.models.network import ACTIVATIONS, LayeredNetwork
-from pacexp.solvers.adam import Adam, mean_loss
+from pacexp.models.network import Activation, LayeredNetwork
+from pacexp.solvers.adam import mean_loss, train_network
 from pacexp.tasks import Task, as_tensor
 
 _MOST_BITS = 16
+_SPACING_BITS = 8
+#: The grid spacings, fixed beforehand. Their three-bit mantissas keep sums of a few weights exact,
+#: so that a tie in a sign unit does not depend on the order of addition.
+SPACINGS = torch.tensor([(4 + i % 4) * 2.0 ** (i // 4 - 40) for i in range(2**_SPACING_BITS)])
 
 
 @dataclass(frozen=True)
@@ -62,32 +57,24 @@ class Network(Learner):
     """
 
     hidden: Sequence[int] = (16,)
-    activation: str = "sigmoid"
+    activation: Activation = "sigmoid"
     _: KW_ONLY
-    steps: int = 300
-    lr: float = 0.05
-    lam: float = 0.0
-    bits: int | None = None
+    steps: Natural = 300
+    lr: Positive = 0.05
+    lam: NonNegative = 0.0
+    bits: Annotated[int, AtLeast(2)] | None = None
     masks: Sequence[Any] | None = None
 
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")
     unconverged: ClassVar[str] = "overflowed float32, and had their weights set to zero; scale the data"
 
     def __post_init__(self) -> None:
-        require_choice("activation", self.activation, ACTIVATIONS)
+        super().__post_init__()
         hidden: Any = unwrapped(self.hidden)
         widths = hidden if isinstance(hidden, Sequence) and not isinstance(hidden, str) else [hidden]
-        set_fields(
-            self,
-            hidden=tuple(require_int("each of hidden", width) for width in widths),
-            steps=require_int("steps", self.steps, 0),
-            lr=require_number("lr", self.lr, 0, ends="()"),
-            lam=require_number("lam", self.lam, 0),
-        )
-        if self.bits is not None:
-            set_fields(self, bits=require_int("bits", self.bits, 2))
-            if self.bits > _MOST_BITS:
-                raise InputError(f"bits must be from 2 to {_MOST_BITS}, or None for float32, not {self.bits}")
+        set_fields(self, hidden=tuple(require_int("each of hidden", width) for width in widths))
+        if self.bits is not None and self.bits > _MOST_BITS:
+            raise InputError(f"bits must be from 2 to {_MOST_BITS}, or None for float32, not {self.bits}")
         if self.masks is not None:
             if not isinstance(self.masks, Sequence) or len(self.masks) != len(self.hidden) + 1:
                 raise InputError(
@@ -104,8 +91,8 @@ class Network(Learner):
         return "logistic"
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
-        network = self._graph(dim, task)
-        facts: dict[str, Any] = {"log_class_size": code_length(network, self.bits) * math.log(2)}
+        network = self._architecture(dim, task)
+        facts: dict[str, Any] = {"log_class_size": _code_length(network, self.bits) * math.log(2)}
         facts["counted_scores"] = True
         try:
             facts["growth"] = network_growth(network)
@@ -119,12 +106,12 @@ class Network(Learner):
 
     def trial_bytes(self, m: int, dim: int) -> int:
         # The torch path keeps a few numbers for each unit and example.
-        return super().trial_bytes(m, dim) + 16 * m * sum(self.hidden) + 32 * self._most_edges(dim)
+        return super().trial_bytes(m, dim) + 16 * m * sum(self.hidden) + 32 * self._dense_edges(dim)
 
     def gains_from_gpu(self, m: int, dim: int, trials: int) -> bool:
-        return trials * m * self._most_edges(dim) >= GPU_STEP_WORK
+        return trials * m * self._dense_edges(dim) >= GPU_STEP_WORK
 
-    def _most_edges(self, dim: int) -> int:
+    def _dense_edges(self, dim: int) -> int:
         return sum((inputs + 1) * units for inputs, units in itertools.pairwise([dim, *self.hidden, 1]))
 
     def train(self, samples: Samples) -> Fit:
@@ -137,13 +124,9 @@ class Network(Learner):
             trajectories.setdefault(replace(learner, steps=0, bits=None), []).append(learner)
         fits: dict[Self, Fit] = {}
         for shared, group in trajectories.items():
-            start, stops = shared._start(samples), sorted({learner.steps for learner in group})
-            if samples.x.device.type == "cpu":
-                from pacexp.backends.cpu.network import descend
-            else:
-                descend = descend_in_torch
-            weights = descend(start, samples.x, samples.y, shared.lr, shared.lam, stops)
-            fits |= {each: each._finish(start, weights[stops.index(each.steps)]) for each in group}
+            start, stops = shared._initial_network(samples), sorted({learner.steps for learner in group})
+            weights = train_network(start, samples.x, samples.y, shared.lr, shared.lam, stops)
+            fits |= {each: each._as_fit(start, weights[stops.index(each.steps)]) for each in group}
         return [fits[learner] for learner in learners]
 
     @property
@@ -157,7 +140,7 @@ class Network(Learner):
             fit.facts["objective"] = mean_loss(fit.model(samples.x), samples.y, samples.task) + penalty
         return fits
 
-    def _graph(self, dim: int, task: Task) -> LayeredNetwork:
+    def _architecture(self, dim: int, task: Task) -> LayeredNetwork:
         widths = [dim, *self.hidden, task.classes if task.classes > 2 else 1]
         # A generator of its own leaves the global one to users' modules in other threads.
         return LayeredNetwork(
@@ -165,22 +148,22 @@ class Network(Learner):
         )
 
     def _growth(self, dim: int, task: Task) -> Growth:
-        return network_growth(self._graph(dim, task))
+        return network_growth(self._architecture(dim, task))
 
-    def _start(self, samples: Samples) -> LayeredNetwork:
-        network, generator = self._graph(samples.x.shape[-1], samples.task), torch.Generator()
+    def _initial_network(self, samples: Samples) -> LayeredNetwork:
+        network, generator = self._architecture(samples.x.shape[-1], samples.task), torch.Generator()
         uniform = torch.empty(len(samples.seeds), network.num_edges, dtype=torch.float32)
         for row, seed in zip(uniform, samples.seeds, strict=True):
             row.uniform_(-1, 1, generator=generator.manual_seed(seed))
         network.weight = nn.Parameter(uniform * network.initial_scale().float())
         return network.to(samples.x.device)
 
-    def _finish(self, start: LayeredNetwork, weights: Tensor) -> Fit:
+    def _as_fit(self, start: LayeredNetwork, weights: Tensor) -> Fit:
         converged = weights.isfinite().all(-1)
         network = start.map_trials(lambda _: weights.masked_fill(~converged[:, None], 0))
         if self.bits is not None:
-            network.weight = nn.Parameter(quantised(network, self.bits).detach())
-        counts = {"num_edges": network.num_edges, "description_bits": code_length(network, self.bits)}
+            network.weight = nn.Parameter(_quantised(network, self.bits).detach())
+        counts = {"num_edges": network.num_edges, "description_bits": _code_length(network, self.bits)}
         facts = {name: torch.full_like(converged, count, dtype=torch.int64) for name, count in counts.items()}
         return Fit(network, converged, facts)
 
@@ -194,24 +177,24 @@ def _frozen_mask(mask: Any) -> tuple[tuple[int, ...], ...] | None:
     return tuple(map(tuple, entries.int().tolist()))
 
 
-def descend_in_torch(
-    network: LayeredNetwork, x: Tensor, y: Tensor, lr: float, lam: float, stops: Sequence[int]
-) -> list[Tensor]:
-    """The network's weights after each of the rising numbers of steps, on any device."""
-    network, task = network.map_trials(torch.clone), network.task
-    weight, x, y = network.weight, x.float(), y if task.classes > 2 else y.float()
-    adam, kept = Adam([weight], lr), []
-    best, least = weight.detach().clone(), weight.new_full((len(x), 1), math.inf)
-    for step in range(stops[-1] + 1):
-        with torch.enable_grad():
-            scores = network(x)
-            (gradient,) = torch.autograd.grad(mean_loss(scores, y, task).sum(), weight)
-        current = weight.detach()
-        if network.activation == "sign":
-            risk = as_loss(task.loss)(scores.detach(), y, task).sum(-1, keepdim=True)
-            best, least = torch.where(risk <= least, current, best), torch.minimum(risk, least)
-        if step in stops:
-            overflowed = ~adam.moments[0][1].isfinite()
-            kept.append((best if network.activation == "sign" else current).masked_fill(overflowed, math.nan))
-        adam.step([gradient + 2 * lam * current])
-    return kept
+def _code_length(network: LayeredNetwork, bits: int | None) -> int:
+    """Count the bits of a code: `bits` for each edge and a spacing for each layer, or else 32 an edge."""
+    if bits is None:
+        return 32 * network.num_edges
+    return bits * network.num_edges + _SPACING_BITS * (len(network.widths) - 1)
+
+
+def _quantised(network: LayeredNetwork, bits: int) -> Tensor:
+    """Round each layer to k × spacing with |k| < 2^(bits − 1), by the least spacing that spans it."""
+    most, spacings = 2 ** (bits - 1) - 1, SPACINGS.to(network.weight.device)
+    matrices = [torch.cat([weight, bias[..., None]], -1) for weight, bias in network.layers()]
+    rounded = []
+    for depth, matrix in enumerate(matrices, 1):
+        if network.activation == "sign" and depth < len(matrices):
+            # A sign unit ignores its weights' scale, so each may use the whole grid.
+            matrix = matrix / matrix.abs().amax(-1, keepdim=True).clamp_min(1e-30)
+        weights = matrix.flatten(-2)
+        too_fine = (most * spacings[:-1] < weights.abs().amax(-1, keepdim=True)).sum(-1, keepdim=True)
+        spacing = spacings[too_fine]
+        rounded.append((weights / spacing).round().clamp(-most, most) * spacing)
+    return torch.cat(rounded, -1)[..., network.mask]

@@ -1,22 +1,16 @@
 """Rosenblatt's perceptron."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
-from torch import Tensor
 
-from pacexp._core.errors import require_choice, require_int
-from pacexp._core.fields import set_fields
+from pacexp._core.fields import Count
 from pacexp.classes.halfspace_facts import halfspace_facts, norm_of
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.linear import Linear
-from pacexp.solvers.batching import State, iterate
-from pacexp.solvers.design import with_constant
-from pacexp.solvers.problem import matvec
+from pacexp.solvers.perceptron import perceptron
 from pacexp.tasks import Task
-
-_CHECK_EVERY = 32
 
 
 @dataclass(frozen=True)
@@ -38,22 +32,17 @@ class Perceptron(Learner):
     """
 
     _: KW_ONLY
-    bias: str = "penalized"
-    max_updates: int = 10_000
+    bias: Literal["penalized", "none"] = "penalized"
+    max_updates: Count = 10_000
 
     unconverged: ClassVar[str] = "hit the cap `max_updates` (the sample has a small margin, or none)"
-
-    def __post_init__(self) -> None:
-        require_choice("bias", self.bias, ["penalized", "none"])
-        set_fields(self, max_updates=require_int("max_updates", self.max_updates))
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         return halfspace_facts(dim, self.bias) | {"mistake_driven": True}
 
     def train(self, samples: Samples) -> Fit:
         x, y = samples.x, samples.y
-        cycle = _cycle_compiled if x.is_cpu else _cycle_in_torch
-        weights, counts, converged = cycle(x, y, self.bias == "penalized", self.max_updates)
+        weights, counts, converged = perceptron(x, y, self.bias == "penalized", self.max_updates)
         dim, support = x.shape[-1], counts > 0
         model = Linear.of(
             weights[:, :dim].contiguous(), weights[:, dim] if self.bias == "penalized" else None
@@ -69,34 +58,3 @@ class Perceptron(Learner):
             "compression_errors": torch.zeros_like(counts[:, 0]),
         }
         return Fit(model, converged, facts)
-
-
-def _cycle_compiled(x: Tensor, y: Tensor, bias: bool, max_updates: int) -> tuple[Tensor, Tensor, Tensor]:
-    """w in float64 with any bias last, the updates at each point, and convergence."""
-    from pacexp.backends.cpu.perceptron import cycle
-
-    arrays = x.contiguous().numpy(), y.float().contiguous().numpy()
-    weights, counts, converged = cycle(*arrays, bias, min(max_updates, 2**62))
-    return torch.from_numpy(weights), torch.from_numpy(counts), torch.from_numpy(converged)
-
-
-def _cycle_in_torch(x: Tensor, y: Tensor, bias: bool, max_updates: int) -> tuple[Tensor, Tensor, Tensor]:
-    signed, m = ((with_constant(x) if bias else x) * y[..., None]).double(), x.shape[-2]
-    position = torch.arange(m, device=signed.device)
-
-    def next_update(state: State) -> State:
-        wrong = matvec(state["signed"], state["weights"]) <= 0
-        wait = torch.where(wrong, (position - state["next"]) % m, m).amin(-1, keepdim=True)
-        converged = wait[:, 0] == m
-        done = converged | (state["counts"].sum(-1) == max_updates)
-        at, moves = (state["next"] + wait) % m, ~done[:, None]
-        row = state["signed"].gather(-2, at[..., None].expand(-1, 1, signed.shape[-1]))[:, 0]
-        counts = state["counts"] + ((position == at) & moves).long()
-        changed = {"weights": state["weights"] + row * moves, "counts": counts, "next": at + 1}
-        return changed | {"converged": converged, "done": done}
-
-    counts = torch.zeros_like(signed[..., 0], dtype=torch.int64)
-    state = {"signed": signed, "weights": torch.zeros_like(signed[:, 0]), "counts": counts}
-    state |= {"next": counts[:, :1], "converged": counts[:, 0] > 0, "done": counts[:, 0] > 0}
-    final = iterate(next_update, state, ["weights", "counts", "converged"], max_updates + 1, _CHECK_EVERY)
-    return final["weights"], final["counts"], final["converged"]

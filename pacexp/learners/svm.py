@@ -1,36 +1,52 @@
 """The soft-margin support vector machine, linear or with a kernel."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import require_choice, require_int, require_number
-from pacexp._core.fields import set_fields
-from pacexp.classes.halfspace_facts import BIASES, FREE_BIAS, MANY_CLASSES, halfspace_facts, norm_of
+from pacexp._core.errors import require_number
+from pacexp._core.fields import CheckedFields, Count, Fraction, Positive, set_fields
+from pacexp.backends.table import tuning
+from pacexp.classes.halfspace_facts import FREE_BIAS, MANY_CLASSES, Bias, halfspace_facts, norm_of
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import Kernel, KernelFunction, make_kernel
 from pacexp.models.linear import Linear, MulticlassLinear
-from pacexp.solvers.design import indicators
+from pacexp.solvers.dual import solve_dual
+from pacexp.solvers.duality import Solution
+from pacexp.solvers.gradient_descent import descent_path, gradient_descent
 from pacexp.solvers.kernel_checks import probe_kernel
-from pacexp.solvers.problem import Solution
+from pacexp.solvers.linear_algebra import indicators
 from pacexp.solvers.soft_margin import SoftMargin, Solved, gram_bytes
 from pacexp.tasks import Task
 
-_DEFAULT_TOL = {"gd": 1e-3, "dual": 1e-4}
+
+class _Solver(NamedTuple):
+    #: Takes the problem, `tol` and `max_steps`.
+    solve: Callable[[SoftMargin, float, int], list[Solved]]
+    default_tol: float
+    #: Gives the solutions along the way, if a training curve can show them.
+    path: Callable[[SoftMargin, float, Sequence[int]], list[list[Solved]]] | None = None
+    finds_support: bool = False
+
+
+_SOLVERS = {
+    "gd": _Solver(gradient_descent, default_tol=1e-3, path=descent_path),
+    "dual": _Solver(solve_dual, default_tol=1e-4, finds_support=True),
+}
+#: Float32 weights cannot hold a solution to a tighter tolerance than this.
 _FLOAT32_TOL = 1e-5
-_MOST_DESCENT_DIMS = 32
 #: From this m the kernel's values, not the launches, should take a GPU's time.
 _GPU_KERNEL_SIZE = 2048
 
 
 @dataclass(frozen=True)
-class TunedLam:
+class TunedLam(CheckedFields):
     """The λ = √(2ρ² / (B² m)) that minimises the soft-SVM's stability bound at each sample size.
 
     `B` is the norm of the rules to compete with, and `rho` bounds the norm of the features, the
@@ -40,13 +56,8 @@ class TunedLam:
     0.1
     """
 
-    B: float
-    rho: float
-
-    def __post_init__(self) -> None:
-        set_fields(
-            self, **{name: require_number(name, getattr(self, name), 0, ends="(]") for name in ("B", "rho")}
-        )
+    B: Positive
+    rho: Positive
 
     def at(self, m: int) -> float:
         return math.sqrt(2 / m) * self.rho / self.B
@@ -58,8 +69,9 @@ class SoftSVM(Learner):
 
     `lam` is a positive number, or a `TunedLam` that follows m. `bias` is "penalized" (λb² is added, as
     if a constant 1 were a feature), "free" (as in libsvm; bounds that need |w| then do not apply) or
-    "none". `kernel` is None, "rbf" for exp(−γ|x − x′|²), "poly" for (1 + γ x·x′)^degree, or a positive
-    semidefinite function from tensors (..., n, d) and (..., k, d) to (..., n, k).
+    "none". `kernel` is None, "rbf" for exp(−γ|x − x′|²), "poly" for (1 + γ x·x′)^degree with a degree up
+    to 1,000, or a positive semidefinite function from matrices (n, d) and (k, d) to (n, k), written in
+    torch or, as scikit-learn's `SVC` takes it, in NumPy.
 
     `solver` is "gd" (accelerated gradient descent on a less and less smoothed hinge, for at most
     `max_steps` gradients), "dual" (coordinate descent on the CPU, an interior-point method elsewhere
@@ -83,13 +95,13 @@ class SoftSVM(Learner):
 
     lam: float | TunedLam = 0.01
     _: KW_ONLY
-    bias: str = "penalized"
-    solver: str = "auto"
-    tol: float | None = None
+    bias: Bias = "penalized"
+    solver: Literal["auto", "gd", "dual"] = "auto"
+    tol: Fraction | None = None
     kernel: str | KernelFunction | None = None
-    gamma: float = 1.0
-    degree: int = 3
-    max_steps: int = 20_000
+    gamma: Positive = 1.0
+    degree: Count = 3
+    max_steps: Count = 20_000
 
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass")
     unconverged: ClassVar[str] = (
@@ -97,17 +109,30 @@ class SoftSVM(Learner):
     )
 
     def __post_init__(self) -> None:
-        require_choice("bias", self.bias, BIASES)
-        require_choice("solver", self.solver, ("auto", *_DEFAULT_TOL))
-        set_fields(
-            self,
-            lam=self.lam if isinstance(self.lam, TunedLam) else require_number("lam", self.lam, 0, ends="(]"),
-            tol=None if self.tol is None else require_number("tol", self.tol, 0, 1, "()"),
-            gamma=require_number("gamma", self.gamma, 0, ends="(]"),
-            degree=require_int("degree", self.degree),
-            max_steps=require_int("max_steps", self.max_steps),
-        )
-        make_kernel(self.kernel)
+        super().__post_init__()
+        if not isinstance(self.lam, TunedLam):
+            set_fields(self, lam=require_number("lam", self.lam, 0, ends="(]"))
+        make_kernel(self.kernel, self.gamma, self.degree)
+
+    def train(self, samples: Samples) -> Fit:
+        problem, solver = self._problem(samples), self._solver(samples.x)
+        return self._as_fit(problem, solver.solve(problem, self.tol or solver.default_tol, self.max_steps))
+
+    def _solver(self, x: Tensor | None = None) -> _Solver:
+        """Decide "auto". Given the inputs, it may pass descent's work to the faster dual solver."""
+        if self.solver != "auto":
+            return _SOLVERS[self.solver]
+        wide = x is not None and x.shape[-1] > tuning(x).most_descent_dims
+        dual = self.kernel is not None or (wide and self.max_steps == SoftSVM.max_steps)
+        return _SOLVERS["dual" if dual else "gd"]
+
+    def _problem(self, samples: Samples) -> SoftMargin:
+        x, classes, labelings = samples.x, samples.task.classes, [samples.y]
+        probe_kernel(self._kernel, x)
+        if classes > 2:
+            signs = indicators(samples.y, classes).to(x.dtype) * 2 - 1
+            labelings = [signs[:, label] for label in range(classes)]
+        return SoftMargin(x, labelings, self.lam_at(x.shape[-2]), self.bias, self._kernel)
 
     def __repr__(self) -> str:
         shown = {
@@ -126,7 +151,7 @@ class SoftSVM(Learner):
         return "hinge"
 
     def lam_at(self, m: int) -> float:
-        """The λ used on samples of size m."""
+        """Return the λ used on samples of size m."""
         return self.lam.at(m) if isinstance(self.lam, TunedLam) else self.lam
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
@@ -145,57 +170,41 @@ class SoftSVM(Learner):
         return self.kernel is not None and m >= _GPU_KERNEL_SIZE
 
     @property
-    def _solver(self) -> str:
-        return self.solver if self.solver != "auto" else "gd" if self.kernel is None else "dual"
-
-    @property
     def tolerance(self) -> float:
         """`tol`, or the solver's default.
 
         :meta private:
         """
-        return self.tol or _DEFAULT_TOL[self._solver]
+        return self.tol or self._solver().default_tol
 
     @property
     def last_step(self) -> int | None:
-        # A step is judged by the gradient after it.
-        return self.max_steps - 1 if self._solver == "gd" else None
-
-    def train(self, samples: Samples) -> Fit:
-        x, solve = samples.x, self._problem(samples.x)
-        unspecified = self.solver == "auto" and self.max_steps == SoftSVM.max_steps
-        if unspecified and x.is_cpu and x.shape[-1] > _MOST_DESCENT_DIMS:
-            solve = replace(solve, solver="dual", tol=self.tol or _DEFAULT_TOL["dual"])
-        return self._as_fit(x, solve.solve(x, _labelings(samples), self._kernel))
+        # A step's objective is known only once the next gradient has been computed.
+        return self.max_steps - 1 if self._solver().path else None
 
     def trajectory(self, samples: Samples, steps: Sequence[int]) -> list[Fit]:
-        x, solve, gradients = samples.x, self._problem(samples.x), [step + 1 for step in steps]
-        passed = [solve.descent(x, y, self._kernel, gradients) for y in _labelings(samples)]
-        return [self._as_fit(x, rules) for rules in zip(*passed, strict=True)]
+        if (path := self._solver().path) is None:
+            return super().trajectory(samples, steps)
+        problem, gradients = self._problem(samples), [step + 1 for step in steps]
+        return [self._as_fit(problem, rules) for rules in path(problem, self.tolerance, gradients)]
 
-    def _problem(self, x: Tensor) -> SoftMargin:
-        probe_kernel(self._kernel, x)
-        lam, tol = self.lam_at(x.shape[-2]), self.tolerance
-        return SoftMargin(lam, self.bias, self._solver, tol, self.max_steps, compiled=x.is_cpu)
-
-    def _as_fit(self, x: Tensor, rules: Sequence[Solved]) -> Fit:
-        """From one solution for two classes, or one for each of more."""
+    def _as_fit(self, problem: SoftMargin, rules: Sequence[Solved]) -> Fit:
+        """Build the model and its facts from one solution for two classes, or one for each of more."""
         (found, norm), several = rules[0], len(rules) > 1
         if several:
-            found = Solution(
-                *(torch.stack(each, 1) for each in zip(*(rule for rule, _ in rules), strict=True))
-            )
-        gap, model = (found.objective - found.lower).clamp_min(0), self._model(found, x)
+            fields = zip(*(rule.solution for rule in rules), strict=True)
+            found = Solution(*(torch.stack(field, 1) for field in fields))
+        gap, model = (found.objective - found.lower).clamp_min(0), self._model(found, problem.x)
         if isinstance(model, Linear | MulticlassLinear):
             norm = norm_of(model, self.bias)
             if model.weight.dtype != torch.float64:
-                gap = gap + _cost_of_rounding(found, model, x, self.lam_at(x.shape[-2]) * norm)
+                gap = gap + problem.cost_of_rounding(found, model.weight, model.bias, norm)
         if several:
             facts = {"objective": found.objective.sum(-1), "objective_gap": gap.sum(-1)}
             return Fit(model, found.meets(self.tolerance).all(-1), facts)
         assert norm is not None
         facts = {"w_norm": norm, "objective": found.objective, "objective_gap": gap}
-        if self._solver == "dual":
+        if self._solver().finds_support:
             facts["support_size"] = torch.count_nonzero(found.dual, -1)
         return Fit(model, found.meets(self.tolerance), facts)
 
@@ -206,21 +215,3 @@ class SoftSVM(Learner):
         if found.bias.ndim > 1:
             return MulticlassLinear.of(found.weights.to(dtype), found.bias.to(dtype))
         return Linear.of(found.weights.to(dtype), None if self.bias == "none" else found.bias.to(dtype))
-
-
-def _labelings(samples: Samples) -> Sequence[Tensor]:
-    """The labels ±1 of each binary problem: the sample's own, or each class against the rest."""
-    if samples.task.classes <= 2:
-        return [samples.y]
-    signs = indicators(samples.y, samples.task.classes).to(samples.x.dtype) * 2 - 1
-    return [signs[:, label] for label in range(samples.task.classes)]
-
-
-def _cost_of_rounding(
-    found: Solution, model: Linear | MulticlassLinear, x: Tensor, lam_times_norm: Tensor
-) -> Tensor:
-    """How much storing the solution in the model's dtype can have raised its objective."""
-    in_weight, in_bias = (model.weight - found.weights).norm(dim=-1), (model.bias - found.bias).abs()
-    typical_norm = torch.linalg.vector_norm(x, dim=(-2, -1)) / math.sqrt(x.shape[-2])
-    typical_norm = typical_norm.unsqueeze(-1) if in_bias.ndim > 1 else typical_norm
-    return in_weight * typical_norm + in_bias + 2 * lam_times_norm * (in_weight + in_bias)

@@ -7,19 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import InputError, require_int
-from pacexp._core.resources import slices
+from pacexp._core.resources import slices, without_autocast
+from pacexp.backends.table import routine, tuning
 from pacexp.models.base import Model, model_inputs
-from pacexp.models.kernels import MOST_FUSED_DIMS, RBF, Kernel, KernelFunction, PolynomialKernel, make_kernel
+from pacexp.models.kernels import RBF, Kernel, KernelFunction, PolynomialKernel, make_kernel
 from pacexp.tasks import Task, as_tensor
-
-_CPU_KERNELS_AT_ONCE = 2**18
-_DEVICE_KERNELS_AT_ONCE = 2**24
-#: Float32 terms serve while Σ|coefficients| is below this, which keeps a score's error under about 1e-4.
-_MOST_FLOAT32_MASS = 512.0
 
 
 class KernelModel(Model):
-    """The rule with scores Σ_i c_i K(x_i, x) + b over `size` stored points, from zero.
+    """The rule with scores Σ_i c_i K(x_i, x) + b over `size` stored points. Its parameters start at zero.
 
     `points` (*batch, size, dim) is a buffer; `coefficients` (*batch, size) and `bias` (*batch,) are
     parameters. They are float64, since the terms of a kernel sum often nearly cancel. A trained
@@ -59,7 +55,7 @@ class KernelModel(Model):
     def of(
         cls, kernel: str | KernelFunction, points: Tensor, coefficients: Tensor, bias: Tensor
     ) -> "KernelModel":
-        """The model that holds these tensors, on their device."""
+        """Return the model that holds these tensors, on their device."""
         classes = bias.shape[-1] if coefficients.ndim == points.ndim else 2
         model = cls(points.shape[-1], 1, kernel, classes=classes)
         model.points = points.double()
@@ -68,7 +64,7 @@ class KernelModel(Model):
 
     @classmethod
     def of_support(cls, kernel: Kernel, x: Tensor, coefficients: Tensor, bias: Tensor) -> "KernelModel":
-        """As `of`, without the points that no trial needs.
+        """Do as `of` does, but store only as many points as the trial with the most support vectors needs.
 
         :meta private:
         """
@@ -108,44 +104,19 @@ class KernelModel(Model):
             sums = self._sums(points, coefficients, x.expand(trials, n, dim))
             return sums.mT.reshape(*batch, n, classes) + self.bias.unsqueeze(-2)
         coefficients = self.coefficients.expand(*batch, size).reshape(trials, size)
-        if self._can_fuse(x):
-            sums = self._fused_sums(points, coefficients, x, single)
+        kernel = self.kernel
+        if type(kernel) is RBF and (fast := routine("rbf_sums", x)):
+            sums = fast(points, coefficients, x, kernel.gamma, single)
+        elif type(kernel) is PolynomialKernel and (fast := routine("polynomial_sums", x)):
+            sums = fast(points, coefficients, x, kernel.gamma, kernel.degree)
         else:
             sums = self._sums(points, coefficients.unsqueeze(-2), x.expand(trials, n, dim))
         return sums.reshape(*batch, n) + self.bias.unsqueeze(-1)
 
-    def _can_fuse(self, x: Tensor) -> bool:
-        small = x.is_cpu and x.dtype == torch.float64 and x.shape[-1] <= MOST_FUSED_DIMS
-        return small and type(self.kernel) in (RBF, PolynomialKernel) and not torch.is_grad_enabled()
-
-    def _fused_sums(self, points: Tensor, coefficients: Tensor, x: Tensor, single: bool) -> Tensor:
-        from pacexp.backends.cpu.kernels import polynomial_sums, rbf_sums
-
-        def summed(trials: Tensor | slice, dtype: torch.dtype) -> Tensor:
-            tensors = points[trials], coefficients[trials], (x if len(x) == 1 else x[trials]).mT
-            arrays = [tensor.detach().to(dtype).contiguous().numpy() for tensor in tensors]
-            sums = torch.zeros(len(arrays[0]), x.shape[-2], dtype=dtype)
-            if isinstance(self.kernel, RBF):
-                rbf_sums(*arrays, arrays[0].dtype.type(self.kernel.gamma), sums.numpy())
-            elif isinstance(self.kernel, PolynomialKernel):
-                polynomial_sums(*arrays, self.kernel.gamma, self.kernel.degree, sums.numpy())
-            return sums.double()
-
-        if not single or not isinstance(self.kernel, RBF):
-            return summed(slice(None), torch.float64)
-        # Each trial chooses for itself, so that its scores do not depend on its neighbours.
-        wide = (coefficients.abs().sum(-1) > _MOST_FLOAT32_MASS) | (points.float() != points).flatten(1).any(
-            -1
-        )
-        if not wide.any():
-            return summed(slice(None), torch.float32)
-        sums = x.new_empty(len(points), x.shape[-2])
-        sums[wide], sums[~wide] = summed(wide, torch.float64), summed(~wide, torch.float32)
-        return sums
-
+    @without_autocast
     def _sums(self, points: Tensor, coefficients: Tensor, x: Tensor) -> Tensor:
-        """The sums (trials, rules, n), from coefficients (trials, rules, size)."""
-        budget = _CPU_KERNELS_AT_ONCE if x.is_cpu else _DEVICE_KERNELS_AT_ONCE
+        """Return the sums (trials, rules, n), from coefficients (trials, rules, size)."""
+        budget = tuning(x).kernel_tile
         size = points.shape[-2]
         inputs = max(1, min(x.shape[-2], budget // size))
         rows = []

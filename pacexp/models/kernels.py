@@ -9,30 +9,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_int, require_number
-from pacexp._core.fields import set_fields
-from pacexp._core.resources import slices
+from pacexp._core.errors import InputError
+from pacexp._core.fields import CheckedFields, Count, Positive
+from pacexp._core.resources import slices, without_autocast
+from pacexp.backends.table import routine
 
-KernelFunction = Callable[[Tensor, Tensor], Tensor]
+KernelFunction = Callable[[Any, Any], Any]
 
-#: Up to these dimensions, subtracting coordinates beats a matrix product: compiled, and in torch.
-MOST_FUSED_DIMS = 64
+#: Up to this dimension, subtracting coordinates beats a matrix product.
 _MOST_DIRECT_DIMS = 16
 _DIAGONAL_BLOCK = 32
-_LEAST_SYMMETRIC_ROWS = 64
+_MOST_DEGREE = 1000
 
 
 def gram_of(rows: Tensor) -> Tensor:
-    """rows · rowsᵀ of float64 rows. NumPy sees that it is symmetric, and so does half of torch's work."""
-    if not rows.is_cpu or rows.requires_grad or min(rows.shape[-2:]) < _LEAST_SYMMETRIC_ROWS:
-        return rows @ rows.mT
-    array = rows.numpy()
-    with np.errstate(all="ignore"):
-        return torch.from_numpy(array @ array.mT)
+    """Return rows · rowsᵀ, for float64 rows."""
+    return fast(rows) if (fast := routine("gram", rows)) else rows @ rows.mT
 
 
 def squared_distances(a: Tensor, b: Tensor) -> Tensor:
-    """|a_i − b_j|² of shape (..., n, k), from a (..., n, d) and b (..., k, d).
+    """Return |a_i − b_j|² of shape (..., n, k), from a (..., n, d) and b (..., k, d).
 
     Equal points are at distance exactly 0, and a common shift costs no accuracy. No float32 matrix
     product is used, so TF32 cannot reach the result.
@@ -61,7 +57,7 @@ def squared_distances(a: Tensor, b: Tensor) -> Tensor:
 class Kernel(ABC):
     """A positive semidefinite kernel K. Subclass it to tell the bounds how large K(x, x) can be.
 
-    A plain function with the signature of `__call__` also serves as a learner's `kernel`.
+    A plain function of two matrices, in torch or NumPy, also serves as a learner's `kernel`.
 
     >>> class Laplace(Kernel):
     ...     def __call__(self, a, b):
@@ -74,26 +70,23 @@ class Kernel(ABC):
 
     @abstractmethod
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        """K(a_i, b_j) of shape (..., n, k), from a (..., n, d) and b (..., k, d) with equal leading axes."""
+        """Return K(a_i, b_j), (..., n, k), from a (..., n, d) and b (..., k, d) with equal leading axes."""
 
     def diagonal(self, x: Tensor) -> Tensor:
-        """K(x_i, x_i) of shape (..., n)."""
+        """Return K(x_i, x_i), of shape (..., n)."""
         blocks = [x[..., part, :] for part in slices(x.shape[-2], _DIAGONAL_BLOCK)]
         return torch.cat([self(block, block).diagonal(dim1=-2, dim2=-1) for block in blocks], -1)
 
     def sup_diagonal(self, radius: float | None) -> float | None:
-        """An upper bound on K(x, x) over |x| ≤ radius (over all x if None), or None if there is none."""
+        """Bound K(x, x) over |x| ≤ radius, or over all x if that is None. Return None if unknown."""
         return None
 
 
 @dataclass(frozen=True)
-class RBF(Kernel):
-    """exp(−γ |x − x′|²)."""
+class RBF(Kernel, CheckedFields):
+    """The Gaussian kernel, exp(−γ |x − x′|²)."""
 
-    gamma: float = 1.0
-
-    def __post_init__(self) -> None:
-        set_fields(self, gamma=require_number("gamma", self.gamma, 0, ends="(]"))
+    gamma: Positive = 1.0
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
         return squared_distances(a, b).mul_(-self.gamma).exp_()
@@ -106,15 +99,16 @@ class RBF(Kernel):
 
 
 @dataclass(frozen=True)
-class PolynomialKernel(Kernel):
-    """(1 + γ x·x′)^degree, in float64."""
+class PolynomialKernel(Kernel, CheckedFields):
+    """The kernel (1 + γ x·x′)^degree, computed in float64."""
 
-    gamma: float = 1.0
-    degree: int = 3
+    gamma: Positive = 1.0
+    degree: Count = 3
 
     def __post_init__(self) -> None:
-        gamma = require_number("gamma", self.gamma, 0, ends="(]")
-        set_fields(self, gamma=gamma, degree=require_int("degree", self.degree))
+        super().__post_init__()
+        if self.degree > _MOST_DEGREE:
+            raise InputError(f"degree must be at most {_MOST_DEGREE:,} in a polynomial kernel")
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
         return ((self.gamma * a.double()) @ b.double().mT).add_(1).pow_(self.degree)
@@ -131,23 +125,58 @@ class PolynomialKernel(Kernel):
 
 @dataclass(frozen=True)
 class _Function(Kernel):
+    """A user's function of two matrices. It sees one trial's points at a time, and never a trial axis."""
+
     function: KernelFunction
 
     def __call__(self, a: Tensor, b: Tensor) -> Tensor:
-        expected = (*a.shape[:-1], b.shape[-2])
-        rule = "kernel must map tensors a (..., n, d) and b (..., k, d) to K (..., n, k)"
-        try:
-            values = torch.as_tensor(self.function(a, b))
-        except (RuntimeError, TypeError, ValueError) as error:
-            shapes = f"{tuple(a.shape)} and {tuple(b.shape)}"
-            raise InputError(f"{rule}, but on {shapes} it raised: {error}") from error
-        if values.shape != expected:
-            raise InputError(f"{rule}: here {expected}, not {tuple(values.shape)}")
-        return values.to(a.device, a.dtype)
+        return self.values(a, b).to(a.device, a.dtype)
+
+    def values(self, a: Tensor, b: Tensor) -> Tensor:
+        """Return the values in the function's own dtype, by the first way of calling it that works."""
+        shape, failures = (*a.shape[:-1], b.shape[-2]), {}
+        a, b = (each.reshape(each.shape[:-2].numel(), *each.shape[-2:]) for each in (a, b))
+        # vmap is the fastest. It refuses NumPy code and branches on values, which get a loop instead.
+        for kind, apply in (
+            ("tensors", self._vmapped),
+            ("arrays", self._on_arrays),
+            ("tensors", self._on_tensors),
+        ):
+            try:
+                # The copies keep the sample safe from a function that works in place.
+                values = apply(a.clone(), b.clone())
+            except (MemoryError, torch.OutOfMemoryError):
+                raise
+            except Exception as error:
+                failures[kind] = f"raised {type(error).__name__}: {str(error).partition(chr(10))[0]}"
+                continue
+            if values.shape[1:] == shape[-2:]:
+                return values.reshape(shape)
+            failures[kind] = f"returned shape {tuple(values.shape[1:])}"
+        raise InputError(
+            f"kernel must map matrices a (n, d) and b (k, d) to K (n, k), but for {tuple(a.shape[1:])} and "
+            f"{tuple(b.shape[1:])} it "
+            + ", and ".join(f"{what} on {kind}" for kind, what in failures.items())
+        )
+
+    def _vmapped(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.vmap(self.function)(a, b)
+
+    def _on_arrays(self, a: Tensor, b: Tensor) -> Tensor:
+        pairs = zip(a.numpy(force=True), b.numpy(force=True), strict=True)
+        return torch.from_numpy(np.stack([np.asarray(self.function(*pair)) for pair in pairs]))
+
+    def _on_tensors(self, a: Tensor, b: Tensor) -> Tensor:
+        return torch.stack([torch.as_tensor(self.function(a[trial], b[trial])) for trial in range(len(a))])
+
+
+def values_as_given(kernel: Kernel, a: Tensor, b: Tensor) -> Tensor:
+    """Return a kernel's values in the dtype in which its author computed them."""
+    return kernel.values(a, b) if isinstance(kernel, _Function) else kernel(a, b)
 
 
 def make_kernel(kernel: Any, gamma: float = 1.0, degree: int = 3) -> Kernel | None:
-    """The kernel that a learner's `kernel`, `gamma` and `degree` name; None for the linear one."""
+    """Return the kernel that a learner's `kernel`, `gamma` and `degree` name, or None for the linear one."""
     if isinstance(kernel, Kernel):
         return kernel
     if callable(kernel):
@@ -170,33 +199,31 @@ class FeatureMap:
     kernel: Kernel | None = None
     bias: bool = False
 
+    @without_autocast
     def sq_norms(self, x: Tensor) -> Tensor:
-        """|φ(x_i)|² in float64, of shape (..., n)."""
+        """Return |φ(x_i)|² in float64, of shape (..., n)."""
         x = x.double()
         plain = x.square() @ x.new_ones(x.shape[-1]) if self.kernel is None else self.kernel.diagonal(x)
         return plain + float(self.bias)
 
+    @without_autocast
     def gram(self, x: Tensor) -> Tensor:
-        """φ(x_i)·φ(x_j) in float64, of shape (..., n, n)."""
+        """Return φ(x_i)·φ(x_j) in float64, of shape (..., n, n)."""
         x = x.double()
-        if type(self.kernel) is RBF and x.is_cpu and x.ndim == 3 and x.shape[-1] <= MOST_FUSED_DIMS:
-            from pacexp.backends.cpu.kernels import rbf_gram
-
-            gram, x = x.new_empty(*x.shape[:-1], x.shape[-2]), x.detach().contiguous()
-            rbf_gram(x.mT.contiguous().numpy(), x.numpy(), self.kernel.gamma, float(self.bias), gram.numpy())
-            return gram
+        if type(self.kernel) is RBF and (fast := routine("rbf_gram", x)):
+            return fast(x, self.kernel.gamma, float(self.bias))
         plain = gram_of(x) if self.kernel is None else self.kernel(x, x)
         return plain + 1 if self.bias else plain
 
     def sup_sq_norm(self, radius: float | None) -> float | None:
-        """An upper bound on |φ(x)|² given |x| ≤ radius, or None if none is known."""
+        """Return an upper bound on |φ(x)|² given |x| ≤ radius, or None if none is known."""
         if self.kernel is None:
             return None if radius is None else radius**2 + self.bias
         plain = self.kernel.sup_diagonal(radius)
         return None if plain is None else plain + self.bias
 
     def mean_sq_norm(self, mean_sq_norm: float | None, radius: float | None) -> float | None:
-        """An upper bound on E|φ(x)|² given E|x|² and a bound on |x|, or None if none is known."""
+        """Return an upper bound on E|φ(x)|² given E|x|² and a bound on |x|, or None if none is known."""
         kernel, largest = self.kernel, self.sup_sq_norm(radius)
         if mean_sq_norm is None:
             return largest

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import require_int
+from pacexp._core.resources import without_autocast
 from pacexp.models.base import Model, full_matmul, model_inputs
 from pacexp.tasks import Task
 
 
 class Linear(Model):
-    """The halfspace with scores w·x + b, from zero.
+    """The halfspace with scores w·x + b. Its parameters start at zero.
 
     `weight` is (*batch, dim) and `bias` is (*batch,). With `bias=False`, b is a buffer that stays 0.
 
@@ -30,7 +31,7 @@ class Linear(Model):
 
     @classmethod
     def of(cls, weight: Tensor, bias: Tensor | None = None) -> "Linear":
-        """The model that holds these tensors, on their device."""
+        """Return the model that holds these tensors, on their device."""
         model = cls(weight.shape[-1], bias is not None)
         model.weight = nn.Parameter(weight)
         model.bias = weight.new_zeros(weight.shape[:-1]) if bias is None else nn.Parameter(bias)
@@ -44,13 +45,14 @@ class Linear(Model):
         has_bias = isinstance(self.bias, nn.Parameter)
         return {"dim": self.weight.shape[-1], "bias": has_bias, "batch": list(self.batch_shape)}
 
+    @without_autocast
     def forward(self, x: Tensor) -> Tensor:
         x = model_inputs(x, self.weight.shape[-1], self.weight)
         return full_matmul(self.weight.unsqueeze(-2), x.mT).squeeze(-2) + self.bias.unsqueeze(-1)
 
 
 class MulticlassLinear(Model):
-    """The rule that picks the class k with the largest score w_k·x + b_k, from zero.
+    """The rule that picks the class k with the largest score w_k·x + b_k. Its parameters start at zero.
 
     `weight` is (*batch, classes, dim) and `bias` is (*batch, classes), for three or more classes.
 
@@ -66,7 +68,7 @@ class MulticlassLinear(Model):
 
     @classmethod
     def of(cls, weight: Tensor, bias: Tensor) -> "MulticlassLinear":
-        """The model that holds these tensors, on their device."""
+        """Return the model that holds these tensors, on their device."""
         model = cls(weight.shape[-1], weight.shape[-2])
         model.weight, model.bias = nn.Parameter(weight), nn.Parameter(bias)
         return model
@@ -78,6 +80,7 @@ class MulticlassLinear(Model):
     def config(self) -> dict[str, Any]:
         return {"dim": self.weight.shape[-1], "classes": self.task.classes, "batch": list(self.batch_shape)}
 
+    @without_autocast
     def forward(self, x: Tensor) -> Tensor:
         x = model_inputs(x, self.weight.shape[-1], self.weight)
         return full_matmul(x, self.weight.mT) + self.bias.unsqueeze(-2)

@@ -3,24 +3,22 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from pacexp._core.errors import require_choice, require_int
 from pacexp._core.resources import slices
+from pacexp.backends.constants import CASTING_VOTE, SAME_DISTANCE
+from pacexp.backends.table import routine
 from pacexp.models.base import Model, model_inputs
 from pacexp.tasks import Task
 
+Metric = Literal["euclidean", "manhattan", "chebyshev"]
 #: Each metric's Minkowski exponent.
 METRICS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}
-#: Distances this close, relatively, are tied: the order of the columns changes only their rounding.
-_SAME_DISTANCE = 1e-12
-#: Added to the winner of a tied vote, so that the scores alone decide the prediction.
-_CASTING_VOTE = 2.0**-20
-_DEVICE_NUMBERS_AT_ONCE = 2**24
+_DISTANCES_AT_ONCE = 2**24
 
 
 class Neighbours(Model):
@@ -61,7 +59,7 @@ class Neighbours(Model):
 
     @classmethod
     def of(cls, x: Tensor, y: Tensor, k: int, task: Task, metric: str = "euclidean") -> "Neighbours":
-        """The model that holds these tensors. Models that hold the same ones can share a search."""
+        """Return the model that holds these tensors. Models that hold the same ones can share a search."""
         model = cls(x.shape[-1], x.shape[-2], k, classes=task.classes, metric=metric, batch=(0,))
         model.x, model.y = x, y
         return model
@@ -79,7 +77,7 @@ class Neighbours(Model):
 
     @classmethod
     def forward_many(cls, models: Sequence[Self], x: Tensor) -> list[Tensor]:
-        """One search serves all the models that differ only in k."""
+        """Return each model's scores, with one search for all the models that differ only in k."""
         searches: dict[Any, list[Self]] = {}
         for model in models:
             searches.setdefault((id(model.x), id(model.y), model.metric, model.task), []).append(model)
@@ -92,7 +90,7 @@ class Neighbours(Model):
 
     @torch.no_grad()
     def _scores(self, x: Tensor, ks: list[int]) -> Tensor:
-        """The scores for each k of an increasing list, stacked on a new first axis."""
+        """Return the scores for each k of an increasing list, stacked on a new first axis."""
         m, dim = self.x.shape[-2:]
         x = model_inputs(x, dim, self.x).detach()
         batch, n = torch.broadcast_shapes(self.batch_shape, x.shape[:-2]), x.shape[-2]
@@ -103,10 +101,10 @@ class Neighbours(Model):
         targets = (targets > 0).long() if classes == 2 else targets
         exponent, outputs = METRICS[self.metric], (classes,) if classes > 2 else ()
         scores = x.new_empty(len(ks), trials, n, *outputs)
-        if x.is_cpu:
-            _score_on_cpu(queries, stored, targets, scores, ks, classes, exponent)
+        if fast := routine("neighbour_votes", x):
+            fast(queries, stored, targets, scores, ks, classes, exponent)
         else:
-            rows = max(1, _DEVICE_NUMBERS_AT_ONCE // (m * max(1, classes)))
+            rows = max(1, _DISTANCES_AT_ONCE // (m * max(1, classes)))
             for trial, points in itertools.product(slices(trials, rows // max(1, n)), slices(n, rows)):
                 # The matrix-product form of the distance cancels to noise far from the origin.
                 ends = queries[trial, points].double(), stored[trial].double()
@@ -115,39 +113,13 @@ class Neighbours(Model):
         return scores.reshape(len(ks), *batch, n, *outputs)
 
 
-def _score_on_cpu(
-    queries: Tensor,
-    stored: Tensor,
-    targets: Tensor,
-    out: Tensor,
-    ks: list[int],
-    classes: int,
-    exponent: float,
-) -> None:
-    from pacexp.backends.cpu.neighbours import untied_scores
-    from pacexp.backends.cpu.votes import exact_scores
-
-    points, examples, values, scores = (each.numpy() for each in (queries, stored, targets, out))
-    left = untied_scores(points, examples, values, scores, ks, classes, exponent, _CASTING_VOTE)
-    rules = exponent, _SAME_DISTANCE, _CASTING_VOTE
-    for trial in np.flatnonzero(left.any(-1)):
-        rows = slice(None) if left[trial].all() else left[trial]
-        shares = exact_scores(points[trial, rows], examples[trial], values[trial], ks, classes, rules)
-        scores[:, trial, rows] = _as_scores(shares, classes)
-
-
-def _as_scores(shares: Any, classes: int) -> Any:
-    if classes > 2:
-        return shares
-    return shares[..., 1] - shares[..., 0] if classes else shares[..., 0]
-
-
 def _vote(distances: Tensor, targets: Tensor, ks: list[int], classes: int) -> Tensor:
-    """Scores (k, trials, n[, classes]) under the tie rules, from distances (trials, n, m)."""
+    """Turn distances (trials, n, m) into scores (k, trials, n[, classes]), under the tie rules."""
     distances, order = distances.sort(-1)
     values = targets[:, None].expand_as(order).gather(-1, order)[..., None]
     values = (values == torch.arange(classes, device=values.device) if classes else values).double()
-    farther = distances[..., 1:] > distances[..., :-1] * (1 + _SAME_DISTANCE)
+    # A shell is a run of examples at the same distance.
+    farther = distances[..., 1:] > distances[..., :-1] * (1 + SAME_DISTANCE)
     shell = torch.nn.functional.pad(farther.cumsum(-1), (1, 0))
     running = torch.nn.functional.pad(values.cumsum(-2), (0, 0, 1, 0))
 
@@ -162,12 +134,14 @@ def _vote(distances: Tensor, targets: Tensor, ks: list[int], classes: int) -> Te
         leading = votes == votes.amax(-1, keepdim=True)
         precedence = _precedence(values, shell)[..., None, :].expand_as(votes).masked_fill(~leading, -1)
         wins = (precedence == precedence.amax(-1, keepdim=True)) & (leading.sum(-1, keepdim=True) > 1)
-        shares = shares + _CASTING_VOTE * wins.double()
-    return _as_scores(shares, classes).movedim(2, 0)
+        shares = shares + CASTING_VOTE * wins.double()
+    if classes <= 2:
+        shares = shares[..., 1] - shares[..., 0] if classes else shares[..., 0]
+    return shares.movedim(2, 0)
 
 
 def _precedence(indicators: Tensor, shell: Tensor) -> Tensor:
-    """How many rivals each class outnumbers in the first shell where the two differ."""
+    """Count how many rivals each class outnumbers in the first shell where the two differ."""
     counts = torch.zeros_like(indicators).scatter_add(-2, shell[..., None].expand_as(indicators), indicators)
     beaten = []
     for label in range(counts.shape[-1]):

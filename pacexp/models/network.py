@@ -2,24 +2,24 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import InputError, require_choice, require_int
-from pacexp._core.resources import slices
+from pacexp._core.resources import slices, without_autocast
+from pacexp.backends.constants import SIGN_SLOPE
+from pacexp.backends.table import tuning
 from pacexp.models.base import Model, full_matmul, model_inputs
 from pacexp.tasks import Task, as_tensor, sign
 
-#: Units × points that are computed at once: what fits a CPU's cache, or keeps a GPU busy.
-_CPU_TILE, _GPU_TILE = 2**18, 2**26
+Activation = Literal["sign", "sigmoid", "relu"]
 _MOST_BITS = 20
-SIGN_SLOPE = 4.0
 
 
 def straight_through_sign(z: Tensor) -> Tensor:
-    """Exactly sign(z), with the gradient of tanh(4z)."""
+    """Return exactly sign(z), with the gradient of tanh(4z)."""
     if not z.requires_grad:
         return sign(z)
     smooth = (SIGN_SLOPE * z).tanh()
@@ -82,7 +82,7 @@ class LayeredNetwork(Model):
                 "widths must end in 1 for a binary task or regression, or else in the number of classes, "
                 f"not in {self.widths[-1]} for a {self.task.kind} task"
             )
-        self.mask = nn.Buffer(torch.cat([mask.flatten() for mask in layer_masks(self.widths, masks)]))
+        self.mask = nn.Buffer(torch.cat([mask.flatten() for mask in _layer_masks(self.widths, masks)]))
         uniform = torch.rand(*batch, int(self.mask.sum()), generator=generator)
         self.weight = nn.Parameter((2 * uniform - 1) * self.initial_scale())
 
@@ -92,7 +92,7 @@ class LayeredNetwork(Model):
 
     @property
     def num_edges(self) -> int:
-        """|E|, biases included."""
+        """The number of edges |E|, biases included."""
         return self.weight.shape[-1]
 
     @property
@@ -101,7 +101,7 @@ class LayeredNetwork(Model):
         return self._matrices(self.mask)
 
     def layers(self) -> list[tuple[Tensor, Tensor]]:
-        """Each layer's weights (*batch, units, inputs) and biases (*batch, units), zero where masked."""
+        """Return each layer's weights (*batch, units, inputs) and biases (*batch, units), 0 if masked."""
         dense: Tensor = self.weight
         if self.num_edges < len(self.mask):
             padded = torch.cat([dense.new_zeros(*self.batch_shape, 1), dense], -1)
@@ -109,7 +109,7 @@ class LayeredNetwork(Model):
         return [(matrix[..., :-1], matrix[..., -1]) for matrix in self._matrices(dense)]
 
     def initial_scale(self) -> Tensor:
-        """For each edge, 1/√(the number of inputs to its unit).
+        """Return, for each edge, 1/√(the number of inputs to its unit).
 
         :meta private:
         """
@@ -124,12 +124,12 @@ class LayeredNetwork(Model):
     def extra_repr(self) -> str:
         return f"{list(self.widths)}, activation={self.activation!r}, num_edges={self.num_edges}"
 
+    @without_autocast
     def forward(self, x: Tensor) -> Tensor:
         activation = ACTIVATIONS[self.activation]
         x, layers = model_inputs(x, self.widths[0], self.weight), self.layers()
         trials = torch.broadcast_shapes(self.batch_shape, x.shape[:-2]).numel()
-        at_once = _CPU_TILE if x.device.type == "cpu" else _GPU_TILE
-        parts, step = [], max(64, at_once // max(1, trials * max(self.widths)))
+        parts, step = [], max(64, tuning(x).network_tile // max(1, trials * max(self.widths)))
         for part in slices(x.shape[-2], step):
             units = x[..., part, :].mT
             for depth, (weight, bias) in enumerate(layers):
@@ -146,8 +146,8 @@ class LayeredNetwork(Model):
         return matrices
 
 
-def layer_masks(widths: Sequence[int], masks: Sequence[Any] | None) -> list[Tensor]:
-    """Each layer's checked mask, (units, inputs + 1)."""
+def _layer_masks(widths: Sequence[int], masks: Sequence[Any] | None) -> list[Tensor]:
+    """Check the masks, and return each layer's as (units, inputs + 1)."""
     masks = [None] * (len(widths) - 1) if masks is None else masks
     if not isinstance(masks, Sequence) or len(masks) != len(widths) - 1:
         raise InputError(f"masks must be a list with an entry, or None, for each of {len(widths) - 1} layers")
@@ -167,7 +167,7 @@ def layer_masks(widths: Sequence[int], masks: Sequence[Any] | None) -> list[Tens
 
 
 def boolean_network(function: Callable[..., Any] | Sequence[Any], n: int | None = None) -> LayeredNetwork:
-    """A network with one hidden layer of sign units that computes a Boolean function of n ≤ 20 bits.
+    """Build a network with one hidden layer of sign units that computes a Boolean function of n ≤ 20 bits.
 
     `function` takes n booleans, or is a truth table of 2^n entries with the first bit most
     significant; positive values are true. The network reads and predicts −1 for false and +1 for true.

@@ -11,15 +11,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from pacexp.backends.constants import LEAST_REMAINDER, MARGIN_TOLERANCE, ROUNDING, STEPS_PER_POINT
+from pacexp.backends.table import routine
 from pacexp.solvers.batching import State, iterate, where
 
-#: With features of norm at most 1: the rounding error of H, which is added to its diagonal, ...
-ROUNDING = 1e-14
-#: ... and the remainder below which no margin can be told from 0.
-LEAST_REMAINDER = 1e-12
-#: How far short of 1 a point's functional margin may fall.
-TOLERANCE = 1e-9
-STEPS_PER_POINT = 40
 _CHECK_EVERY = 8
 
 
@@ -31,28 +26,20 @@ class Minimum(NamedTuple):
     finished: Tensor
 
 
-def minimize(
-    matrix: Tensor, y: Tensor, start: Tensor, sizes: Tensor, balanced: bool, root: bool = False
-) -> Minimum:
-    """Each trial uses its first `sizes` points. `start` is 0, or the minimum over some of them.
+def minimize(matrix: Tensor, y: Tensor, start: Tensor, sizes: Tensor, balanced: bool) -> Minimum:
+    """Minimise over each trial's first `sizes` points, with H = `matrix` (trials, n, n).
 
-    `matrix` is H or, on the CPU alone, a `root` R with H = RRᵀ.
+    `start` is 0, or the minimum over some of those points. `balanced` asks for Σ y u = 0.
     """
-    if not matrix.is_cpu:
-        return minimize_in_torch(matrix, y, start, sizes, balanced)
-    from pacexp.backends.cpu.active_set import minimize_all
-
-    found = Minimum(start.contiguous().clone(), y.new_zeros(len(y)), torch.zeros(len(y), dtype=torch.bool))
-    minimize_all(*(each.contiguous().numpy() for each in (matrix, y, sizes, *found)), balanced, root)
-    return found
-
-
-def minimize_in_torch(matrix: Tensor, y: Tensor, start: Tensor, sizes: Tensor, balanced: bool) -> Minimum:
+    if fast := routine("active_set", matrix):
+        return Minimum(*fast(matrix, y, start, sizes, balanced))
     n = y.shape[-1]
     position = torch.arange(n, device=y.device)
 
     def step(state: State) -> State:
         matrix, y, u, active = (state[name] for name in ("matrix", "y", "u", "active"))
+
+        # The target is the minimum over the active points, with entries of any sign.
         mask = active.to(y.dtype)
         system = matrix * mask[:, :, None] * mask[:, None] + torch.diag_embed(1 - mask + ROUNDING * mask)
         solutions = torch.linalg.solve_ex(system, torch.stack([mask, mask * y], -1)).result
@@ -71,7 +58,7 @@ def minimize_in_torch(matrix: Tensor, y: Tensor, start: Tensor, sizes: Tensor, b
         remainder = 1 - target.sum(-1)
         slope = (matrix @ target[..., None]).squeeze(-1) - 1 + shift[:, None] * y
         steepest, entering = slope.masked_fill(active | state["padding"], 0).min(-1, keepdim=True)
-        optimal = (steepest[:, 0] >= -TOLERANCE * remainder - ROUNDING) | (remainder < LEAST_REMAINDER)
+        optimal = (steepest[:, 0] >= -MARGIN_TOLERANCE * remainder - ROUNDING) | (remainder < LEAST_REMAINDER)
         return {
             "u": where(blocked, partial, target),
             "active": where(blocked, active & kept, active | ((position == entering) & ~optimal[:, None])),
@@ -82,5 +69,5 @@ def minimize_in_torch(matrix: Tensor, y: Tensor, start: Tensor, sizes: Tensor, b
     active = (start > 0) | ((position == 0) & ~(start > 0).any(-1, keepdim=True))
     state = {"matrix": matrix, "y": y, "u": start, "active": active, "padding": position >= sizes[:, None]}
     state |= {"shift": torch.zeros_like(y[:, 0]), "done": torch.zeros_like(active[:, 0])}
-    final = iterate(step, state, ["u", "shift"], 2 * STEPS_PER_POINT * n, _CHECK_EVERY)
+    final = iterate(step, state, ["u", "shift"], STEPS_PER_POINT * n, _CHECK_EVERY)
     return Minimum(final["u"], final["shift"], final["done"])

@@ -1,28 +1,38 @@
-"""The training loss and the Adam step that networks and users' modules share."""
+"""Adam, and the training of a layered network by it.
 
+    mean   ← β₁ mean + (1 − β₁) gradient
+    square ← β₂ square + (1 − β₂) gradient²
+    w      ← w − lr · (mean / (1 − β₁ᵗ)) / (√(square / (1 − β₂ᵗ)) + ε)
+
+at step t, for each weight by itself (Kingma and Ba 2015).
+"""
+
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pacexp.losses import logistic, squared
+from pacexp._core.resources import without_autocast
+from pacexp.backends.constants import BETA1, BETA2, EPSILON
+from pacexp.backends.table import routine
+from pacexp.losses import as_loss, logistic, squared
+from pacexp.models.network import LayeredNetwork
 from pacexp.tasks import Task
-
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 
 def mean_loss(scores: Tensor, y: Tensor, task: Task) -> Tensor:
-    """Each trial's mean logistic, cross-entropy or squared loss."""
+    """Return each trial's mean logistic, cross-entropy or squared loss."""
     if task.classes > 2:
         return -scores.log_softmax(-1).gather(-1, y[..., None])[..., 0].mean(-1)
     return (logistic if task.classes else squared)(scores, y).mean(-1)
 
 
 class Adam:
-    """`torch.optim.Adam` at its defaults, without its seconds of imports.
+    """Does what `torch.optim.Adam` does at its defaults, without the seconds that its imports take.
 
-    It acts on each number alone, so trials that are stacked in one tensor do not meet.
+    It acts on each number alone, so trials that are stacked in one tensor stay independent.
     """
 
     def __init__(self, weights: Sequence[Tensor], lr: float) -> None:
@@ -45,3 +55,33 @@ class Adam:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.taken, device = state["taken"], self.weights[0].device
         self.moments = [(mean.to(device), square.to(device)) for mean, square in state["moments"]]
+
+
+@without_autocast
+def train_network(
+    network: LayeredNetwork, x: Tensor, y: Tensor, lr: float, lam: float, stops: Sequence[int]
+) -> list[Tensor]:
+    """Run full-batch Adam on λ|w|² + the mean loss, and return the weights after each of the rising `stops`.
+
+    x is (trials, m, d), and the network has one trial axis. A network of sign units returns the last
+    weights with the least training risk so far. A trial that overflows gets NaN.
+    """
+    if fast := routine("network_adam", x):
+        return fast(network, x, y, lr, lam, stops)
+    network, task = network.map_trials(torch.clone), network.task
+    weight, x, y = network.weight, x.float(), y if task.classes > 2 else y.float()
+    adam, path = Adam([weight], lr), []
+    best, least_risk = weight.detach().clone(), weight.new_full((len(x), 1), math.inf)
+    for step in range(stops[-1] + 1):
+        with torch.enable_grad():
+            scores = network(x)
+            (gradient,) = torch.autograd.grad(mean_loss(scores, y, task).sum(), weight)
+        current = weight.detach()
+        if network.activation == "sign":
+            risk = as_loss(task.loss)(scores.detach(), y, task).sum(-1, keepdim=True)
+            best, least_risk = torch.where(risk <= least_risk, current, best), risk.minimum(least_risk)
+        if step in stops:
+            overflowed = ~adam.moments[0][1].isfinite()
+            path.append((best if network.activation == "sign" else current).masked_fill(overflowed, math.nan))
+        adam.step([gradient + 2 * lam * current])
+    return path

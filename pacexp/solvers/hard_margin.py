@@ -1,8 +1,8 @@
 """The largest-margin separator, from exact solutions on small working sets.
 
 A working set is the last support and the points of least margin. Only its Gram matrix is formed, so
-the cost follows the number of support vectors and not m². On the CPU, a small linear problem is
-solved whole, on its features.
+the cost follows the number of support vectors and not m². A small linear problem is solved whole,
+on its features, where the device has a routine for that.
 """
 
 from typing import NamedTuple
@@ -10,19 +10,20 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError
 from pacexp._core.resources import float64_copy
+from pacexp.backends.constants import LEAST_REMAINDER, MARGIN_TOLERANCE, ROUNDING
+from pacexp.backends.table import routine
 from pacexp.models.kernel_model import KernelModel
 from pacexp.models.kernels import FeatureMap
-from pacexp.solvers import active_set
+from pacexp.solvers.active_set import Minimum, minimize
 from pacexp.solvers.batching import State, iterate, rows_at, where
-from pacexp.solvers.problem import dot, matvec
+from pacexp.solvers.kernel_checks import require_no_overflow
+from pacexp.solvers.linear_algebra import dot, matvec
 
+#: Each round adds at least this many points to the working set.
 LEAST_NEWCOMERS = 16
-_EXAMPLES_A_NEWCOMER = 4096
+_EXAMPLES_PER_NEWCOMER = 4096
 _MOST_ROUNDS = 200
-#: Up to this many numbers in a sample, and inputs, a pass over it at each step beats working sets.
-_MOST_SOLVED_WHOLE, _MOST_WHOLE_DIMS = 2**16, 64
 
 
 class Separator(NamedTuple):
@@ -48,29 +49,29 @@ def largest_margin(x: Tensor, y: Tensor, features: FeatureMap, free_bias: bool =
         centre = x.mean(-2)
         x -= centre[:, None]
     scale = features.sq_norms(x).amax(-1)
-    if not scale.isfinite().all():
-        raise InputError(
-            "x: the kernel overflows on these inputs; standardise them, or lower gamma or degree"
-        )
-    small = x.shape[-1] <= _MOST_WHOLE_DIMS and x.shape[1:].numel() <= _MOST_SOLVED_WHOLE
-    solve = _whole if small and x.is_cpu and features.kernel is None else _by_working_sets
-    found = solve(x, y, torch.where(scale > 0, scale, 1.0), features, free_bias)
+    require_no_overflow(scale)
+    scale = torch.where(scale > 0, scale, 1.0)
+    if features.kernel is None and (fast := routine("active_set_on_features", x)):
+        minimum = Minimum(*fast(_root(x, y, scale, features.bias, free_bias), y, free_bias))
+        found = _separator(minimum, x, y, x, y, scale, features)
+    else:
+        found = _by_working_sets(x, y, scale, features, free_bias)
     if centre is not None:
         found = found._replace(bias=found.bias - dot(found.weight, centre))
-    if x.is_cpu and found.solved.all():
+    if found.solved.all():
         return found
     rule = (where(found.solved, each, torch.zeros_like(each)) for each in found[:4])
     return Separator._make([*rule, found.solved, found.separable])
 
 
 def _separator(
-    found: active_set.Minimum, points: Tensor, labels: Tensor, x: Tensor, y: Tensor, scale: Tensor,
+    found: Minimum, points: Tensor, labels: Tensor, x: Tensor, y: Tensor, scale: Tensor,
     features: FeatureMap,
 ) -> Separator:  # fmt: skip
-    """The rule of a minimum over some `points`, with a coefficient for each, judged on the whole sample."""
+    """Turn a minimum over some `points` into a rule, and check its margins on the whole sample x."""
     remainder = 1 - found.u.sum(-1)
-    separable = remainder >= active_set.LEAST_REMAINDER
-    remainder = remainder.clamp_min(active_set.LEAST_REMAINDER)
+    separable = remainder >= LEAST_REMAINDER
+    remainder = remainder.clamp_min(LEAST_REMAINDER)
     coefficients = found.u * labels / (remainder * scale)[:, None]
     bias = coefficients.sum(-1) if features.bias else found.shift / remainder
     if features.kernel is None:
@@ -80,25 +81,23 @@ def _separator(
         weight = torch.zeros_like(x[:, 0])
         margins = y * KernelModel.of_support(features.kernel, points, coefficients, bias)(x).detach()
     # Looser than the inner test, so that rounding cannot set the two at odds for ever.
-    allowed = 4 * (active_set.TOLERANCE + active_set.ROUNDING / remainder)
+    allowed = 4 * (MARGIN_TOLERANCE + ROUNDING / remainder)
     solved = separable & found.finished & (margins.amin(-1) >= 1 - allowed)
     return Separator(coefficients, weight, bias, margins, solved, separable)
 
 
-def _whole(x: Tensor, y: Tensor, scale: Tensor, features: FeatureMap, free_bias: bool) -> Separator:
+def _root(x: Tensor, y: Tensor, scale: Tensor, penalised_bias: bool, free_bias: bool) -> Tensor:
+    """Return a matrix R for which RRᵀ is the active-set method's matrix H."""
     signs, unit = y[..., None], scale.rsqrt()[:, None, None]
-    constant = signs * (unit if features.bias else float(free_bias))
-    root = torch.cat([x * (signs * unit), constant, torch.ones_like(signs)], -1)
-    sizes = torch.full(scale.shape, y.shape[-1])
-    found = active_set.minimize(root, y, torch.zeros_like(y), sizes, free_bias, root=True)
-    return _separator(found, x, y, x, y, scale, features)
+    constant = signs * (unit if penalised_bias else float(free_bias))
+    return torch.cat([x * (signs * unit), constant, torch.ones_like(signs)], -1)
 
 
 def _by_working_sets(x: Tensor, y: Tensor, scale: Tensor, features: FeatureMap, free_bias: bool) -> Separator:
     m = y.shape[-1]
     tie_break = torch.arange(m, device=y.device).to(y.dtype) * (1e-10 / m)
     # A round is a pass over the sample, so a large one is worth a larger working set and fewer rounds.
-    newcomers = max(LEAST_NEWCOMERS, min(m // _EXAMPLES_A_NEWCOMER, 256))
+    newcomers = max(LEAST_NEWCOMERS, min(m // _EXAMPLES_PER_NEWCOMER, 256))
     if features.kernel is None:
         # The support may need about this many points, and with more inputs than examples it has nearly all.
         newcomers = max(newcomers, min(2 * x.shape[-1], 128))
@@ -114,7 +113,7 @@ def _by_working_sets(x: Tensor, y: Tensor, scale: Tensor, features: FeatureMap, 
         # Adding y_i y_j changes nothing where Σ y u = 0, and keeps every support's matrix invertible.
         matrix = features.gram(points) / scale[:, None, None]
         matrix.add_(float(free_bias)).mul_(labels[:, :, None]).mul_(labels[:, None]).add_(1)
-        found = active_set.minimize(matrix, labels, state["u"].gather(-1, chosen), sizes, free_bias)
+        found = minimize(matrix, labels, state["u"].gather(-1, chosen), sizes, free_bias)
         rule = _separator(found, points, labels, x, y, scale, features)
         u, spread = (torch.zeros_like(y).scatter(-1, chosen, each) for each in (found.u, rule.coefficients))
         done = rule.solved | ~rule.separable | ~found.finished

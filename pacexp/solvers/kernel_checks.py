@@ -1,20 +1,31 @@
-"""Duality gaps and bounds mean nothing for a function that is not a kernel fixed before the data."""
+"""Refuse a function that is not a kernel fixed before the data, since no gap or bound would hold for it."""
 
 import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError
-from pacexp.models.kernels import RBF, FeatureMap, Kernel, KernelFunction, PolynomialKernel
+from pacexp.models.kernels import RBF, FeatureMap, Kernel, PolynomialKernel, values_as_given
 
 _PROBED_POINTS = 256
 
 
-def is_users(kernel: Kernel | None) -> bool:
+def _is_users(kernel: Kernel | None) -> bool:
     return kernel is not None and type(kernel) not in (RBF, PolynomialKernel)
 
 
-def require_semidefinite(gram: Tensor) -> None:
+def require_no_overflow(sq_norms: Tensor) -> None:
+    if not sq_norms.isfinite().all():
+        raise InputError(
+            "x: the kernel overflows on these inputs; standardise them, or lower gamma or degree"
+        )
+
+
+def require_valid_gram(gram: Tensor, kernel: Kernel | None) -> None:
+    """Require a user's Gram matrix to be positive semidefinite. Ours are, unless they overflow."""
     diagonal = gram.diagonal(dim1=-2, dim2=-1)
+    if not _is_users(kernel):
+        require_no_overflow(diagonal)
+        return
     # A user's function may well compute in float32.
     noise = 1e-6 * gram.shape[-1] ** 0.5 * diagonal.abs().amax(-1, keepdim=True) + 1e-150
     symmetric = ((gram - gram.mT).abs().amax(-1) <= noise).all()
@@ -29,10 +40,11 @@ def require_semidefinite(gram: Tensor) -> None:
 
 def probe_kernel(kernel: Kernel | None, x: Tensor) -> None:
     """Try a user's kernel on the first points of the first trial of x (trials, m, d)."""
-    if not is_users(kernel):
+    if not _is_users(kernel):
         return
     features = FeatureMap(kernel)
-    require_semidefinite(gram := features.gram(x[:1, :_PROBED_POINTS]))
+    gram = features.gram(x[:1, :_PROBED_POINTS])
+    require_valid_gram(gram, kernel)
     few = max(1, min(4, gram.shape[-1] // 2))
     # Distances taken through a float32 matrix product are good to about three digits.
     if (features.gram(x[:1, :few]) - gram[:, :few, :few]).abs().amax() > 1e-2 * gram.abs().amax():
@@ -42,10 +54,12 @@ def probe_kernel(kernel: Kernel | None, x: Tensor) -> None:
         )
 
 
-def require_double(function: KernelFunction, x: Tensor) -> None:
-    """Coarser rounding would make separable samples fail the hard SVM's equations."""
+def require_double(kernel: Kernel | None, x: Tensor) -> None:
+    """Require a user's kernel to give float64. Coarser values would fail the hard SVM's equations."""
+    if kernel is None or not _is_users(kernel):
+        return
     point = x[:1, :1].double()
-    dtype = torch.as_tensor(function(point, point)).dtype
+    dtype = values_as_given(kernel, point, point).dtype
     if dtype.is_floating_point and dtype != torch.float64:
         raise InputError(
             f"kernel: HardSVM needs values in float64, like the arguments it passes, but got {dtype}; "

@@ -10,16 +10,24 @@ import torch
 from torch import Tensor
 
 from pacexp.solvers.batching import State, iterate, where
-from pacexp.solvers.interior import least_hinge
-from pacexp.solvers.problem import matvec
+from pacexp.solvers.interior_point import least_hinge
+from pacexp.solvers.linear_algebra import Whitened, matvec
 
 _ROUGH_TOL = 1e-4
 #: The bands of points near the margin that are tried in turn, in sizes of the subsample.
 _BANDS = (3, 6, 12, 24)
 
 
-def minimise_hinge(white: Tensor, y: Tensor, tol: float) -> tuple[Tensor, Tensor]:
-    """Weights whose mean hinge on orthonormal features is within `tol` of the least, and whether so."""
+def minimise_hinge(x: Tensor, y: Tensor, bias: bool, tol: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Return w (trials, d) and b, and whether their mean hinge loss is proven within `tol` of the least."""
+    white = Whitened.of(x, bias)
+    on_white, converged = _on_bands(white.features, y.double(), tol)
+    weights, offsets = white.on_inputs(on_white.unsqueeze(-2))
+    return weights[:, 0], offsets[:, 0], converged
+
+
+def _on_bands(white: Tensor, y: Tensor, tol: float) -> tuple[Tensor, Tensor]:
+    """Solve on orthonormal features, with wider and wider bands of points, and at last with them all."""
     m, dim = white.shape[-2:]
     # A subsample of n misplaces about m √(dim / n) points, and this n balances the two.
     few = round((dim * m * m) ** (1 / 3))
@@ -53,7 +61,7 @@ def _shortfalls(white: Tensor, y: Tensor, weights: Tensor) -> Tensor:
 
 
 def _merged(white: Tensor, y: Tensor, shortfall: Tensor, band: int) -> tuple[Tensor, Tensor]:
-    """The rows y·x of the `band` points nearest the margin, the two sums of the rest, and their counts."""
+    """Return y·x for the `band` points nearest the margin and for two sums of the rest, with their counts."""
     near = shortfall.abs().topk(band, largest=False, sorted=False).indices
     rows = white.gather(-2, near.unsqueeze(-1).expand(-1, -1, white.shape[-1]))
     sums, counts = [rows * y.gather(-1, near).unsqueeze(-1)], [torch.ones_like(rows[..., 0])]

@@ -1,26 +1,26 @@
-"""Newton's method for penalised logistic and softmax regression, in torch."""
+"""Newton's method, w ← w − H⁻¹g, for penalised logistic and softmax regression.
+
+g and H are the objective's gradient and Hessian. A step that raises the objective is halved, and g·H⁻¹g / 2
+estimates how far the objective is above its least value.
+"""
 
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
+from pacexp.backends.constants import NEWTON_STEPS, RESOLUTION, SHORT_STEP
 from pacexp.solvers.batching import State, snapshots, where
-from pacexp.solvers.problem import cholesky_solver, dot, matvec
+from pacexp.solvers.linear_algebra import cholesky_solver, dot, matvec
 
-MAX_STEPS = 200
-#: Without a penalty the features are orthonormal, and a minimiser is claimed only after a step this short.
-SETTLED = 1e-3
-#: Below this relative decrease, float64 cannot tell one objective from the next.
-RESOLUTION = 1e-14
 _CHECK_EVERY = 2
 
-#: The mean loss at the state's point, minus its gradient, its Hessian, and the least margin.
+#: Returns the mean loss at the state's point, minus its gradient, its Hessian, and the least margin.
 Derivatives = Callable[[State], tuple[Tensor, Tensor, Tensor, Tensor]]
 
 
-def logistic(state: State) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """`Derivatives` of ln(1 + exp(−y w·x)), from the rows y·x in `signed`."""
+def logistic_derivatives(state: State) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Differentiate ln(1 + exp(−y w·x)), from the rows y·x in `signed`."""
     signed = state["signed"]
     margins = matvec(signed, state["point"])
     loss = torch.nn.functional.softplus(-margins, threshold=40).mean(-1)
@@ -29,8 +29,8 @@ def logistic(state: State) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return loss, matvec(signed.mT, slope), hessian, margins.amin(-1)
 
 
-def softmax(state: State) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """`Derivatives` of the cross-entropy, from `columns` (trials, n, m), `own` and `possible`.
+def softmax_derivatives(state: State) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Differentiate the cross-entropy, from `columns` (trials, n, m), `own` and `possible`.
 
     `own` (trials, classes, m) marks each example's class. A class that is not `possible` takes no part.
     """
@@ -57,12 +57,13 @@ def _step(derivatives: Derivatives, state: State, unpenalised: bool, tol: float)
     value, gradient = dot(penalty, point.square()) + loss, 2 * penalty * point - pull
     move = cholesky_solver(hessian + torch.diag_embed(2 * penalty))(gradient)
 
+    # The anchor is the last point that lowered the objective.
     accept = value <= state["value"] * (1 + RESOLUTION)
     decrease = dot(gradient, move) / 2
     separated = state["unbounded_if_separated"] & (least_margin > 0)
     converged = accept & ~separated & (decrease.abs() <= tol * value)
     if unpenalised:
-        converged &= dot(move, move) <= SETTLED**2
+        converged &= dot(move, move) <= SHORT_STEP**2
     anchor = where(accept, point, state["anchor"])
     following = where(accept, point - move, (anchor + point) / 2)
     return {
@@ -86,9 +87,9 @@ def newton(
 ) -> list[tuple[Tensor, Tensor]]:
     """Minimise Σ penalty_j w_j² + the mean loss on `sample`. Return w, and whether it converged.
 
-    There is a pair for each of `steps`, or one for the end.
-    A step that raises the objective is halved. A trial converges when Newton's estimate of its
-    relative excess is at most `tol`. One with no minimiser stops as soon as it separates its sample.
+    There is a pair for each of the rising `steps`, or one for the end. A trial converges when the estimate
+    of its relative excess is at most `tol`. A trial that is `unbounded_if_separated` has no minimiser if its
+    sample is separable, and stops as soon as it separates it.
     """
     origin, no = torch.zeros_like(penalty), torch.zeros_like(unbounded_if_separated)
     state = sample | dict.fromkeys(("point", "anchor", "weights"), origin)
@@ -100,12 +101,12 @@ def newton(
         "done": no,
     }
     # A point is known to be an improvement only once the next step has evaluated it.
-    stops = [MAX_STEPS] if steps is None else [step + 1 for step in steps]
-    passed = snapshots(
+    stops = [NEWTON_STEPS] if steps is None else [step + 1 for step in steps]
+    states = snapshots(
         lambda state: _step(derivatives, state, unpenalised, tol),
         state,
         ["weights", "converged"],
         stops,
         _CHECK_EVERY,
     )
-    return [(each["weights"], each["converged"]) for each in passed]
+    return [(each["weights"], each["converged"]) for each in states]

@@ -1,12 +1,21 @@
-"""Fit binary samples without the warning that `Learner.fit` gives of unconverged trials."""
+"""Helpers for the tests of learners."""
 
 import torch
 
+from pacexp.backends.table import ROUTINES
 from pacexp.learners import Samples
 from pacexp.tasks import BINARY
 
 
+def without_routines(monkeypatch, *methods):
+    """Take these methods' fast routines, or all that have torch code, out of the table."""
+    for method in methods or ROUTINES.keys() - {"standard_normal", "labelled_normals"}:
+        assert method in ROUTINES
+        monkeypatch.setitem(ROUTINES, method, {})
+
+
 def train(learner, x, y):
+    """Fit binary samples without the warning that `Learner.fit` gives of unconverged trials."""
     with torch.no_grad():
         return learner.train(Samples(x, y, BINARY, [0] * len(x)))
 

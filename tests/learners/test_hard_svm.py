@@ -9,9 +9,8 @@ from pacexp._core.errors import ConvergenceWarning, InputError
 from pacexp.distributions import BallHalfspace, Circles, KGaussians, Moons, TwoGaussians
 from pacexp.facts import Unavailable
 from pacexp.learners import HardSVM
-from pacexp.solvers import active_set, hard_margin
 from pacexp.tasks import BINARY
-from tests.learners.fitting import assert_same_fit_on, train
+from tests.learners.fitting import assert_same_fit_on, train, without_routines
 
 BIASES = ["penalized", "free", "none"]
 
@@ -20,7 +19,7 @@ BIASES = ["penalized", "free", "none"]
 def either_method(request, monkeypatch):
     """These samples are small, so left alone they would never reach the working sets."""
     if request.param == "working sets":
-        monkeypatch.setattr(hard_margin, "_MOST_SOLVED_WHOLE", 0)
+        without_routines(monkeypatch, "active_set_on_features")
 
 
 def draw(distribution, m, trials):
@@ -174,9 +173,8 @@ def test_a_polynomial_kernel_on_huge_values_ends_and_says_so():
 def test_working_sets_compiled_or_in_torch_equal_the_whole_solution(monkeypatch, bias, distribution, m):
     x, y = draw(distribution, m, 12)
     whole = train(HardSVM(bias=bias), x, y)
-    monkeypatch.setattr(hard_margin, "_MOST_SOLVED_WHOLE", 0)
-    for minimize in (active_set.minimize, active_set.minimize_in_torch):
-        monkeypatch.setattr(active_set, "minimize", minimize)
+    for method in ("active_set_on_features", "active_set"):
+        without_routines(monkeypatch, method)
         fit = train(HardSVM(bias=bias), x, y)
         torch.testing.assert_close(fit.facts, whole.facts)
         torch.testing.assert_close(fit.model(x), whole.model(x))

@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from pacexp import learning_curve
 from pacexp._core.errors import InputError
-from pacexp.backends.cpu import neighbours as compiled_neighbours
+from pacexp.backends.cpu import votes
 from pacexp.distributions import ESLMixture, KGaussians, NoisySine
 from pacexp.learners import KNN, HardSVM
 from pacexp.models import Neighbours
@@ -122,7 +122,7 @@ def test_tiny_samples_lose_no_trial(distribution):
 
 
 def test_a_sweep_over_k_searches_once_and_equals_separate_runs(monkeypatch):
-    searched, search = [], compiled_neighbours.untied_scores
+    searched, search = [], votes.untied_scores
 
     def counting(queries, *rest):
         searched.append(queries.shape[0] * queries.shape[1])
@@ -132,7 +132,7 @@ def test_a_sweep_over_k_searches_once_and_equals_separate_runs(monkeypatch):
         result = learning_curve(ESLMixture(), learner, [40], 6, sweep=sweep, bounds=[], test_size=100)
         return result.trials["zero_one/test_risk"].tolist()
 
-    monkeypatch.setattr(compiled_neighbours, "untied_scores", counting)
+    monkeypatch.setattr(votes, "untied_scores", counting)
     swept = risks(KNN(), k=[1, 2, 9, 50])
     assert sum(searched) == 6 * (100 + 40)
     assert swept == [risk for k in (1, 2, 9, 50) for risk in risks(KNN(k))]

@@ -199,3 +199,16 @@ def test_bad_data_is_refused():
         LeastSquares().fit(x, y[:, None])
     with pytest.raises(InputError, match="terms"):
         LeastSquares(degree=6).fit(x, y)
+
+
+@pytest.mark.parametrize(
+    "build", [lambda: LeastSquares(10**6), lambda: Polynomial(1, 10**6), lambda: Polynomial(10**6, 10**6)]
+)
+def test_a_degree_of_a_million_is_refused_at_once(build):
+    with pytest.raises(InputError, match=r"degree 1,000,000 in .* has more than .* terms"):
+        build()
+
+
+def test_a_very_high_degree_interpolates():
+    x, y = torch.linspace(0, 1, 5)[:, None], torch.tensor([0.3, -1.2, 0.7, 2.5, 0.1])
+    torch.testing.assert_close(LeastSquares(5000).fit(x, y).model.predict(x), y)

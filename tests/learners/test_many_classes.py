@@ -133,7 +133,7 @@ def test_a_training_ends_at_the_fit_with_its_gap_closed(learner):
 )
 def test_no_tensor_strays_to_the_cpu(learner, dim, lazy_device, monkeypatch):
     # The lazy device's time grows steeply with the steps, and all steps run the same code.
-    monkeypatch.setattr(newton, "MAX_STEPS", 2)
+    monkeypatch.setattr(newton, "NEWTON_STEPS", 2)
     x, y = map(torch.from_numpy, draw(6, dim, 3))
     scores = learner.fit(x.to(lazy_device), y).model(x.to(lazy_device))
     assert scores.device.type == "lazy"

@@ -8,12 +8,14 @@ from torch import nn
 
 from pacexp import ConvergenceWarning, InputError, learning_curve
 from pacexp.backends.cpu import network as compiled_network
+from pacexp.backends.table import ROUTINES
 from pacexp.distributions import XOR, Moons
 from pacexp.learners import Network, Samples
-from pacexp.learners.network import descend_in_torch
-from pacexp.learners.quantise import SPACINGS
+from pacexp.learners.network import SPACINGS
+from pacexp.solvers.adam import train_network
 from pacexp.tasks import BINARY, Task
 from pacexp.testing import check_learner
+from tests.learners.fitting import without_routines
 
 MASKS = [[[1, 0], [0, 1], [1, 1]], [[1, 1, 0, 0], [0, 1, 1, 1]], None]
 
@@ -33,12 +35,13 @@ def test_compiled_sigmoid_is_accurate():
 @pytest.mark.parametrize("activation", ["sign", "sigmoid", "relu"])
 @pytest.mark.parametrize("classes", [0, 2, 3])
 @pytest.mark.parametrize(("hidden", "masks", "m"), [([], None, 7), ([5], None, 300), ([3, 2], MASKS, 65)])
-def test_kernel_equals_autograd(activation, classes, hidden, masks, m):
+def test_kernel_equals_autograd(activation, classes, hidden, masks, m, monkeypatch):
     samples = samples_of(m, classes)
-    start = Network(hidden, activation, masks=masks)._start(samples)
+    start = Network(hidden, activation, masks=masks)._initial_network(samples)
     arguments = (start, samples.x, samples.y, 0.05, 0.01, [0, 3, 10])
+    without_routines(monkeypatch)
     torch.testing.assert_close(
-        compiled_network.descend(*arguments), descend_in_torch(*arguments), atol=2e-4, rtol=0
+        compiled_network.train(*arguments), train_network(*arguments), atol=2e-4, rtol=0
     )
 
 
@@ -100,9 +103,11 @@ def test_a_trial_is_the_same_to_the_bit_in_any_batch_and_sweep(activation, monke
     ]
     last = Samples(samples.x[2:], samples.y[2:], BINARY, samples.seeds[2:])
     alone = [learner.train(last).model.weight[0] for learner in learners]
-    descend, calls = compiled_network.descend, []
-    monkeypatch.setattr(
-        compiled_network, "descend", lambda *given: calls.append(given[-1]) or descend(*given)
+    descend, calls = compiled_network.train, []
+    monkeypatch.setitem(
+        vars(ROUTINES["network_adam"]["cpu"]),
+        "function",
+        lambda *given: calls.append(given[-1]) or descend(*given),
     )
     for fit, weight in zip(Network.train_many(learners, samples), alone, strict=True):
         assert torch.equal(fit.model.weight[2], weight)
@@ -116,14 +121,15 @@ def test_trials_start_apart_and_leave_the_global_generator_alone():
 
 
 @pytest.mark.parametrize("activation", ["sign", "relu"])
-def test_overflow_is_reported_for_its_own_trial(activation):
+def test_overflow_is_reported_for_its_own_trial(activation, monkeypatch):
     samples = samples_of(16, classes=0)
     samples.y[1] *= 1e30
     with pytest.warns(ConvergenceWarning, match="1 of 3 trials overflowed"):
         fit = Network(activation=activation, steps=5).fit(samples.x, samples.y)
     assert fit.converged.tolist() == [True, False, True] and fit.model.weight.isfinite().all()
-    (weights,) = descend_in_torch(
-        Network(activation=activation)._start(samples), samples.x, samples.y, 0.05, 0, [5]
+    without_routines(monkeypatch)
+    (weights,) = train_network(
+        Network(activation=activation)._initial_network(samples), samples.x, samples.y, 0.05, 0, [5]
     )
     assert weights.isfinite().all(-1).tolist() == [True, False, True]
 

@@ -7,9 +7,9 @@ from pacexp._core.errors import ConvergenceWarning, InputError
 from pacexp.bounds import shipped_bounds
 from pacexp.distributions import BallHalfspace, TwoGaussians
 from pacexp.facts import Facts
-from pacexp.learners import Logistic, Perceptron, perceptron
+from pacexp.learners import Logistic, Perceptron
 from pacexp.tasks import BINARY
-from tests.learners.fitting import assert_same_fit_on, train
+from tests.learners.fitting import assert_same_fit_on, train, without_routines
 
 
 def draw(distribution, m, trials):
@@ -89,7 +89,7 @@ def test_a_run_audits_the_perceptrons_bounds_and_no_other_learner_gets_them():
 def test_the_torch_path_equals_the_compiled_one(monkeypatch, distribution):
     learner, (x, y) = Perceptron(max_updates=70), draw(distribution, 12, 20)
     compiled = train(learner, x, y)
-    monkeypatch.setattr(perceptron, "_cycle_compiled", perceptron._cycle_in_torch)
+    without_routines(monkeypatch)
     fit = train(learner, x, y)
     torch.testing.assert_close((fit.converged, fit.facts), (compiled.converged, compiled.facts))
     torch.testing.assert_close(fit.model(x), compiled.model(x))

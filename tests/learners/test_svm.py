@@ -15,6 +15,7 @@ from pacexp.distributions import BallHalfspace, Moons, TwoGaussians
 from pacexp.engine.measurement import known_facts
 from pacexp.engine.sampling import Source
 from pacexp.learners import SoftSVM, TunedLam
+from pacexp.models import Kernel
 
 LAM = 0.01
 every_bias = pytest.mark.parametrize("bias", ["penalized", "free", "none"])
@@ -227,12 +228,13 @@ def test_a_gram_matrix_that_cannot_fit_is_refused_with_its_size():
 def test_the_gram_matrices_of_a_batch_are_formed_a_few_at_a_time():
     entries = []
 
-    def kernel(a, b):
-        entries.append(a.shape[:-1].numel() * b.shape[-2])
-        return a @ b.mT
+    class Counting(Kernel):
+        def __call__(self, a, b):
+            entries.append(a.shape[:-1].numel() * b.shape[-2])
+            return a @ b.mT
 
     x, y = draw(300, 2, trials=13)
-    found = SoftSVM(0.1, kernel=kernel).fit(x, y).facts["objective"]
+    found = SoftSVM(0.1, kernel=Counting()).fit(x, y).facts["objective"]
     assert max(entries) <= 2**20 < sum(entries)
     wanted = SoftSVM(0.1, solver="dual").fit(x, y).facts["objective"]
     torch.testing.assert_close(found, wanted, rtol=1e-4, atol=0)
@@ -249,8 +251,8 @@ def test_the_gram_matrices_of_a_batch_are_formed_a_few_at_a_time():
         ({"kernel": "sigmoid"}, "rbf, poly"),
         ({"degree": 2.5}, "degree must be"),
         ({"kernel": lambda a, b: -laplace(a, b)}, "positive semidefinite"),
-        ({"kernel": lambda a, b: (a * b).sum(-1)}, r"K \(..., n, k\)"),
-        ({"kernel": "poly", "degree": 2000}, "overflows"),
+        ({"kernel": lambda a, b: (a * b).sum(-1)}, r"K \(n, k\)"),
+        ({"kernel": "poly", "degree": 1000, "gamma": 10}, "overflows"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):

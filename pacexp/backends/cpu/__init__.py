@@ -1,1 +1,1 @@
-"""Routines that numba compiles for the CPU."""
+"""Routines for the CPU, most of them loops that numba compiles. Each file ends in what the table calls."""

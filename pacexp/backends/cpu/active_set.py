@@ -1,10 +1,12 @@
-"""The active-set method compiled for the CPU, updating one Cholesky factor as points come and go."""
+"""The method of solvers/active_set.py for the CPU. It updates one Cholesky factor as points come and go."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from pacexp.backends.constants import LEAST_REMAINDER, MARGIN_TOLERANCE, ROUNDING, STEPS_PER_POINT
 from pacexp.backends.cpu.jit import cached
 from pacexp.backends.cpu.passes import dot
-from pacexp.solvers.active_set import LEAST_REMAINDER, ROUNDING, STEPS_PER_POINT, TOLERANCE
 
 
 @cached(nogil=True)
@@ -47,7 +49,9 @@ def _drop(place: int, factor: np.ndarray, halves: np.ndarray, active: np.ndarray
 
 
 @cached(nogil=True)
-def _solve(factor: np.ndarray, halves: np.ndarray, k: int, balanced: bool, target: np.ndarray) -> float:
+def _equality_minimum(
+    factor: np.ndarray, halves: np.ndarray, k: int, balanced: bool, target: np.ndarray
+) -> float:
     """Put the minimum over the active points, of any sign, in `target`, and return the shift."""
     shift = dot(halves[0], halves[1], k) / dot(halves[1], halves[1], k) if balanced else 0.0
     for i in range(k):
@@ -62,7 +66,7 @@ def _solve(factor: np.ndarray, halves: np.ndarray, k: int, balanced: bool, targe
 
 
 @cached(nogil=True)
-def minimize_all(
+def _minimize_all(
     matrices: np.ndarray,
     labels: np.ndarray,
     sizes: np.ndarray,
@@ -72,6 +76,7 @@ def minimize_all(
     balanced: bool,
     root: bool,
 ) -> None:
+    """Each matrix is H or, if `root`, an R with H = RRᵀ. `solutions` holds the starting points."""
     width = matrices.shape[2]
     # The active points are independent but for rounding, so they are never many more than a root's columns.
     most, pull = min(labels.shape[1], 4 * width + 16), np.empty(width)
@@ -87,8 +92,8 @@ def minimize_all(
                 active[k] = j
                 _admit(matrix, root, y, factor, halves, active, k)
                 k += 1
-        for _ in range(2 * STEPS_PER_POINT * n):
-            shifts[trial] = _solve(factor, halves, k, balanced, target)
+        for _ in range(STEPS_PER_POINT * n):
+            shifts[trial] = _equality_minimum(factor, halves, k, balanced, target)
             reach, leaving = 1.0, -1
             for i in range(k):
                 if target[i] < 0 and u[active[i]] / (u[active[i]] - target[i]) <= reach:
@@ -102,7 +107,7 @@ def minimize_all(
                 _drop(leaving, factor, halves, active, k)
                 k -= 1
                 continue
-            steepest, entering = -TOLERANCE * remainder - ROUNDING, -1
+            steepest, entering = -MARGIN_TOLERANCE * remainder - ROUNDING, -1
             for column in range(width):
                 pull[column] = 0.0 if root else u[column]
                 for i in range(k if root else 0):
@@ -120,3 +125,17 @@ def minimize_all(
             active[k], waiting[entering] = entering, False
             _admit(matrix, root, y, factor, halves, active, k)
             k += 1
+
+
+def solve(
+    matrix: Tensor, y: Tensor, start: Tensor, sizes: Tensor, balanced: bool, root: bool = False
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the fields of a `Minimum`: u, the shift, and whether each trial finished."""
+    found = start.contiguous().clone(), y.new_zeros(len(y)), torch.zeros(len(y), dtype=torch.bool)
+    _minimize_all(*(each.contiguous().numpy() for each in (matrix, y, sizes, *found)), balanced, root)
+    return found
+
+
+def solve_on_features(root: Tensor, y: Tensor, balanced: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """Solve on all the points, with H = root · rootᵀ, which is never formed."""
+    return solve(root, y, torch.zeros_like(y), torch.full((len(y),), y.shape[-1]), balanced, root=True)

@@ -1,23 +1,28 @@
-"""The numba options and cache that the fused loops share, and an exponential that vectorises."""
+"""The numba options and the disk cache that the compiled loops share, and an exponential that vectorises."""
 
 import hashlib
 import inspect
 import math
+import pickle
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core import caching, event, serialize
 from numpy import float32, float64, int32, int64
+
+from pacexp._core.inheritance import is_ours
 
 # numba's annotations lack the options that skip wrappers.
 _njit: Any = numba.njit
 
 
-def _inputs(namespace: dict[str, Any], seen: set[str]) -> Iterator[bytes]:
-    """What a module's compiled code is made from: its file, its constants, and those of our helpers."""
+def _sources(namespace: dict[str, Any], seen: set[str]) -> Iterator[bytes]:
+    """Yield what a module's machine code depends on: its file, its constants, and those of its helpers."""
     seen.add(namespace["__name__"])
     yield Path(namespace["__file__"]).read_bytes()
     package = namespace["__name__"].partition(".")[0]
@@ -29,24 +34,76 @@ def _inputs(namespace: dict[str, Any], seen: set[str]) -> Iterator[bytes]:
         function = getattr(value, "__dict__", {}).get("py_func", value)
         home = vars(value) if inspect.ismodule(value) else getattr(function, "__globals__", {})
         if home.get("__name__", "").partition(".")[0] == package and home["__name__"] not in seen:
-            yield from _inputs(home, seen)
+            yield from _sources(home, seen)
+
+
+class _Checksummed(caching.CompileResultCacheImpl):
+    """Stores machine code with zlib's checksum, since damaged code would crash the process that loads it."""
+
+    def reduce(self, cres: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(cres)), level=0)
+
+    def rebuild(self, target_context: Any, payload: bytes) -> Any:
+        return super().rebuild(target_context, pickle.loads(zlib.decompress(payload)))
+
+
+class _OptionalCache(caching.FunctionCache):
+    """numba's cache, except that a file which cannot be read or written only costs a compilation."""
+
+    _impl_class = _Checksummed
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            self._remove_index()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except Exception:
+            # The index is written first, and may now name an old file that holds code for other types.
+            self._remove_index()
+
+    def _remove_index(self) -> None:
+        with suppress(OSError):
+            Path(self._cache_file._index_path).unlink()
 
 
 def cached(**options: Any) -> Callable[[Any], Any]:
-    """`numba.njit`, with the machine code kept on disk where there is a writable place for it."""
+    """Return `numba.njit` with these options, keeping the machine code on disk where that is possible."""
 
     def decorate(function: Any) -> Any:
         # numba checks only the function's own file, but it names the cache after the function.
-        inputs = b"".join(_inputs(function.__globals__, set()))
-        function.__qualname__ += f"_{hashlib.blake2b(inputs, digest_size=6).hexdigest()}"
+        sources = b"".join(_sources(function.__globals__, set()))
+        function.__qualname__ += f"_{hashlib.blake2b(sources, digest_size=6).hexdigest()}"
         dispatcher = _njit(**options)(function)
         # With a read-only install and no home, each process compiles for itself.
         with suppress(RuntimeError):
             if dispatcher is not function:  # NUMBA_DISABLE_JIT leaves it as it is.
-                dispatcher.enable_caching()
+                dispatcher._cache = _OptionalCache(function)
         return dispatcher
 
     return decorate
+
+
+class _FirstCompilation(event.Listener):
+    def __init__(self, callback: Callable[[], object]) -> None:
+        self.callback, self.called = callback, False
+
+    def on_start(self, event: Any) -> None:
+        if not self.called and is_ours(event.data["dispatcher"].py_func):
+            self.called = True
+            self.callback()
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+def on_first_compile(callback: Callable[[], object]) -> AbstractContextManager[None]:
+    """Return a context that calls `callback` once, when a routine that the cache lacks starts to compile."""
+    return event.install_listener("numba:compile", _FirstCompilation(callback))
 
 
 # Sums may be reordered and multiplications fused, which lets loops vectorise; NaN keeps its meaning.
@@ -55,13 +112,13 @@ _OPTIONS = {
     "fastmath": {"reassoc", "contract", "nsz"},
     "no_cfunc_wrapper": True,
 }
-#: For a function that Python calls.
+#: Compiles a function that Python calls.
 compiled = cached(nogil=True, **_OPTIONS)
-#: For one that only compiled code calls. Each literal int or bool argument compiles it anew.
+#: Compiles a function that only compiled code calls. Each literal int or bool argument compiles it anew.
 inner = _njit(no_cpython_wrapper=True, **_OPTIONS)
-#: For one with a single caller. Every level of calls optimises all the code below it again.
+#: Inlines a function with one caller, since each level of calls optimises all the code below it again.
 merged = _njit(inline="always", **_OPTIONS)
-#: For one that must round alike on every processor.
+#: Compiles a function that must round alike on every processor.
 reproducible = cached(nogil=True, **_OPTIONS | {"fastmath": False})
 
 _LOG2_E = 1 / math.log(2)
@@ -71,7 +128,7 @@ _TAYLOR32 = tuple(float32(term) for term in _TAYLOR[-7:])
 
 @inner
 def exp_minus(value: float) -> float:
-    """exp(−value) for value ≥ 0. Unlike libm's it vectorises; it levels off near 1e-301."""
+    """Return exp(−value) for value ≥ 0. Unlike libm's it vectorises; it levels off near 1e-301."""
     power = min(value * _LOG2_E, 1000.0)
     whole = np.rint(power)
     total = 0.0
@@ -82,7 +139,7 @@ def exp_minus(value: float) -> float:
 
 @inner
 def exp_minus32(value: float32) -> float32:
-    """`exp_minus` in float32; it levels off near 1e-30."""
+    """Return `exp_minus` in float32; it levels off near 1e-30."""
     power = min(value * float32(_LOG2_E), float32(100))
     whole = np.rint(power)
     total = float32(0)

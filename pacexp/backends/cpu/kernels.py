@@ -1,16 +1,22 @@
 """Kernel values and kernel sums on the CPU, fused so that no matrix of distances is ever stored."""
 
+from collections.abc import Callable
+
 import numpy as np
+import torch
 from numpy import float32, int64, ndarray
+from torch import Tensor
 
 from pacexp.backends.cpu.jit import compiled, exp_minus, exp_minus32, inner
 
 _TILE = 512
+#: Float32 terms serve while Σ|coefficients| is below this, which keeps a score's error under about 1e-4.
+_MOST_FLOAT32_MASS = 512.0
 
 
 @inner
 def _distances(point: ndarray, columns: ndarray, start: int, out: ndarray) -> None:
-    """Squared distances to len(out) of the points stored in `columns` (dim, n), from `start` on."""
+    """Fill `out` with the squared distances to the points in `columns` (dim, n), from `start` on."""
     part, coordinate = columns[0][start:], point[0]
     for i in range(len(out)):
         difference = part[i] - coordinate
@@ -23,8 +29,8 @@ def _distances(point: ndarray, columns: ndarray, start: int, out: ndarray) -> No
 
 
 @compiled
-def rbf_gram(columns: ndarray, rows: ndarray, gamma: float, offset: float, out: ndarray) -> None:
-    """out (trials, m, m) = RBF + offset, from the same points as (trials, dim, m) and (trials, m, dim)."""
+def _fill_rbf_gram(columns: ndarray, rows: ndarray, gamma: float, offset: float, out: ndarray) -> None:
+    """Fill out (trials, m, m). `columns` (trials, dim, m) and `rows` (trials, m, dim) are the same points."""
     trials, m, _ = rows.shape
     for t in range(trials):
         for k in range(m):
@@ -35,7 +41,7 @@ def rbf_gram(columns: ndarray, rows: ndarray, gamma: float, offset: float, out: 
 
 
 @compiled
-def rbf_sums(points: ndarray, amounts: ndarray, x: ndarray, gamma: float, out: ndarray) -> None:
+def _add_rbf_sums(points: ndarray, amounts: ndarray, x: ndarray, gamma: float, out: ndarray) -> None:
     """Add Σ_k amounts_k exp(−γ |points_k − x_i|²) to out (trials, n); x is (trials or 1, dim, n).
 
     The arguments are all float32 or all float64.
@@ -60,10 +66,10 @@ def rbf_sums(points: ndarray, amounts: ndarray, x: ndarray, gamma: float, out: n
 
 
 @compiled
-def polynomial_sums(
+def _add_polynomial_sums(
     points: ndarray, amounts: ndarray, x: ndarray, gamma: float, degree: int, out: ndarray
 ) -> None:
-    """Add Σ_k amounts_k (1 + γ points_k·x_i)^degree to out, with the shapes of `rbf_sums`."""
+    """Add Σ_k amounts_k (1 + γ points_k·x_i)^degree to out, with the shapes of `_add_rbf_sums`."""
     trials, size, dim = points.shape
     base, term = np.empty(_TILE), np.empty(_TILE)
     for t in range(trials):
@@ -84,3 +90,49 @@ def polynomial_sums(
                         term[i] *= base[i]
                 for i in range(len(sums)):
                     sums[i] += term[i] * base[i]
+
+
+def rbf_gram(x: Tensor, gamma: float, offset: float) -> Tensor:
+    """Return exp(−γ |x_i − x_j|²) + offset, (trials, m, m), from float64 points x (trials, m, d)."""
+    gram, x = x.new_empty(*x.shape[:-1], x.shape[-2]), x.detach().contiguous()
+    _fill_rbf_gram(x.mT.contiguous().numpy(), x.numpy(), gamma, offset, gram.numpy())
+    return gram
+
+
+def _sums(
+    add: Callable[..., None],
+    dtype: torch.dtype,
+    points: Tensor,
+    coefficients: Tensor,
+    x: Tensor,
+    *settings: object,
+) -> Tensor:
+    arrays = [each.detach().to(dtype).contiguous().numpy() for each in (points, coefficients, x.mT)]
+    sums = torch.zeros(len(points), x.shape[-2], dtype=dtype)
+    add(*arrays, *settings, sums.numpy())
+    return sums.double()
+
+
+def polynomial_sums(points: Tensor, coefficients: Tensor, x: Tensor, gamma: float, degree: int) -> Tensor:
+    """Return Σ_k coefficients_k (1 + γ points_k·x_i)^degree, (trials, n), from x (trials or 1, n, d)."""
+    return _sums(_add_polynomial_sums, torch.float64, points, coefficients, x, gamma, degree)
+
+
+def rbf_sums(points: Tensor, coefficients: Tensor, x: Tensor, gamma: float, single: bool) -> Tensor:
+    """Return Σ_k coefficients_k exp(−γ |points_k − x_i|²). If x was float32, `single` allows such terms."""
+
+    def summed(trials: Tensor | slice, dtype: torch.dtype) -> Tensor:
+        inputs = x if len(x) == 1 else x[trials]
+        scale = float32(gamma) if dtype == torch.float32 else gamma
+        return _sums(_add_rbf_sums, dtype, points[trials], coefficients[trials], inputs, scale)
+
+    if not single:
+        return summed(slice(None), torch.float64)
+    # Each trial chooses for itself, so that its scores do not depend on its neighbours.
+    rounded = (points.float() != points).flatten(1).any(-1)
+    double = rounded | (coefficients.abs().sum(-1) > _MOST_FLOAT32_MASS)
+    if not double.any():
+        return summed(slice(None), torch.float32)
+    sums = x.new_empty(len(points), x.shape[-2])
+    sums[double], sums[~double] = summed(double, torch.float64), summed(~double, torch.float32)
+    return sums

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pacexp.backends.constants import CASTING_VOTE
 from pacexp.backends.cpu.jit import cached
 
 _KEYS_AT_ONCE = 2**17
@@ -29,9 +30,8 @@ def untied_scores(
     ks: list[int],
     classes: int,
     exponent: float,
-    casting_vote: float,
 ) -> np.ndarray:
-    """Fill scores (k, trials, n[, classes]); return which (trials, n) are left for `exact_scores`.
+    """Fill scores (k, trials, n[, classes]); return which (trials, n) are left for votes.py.
 
     Those are the points that may hinge on a tied distance, or all where sorting is the slower way.
     """
@@ -52,9 +52,9 @@ def untied_scores(
         block, doubts = scores[:, trial, points], tied[trial, points]
         _flag_ties(keys, bits, wanted, doubts)
         if classes > 2:
-            _count_classes(keys, bits, wanted, casting_vote, block, doubts)
+            _count_classes(keys, bits, wanted, block, doubts)
         elif classes:
-            _count_signs(keys, wanted, casting_vote, block, doubts)
+            _count_signs(keys, wanted, block, doubts)
         else:
             _average(keys, bits, wanted, targets[trial], block)
     return tied
@@ -159,9 +159,7 @@ def _average(keys: np.ndarray, bits: int, ks: np.ndarray, targets: np.ndarray, s
 
 
 @cached(nogil=True)
-def _count_signs(
-    keys: np.ndarray, ks: np.ndarray, casting_vote: float, scores: np.ndarray, tied: np.ndarray
-) -> None:
+def _count_signs(keys: np.ndarray, ks: np.ndarray, scores: np.ndarray, tied: np.ndarray) -> None:
     n = keys.shape[1]
     for trial in range(len(keys)):
         rows, positives, seen = keys[trial], np.zeros(n, np.int32), 0
@@ -173,15 +171,13 @@ def _count_signs(
                 positives[point], scores[index, trial, point] = count, (2 * count - k) / k
             for point in range(n if k % 2 == 0 else 0):
                 if 2 * positives[point] == k:
-                    scores[index, trial, point] = casting_vote * (2 * (rows[point, 0] & 1) - 1)
+                    scores[index, trial, point] = CASTING_VOTE * (2 * (rows[point, 0] & 1) - 1)
                     tied[trial, point] |= (rows[point, 1] >> 1) - (rows[point, 0] >> 1) <= 1
             seen = k
 
 
 @cached(nogil=True)
-def _count_classes(
-    keys: np.ndarray, bits: int, ks: np.ndarray, casting_vote: float, scores: np.ndarray, tied: np.ndarray
-) -> None:
+def _count_classes(keys: np.ndarray, bits: int, ks: np.ndarray, scores: np.ndarray, tied: np.ndarray) -> None:
     counts, mask = np.empty(scores.shape[-1], np.int64), (1 << bits) - 1
     for trial in range(len(keys)):
         for point in range(keys.shape[1]):
@@ -199,5 +195,5 @@ def _count_classes(
                     nearest = 0
                     while counts[row[nearest] & mask] < most:
                         nearest += 1
-                    scores[index, trial, point, row[nearest] & mask] += casting_vote
+                    scores[index, trial, point, row[nearest] & mask] += CASTING_VOTE
                     tied[trial, point] |= (row[nearest + 1] >> bits) - (row[nearest] >> bits) <= 1

@@ -1,4 +1,4 @@
-"""Full-batch Adam for layered networks, compiled for the CPU.
+"""The training of solvers/adam.py, full-batch Adam on a layered network, compiled for the CPU.
 
 Each trial runs alone, a tile of examples at a time, so its work stays in the cache and its result
 is the same to the bit in any batch. Arrays are (units, examples), and every inner loop runs over
@@ -10,15 +10,15 @@ import itertools
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pacexp._core.resources import slices
+from pacexp.backends.constants import BETA1, BETA2, EPSILON, SIGN_SLOPE
 from pacexp.backends.cpu.jit import cached
-from pacexp.models.network import SIGN_SLOPE, LayeredNetwork
-from pacexp.solvers.adam import BETA1, BETA2, EPSILON
 
 SIGN, SIGMOID, RELU, IDENTITY = range(4)
 CODES = {"sign": SIGN, "sigmoid": SIGMOID, "relu": RELU}
@@ -36,7 +36,7 @@ inlined = cached(fastmath=_FAST, error_model="numpy", forceinline=True)
 
 @inlined
 def _sigmoid(z: np.float32) -> np.float32:
-    """Within 1e-6 of 1 / (1 + e^−z), with no library call: e^−z = 2^k e^r, and e^r by Padé's [3/3]."""
+    """Return 1 / (1 + e^−z) within 1e-6, with no library call: e^−z = 2^k e^r, and e^r by Padé's [3/3]."""
     power = min(max(z, f32(-30)), f32(30)) * f32(-1 / math.log(2))
     k = np.rint(power)
     r = (power - k) * f32(math.log(2))
@@ -47,7 +47,7 @@ def _sigmoid(z: np.float32) -> np.float32:
 
 @inlined
 def _activate(activation: int, z: np.float32) -> tuple[np.float32, np.float32]:
-    """A unit's output, and the slope that backpropagation uses."""
+    """Return a unit's output, and the slope that backpropagation uses."""
     if activation == RELU:
         return max(z, ZERO), ONE if z > 0 else ZERO
     if activation == SIGMOID:
@@ -206,10 +206,8 @@ def _descend(
                 gradient[k] = 0
 
 
-def descend(
-    network: LayeredNetwork, x: Tensor, y: Tensor, lr: float, lam: float, stops: Sequence[int]
-) -> list[Tensor]:
-    """The network's weights after each of the rising numbers of steps."""
+def train(network: Any, x: Tensor, y: Tensor, lr: float, lam: float, stops: Sequence[int]) -> list[Tensor]:
+    """Return the weights of a `LayeredNetwork` after each of the rising numbers of steps."""
     layers, unit, edge = [], 0, 0
     for inputs, outputs in itertools.pairwise(network.widths):
         layers.append((unit, inputs, outputs, edge))

@@ -1,14 +1,19 @@
-"""The Newton method of newton.py, compiled for the CPU."""
+"""The method of solvers/newton.py, for logistic regression with two classes on the CPU."""
 
 import numpy as np
+import torch
 from numpy import ndarray
+from torch import Tensor
 
+from pacexp.backends.constants import NEWTON_STEPS, RESOLUTION, SHORT_STEP
 from pacexp.backends.cpu.jit import compiled, exp_minus, inner, merged
 from pacexp.backends.cpu.passes import (
+    BIAS_CODES,
     FREE,
     NONE,
     TILE,
     Inputs,
+    as_arrays,
     combine,
     dot,
     factorise,
@@ -16,7 +21,6 @@ from pacexp.backends.cpu.passes import (
     shortfalls,
     substitute,
 )
-from pacexp.solvers.newton import MAX_STEPS, RESOLUTION, SETTLED
 
 #: A sample with this many examples a dimension starts from a rough fit to its first eighth.
 _WARM_RATIO = 96
@@ -54,7 +58,7 @@ def _minimise(
     rows, n = len(z), len(penalty)
     hessian, small = np.empty((rows, rows)), np.zeros((3, rows))
     anchor, gradient, move, kept_value = small[0], small[1], small[2], np.inf
-    for _ in range(MAX_STEPS):
+    for _ in range(NEWTON_STEPS):
         value = errors = 0.0
         for start in range(0, m, TILE):
             first, count = np.uint64(start), min(TILE, m - start)
@@ -81,7 +85,7 @@ def _minimise(
         factorise(hessian, n, 2e-15)
         substitute(hessian, n, move)
         decrease, kept_value = dot(gradient, move, n) / 2, value
-        converged = abs(decrease) <= tol * value and (penalty[0] > 0 or dot(move, move, n) <= SETTLED**2)
+        converged = abs(decrease) <= tol * value and (penalty[0] > 0 or dot(move, move, n) <= SHORT_STEP**2)
         if not (converged or decrease > RESOLUTION * value):
             return False
         for j in range(n):
@@ -94,7 +98,7 @@ def _minimise(
 
 
 @compiled
-def newton_all(
+def _newton_all(
     x: Inputs, y: ndarray, z: ndarray, per_example: ndarray, lam: float, bias: int, tol: float,
     weights: ndarray, converged: ndarray,
 ) -> None:  # fmt: skip
@@ -122,3 +126,11 @@ def newton_all(
         for j in range(dim):
             weights[t, j] = point[j]
         weights[t, dim] = 0.0 if bias == NONE else point[dim] - dot(point, centre, dim)
+
+
+def solve(x: Tensor, y: Tensor, lam: float, bias: str, tol: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the weights (trials, 1, d), the offsets (trials, 1), and whether each trial converged."""
+    rules = torch.empty(len(x), x.shape[-1] + 1, dtype=torch.float64)
+    converged, code = torch.empty(len(x), dtype=torch.bool), BIAS_CODES[bias]
+    _newton_all(*as_arrays(x, y, code), lam, code, tol, rules.numpy(), converged.numpy())
+    return rules[:, None, :-1], rules[:, -1:], converged

@@ -1,9 +1,12 @@
 """Random bits, and Box and Muller's transform, with a logarithm and a sine that vectorise."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
+import torch
 from numpy import float32, int32, ndarray, uint64
+from torch import Tensor
 
 from pacexp.backends.cpu.jit import reproducible
 
@@ -15,7 +18,7 @@ _QUARTER_TURN = int32(2**30)
 
 @reproducible
 def _log_of_share(word: float32) -> float32:
-    """ln(word / 2³¹), from its power of two and a factor between √½ and √2."""
+    """Return ln(word / 2³¹), from its power of two and a factor between √½ and √2."""
     bits = float32(word).view(int32)
     power = int32(bits - _ROOT_HALF_BITS) >> 23
     factor = int32(bits - (power << 23)).view(float32)
@@ -28,7 +31,7 @@ def _log_of_share(word: float32) -> float32:
 
 @reproducible
 def _sine(word: int32) -> float32:
-    """sin(π word / 2³¹). Whole numbers wrap as angles do, so folding to ±π/2 is exact."""
+    """Return sin(π word / 2³¹). Whole numbers wrap as angles do, so folding to ±π/2 is exact."""
     folded = word if int32(word + _QUARTER_TURN) >= 0 else int32(-(2**31) - word)
     angle = float32(folded) * float32(math.pi / 2**31)
     total = _SINE[0]
@@ -38,7 +41,7 @@ def _sine(word: int32) -> float32:
 
 
 @reproducible
-def to_normal_pairs(left: ndarray, right: ndarray) -> None:
+def _to_normal_pairs(left: ndarray, right: ndarray) -> None:
     """Replace two rows of random int32 words by the bits of independent float32 standard normals."""
     for i in range(len(left)):
         # Odd words are never 0, which keeps the logarithm finite.
@@ -51,8 +54,8 @@ def to_normal_pairs(left: ndarray, right: ndarray) -> None:
 
 
 @reproducible
-def fill_with_bits(seed: ndarray, out: ndarray) -> None:
-    """The stream of NumPy's SFC64 from its three words of seed. Like it, this discards the first twelve."""
+def _fill_with_bits(seed: ndarray, out: ndarray) -> None:
+    """Fill `out` as NumPy's SFC64 would from three words of seed, discarding the first twelve as it does."""
     a, b, c, count = seed[0], seed[1], seed[2], uint64(1)
     # A zero that the compiler cannot see stops it from multiplying out eight steps, which is twice as slow.
     zero = uint64(len(seed) - 3)
@@ -64,10 +67,31 @@ def fill_with_bits(seed: ndarray, out: ndarray) -> None:
 
 
 @reproducible
-def to_signs(words: ndarray, below: int, x: ndarray, shift: float32) -> None:
+def _to_signs(words: ndarray, below: int, x: ndarray, shift: float32) -> None:
     """Replace each uint32 word by a float32 label, +1 if `below`, and move x[:, 0] by label · shift."""
     labels = words.view(float32)
     for i in range(len(x)):
         labels[i] = float32(1) if words[i] < below else float32(-1)
     for i in range(len(x)):
         x[i, 0] += labels[i] * shift
+
+
+def standard_normal(shape: Sequence[int], bits: np.random.SFC64) -> Tensor:
+    count = math.prod(shape)
+    half = (count + 1) // 2
+    words = bits.random_raw(half).view(int32)
+    _to_normal_pairs(words[:half], words[half:])
+    return torch.from_numpy(words.view(float32)[:count].reshape(shape))
+
+
+def labelled_normals(
+    shape: Sequence[int], prior: float, shift: float, seed: np.random.SeedSequence
+) -> tuple[Tensor, Tensor]:
+    count, dim = math.prod(shape[:-1]), shape[-1]
+    half = (count * dim + 1) // 2
+    bits = np.empty(half + (count + 1) // 2, uint64)
+    _fill_with_bits(seed.generate_state(3, uint64), bits)
+    _to_normal_pairs(*bits[:half].view(int32).reshape(2, half))
+    x, y = bits.view(float32)[: count * dim], bits[half:].view(float32)[:count]
+    _to_signs(y.view(np.uint32), int(prior * 2**32), x.reshape(count, dim), float32(shift))
+    return torch.from_numpy(x.reshape(shape)), torch.from_numpy(y.reshape(shape[:-1]))

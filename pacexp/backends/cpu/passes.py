@@ -12,6 +12,7 @@ from torch import Tensor
 from pacexp.backends.cpu.jit import inner, merged
 
 PENALIZED, FREE, NONE = range(3)
+BIAS_CODES = {"penalized": PENALIZED, "free": FREE, "none": NONE}
 TILE = 512
 #: Positions are unsigned, since the test for a negative index would stop loops from vectorising.
 START = uint64(0)
@@ -21,7 +22,7 @@ Inputs = tuple[ndarray, ndarray]
 
 
 def as_arrays(x: Tensor, y: Tensor, bias: int) -> tuple[Inputs, ndarray, ndarray, ndarray]:
-    """The inputs, the labels, and room for one trial: z, and three numbers an example."""
+    """Return the inputs, the labels, and one trial's work space: z, and three numbers for each example."""
     given, (m, dim) = x.contiguous().numpy(), x.shape[1:]
     single, double = (given if given.dtype == kind else given[:0].astype(kind) for kind in ("f4", "f8"))
     rows = (dim + (bias != NONE) + 2) // 3 * 3 + 3
@@ -72,7 +73,7 @@ def load(x: Inputs, y: ndarray, t: int, bias: int, z: ndarray, centre: ndarray) 
 
 @inner
 def shortfalls(z: ndarray, first: uint64, w: ndarray, goal: float, out: ndarray) -> None:
-    """out_i = goal − w·z_i, for len(out) examples from `first` on."""
+    """Set out_i = goal − w·z_i, for len(out) examples from `first` on."""
     count, a, b, c = uint64(len(out)), w[0], w[1], w[2]
     for i in range(count):
         out[i] = goal - (a * z[0, first + i] + b * z[1, first + i] + c * z[2, first + i])
@@ -84,7 +85,7 @@ def shortfalls(z: ndarray, first: uint64, w: ndarray, goal: float, out: ndarray)
 
 @inner
 def combine(z: ndarray, first: uint64, amounts: ndarray, share: float, out: ndarray) -> None:
-    """out = share · Σ amounts_i z_i in its len(out) rows. Tiles after the first add to it."""
+    """Set out = share · Σ amounts_i z_i in its len(out) rows. Tiles after the first add to it."""
     for j in range(0, len(out), 3):
         a = b = c = 0.0
         for i in range(uint64(len(amounts))):
@@ -136,8 +137,9 @@ def solve_face(
 ) -> float:
     """Raise residual·δ − δᵀ gram δ / 2 by Newton steps, fixing each variable that meets its bound.
 
-    Coordinate descent finds which multipliers are at a bound long before it settles the others; this
-    settles them. `balanced` keeps Σδ = 0. It updates `point` and `residual`, and returns its work.
+    Coordinate descent finds which multipliers are at a bound long before the others converge, and this
+    solves for those others. `balanced` keeps Σδ = 0. It updates `point` and `residual`, and returns a
+    count of the operations spent, which stops near `budget`.
     """
     n, work = len(point), 0.0
     free, factor, move, response = np.empty(n, np.int64), np.empty((n, n)), np.empty(n), np.empty(n)

@@ -1,12 +1,14 @@
-"""The perceptron's loop, compiled for the CPU."""
+"""The loop of solvers/perceptron.py, compiled for the CPU."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pacexp.backends.cpu.jit import cached
 
 
 @cached(nogil=True, fastmath={"reassoc"})
-def cycle(
+def _cycle(
     x: np.ndarray, y: np.ndarray, bias: bool, max_updates: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     trials, m, dim = x.shape
@@ -33,3 +35,8 @@ def cycle(
             at = at + 1 if at + 1 < m else 0
         converged[trial] = correct == m
     return weights, counts, converged
+
+
+def solve(x: Tensor, y: Tensor, bias: bool, max_updates: int) -> tuple[Tensor, ...]:
+    arrays = x.contiguous().numpy(), y.float().contiguous().numpy()
+    return tuple(map(torch.from_numpy, _cycle(*arrays, bias, min(max_updates, 2**62))))

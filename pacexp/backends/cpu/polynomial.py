@@ -9,19 +9,6 @@ from pacexp.backends.cpu.jit import cached
 _POINTS_AT_ONCE = 512
 
 
-def evaluate(weight: Tensor, centre: Tensor, radius: Tensor, x: Tensor) -> Tensor:
-    """Σ_j weight_j P_j((x − centre) / radius) at x (..., n, 1), in float64."""
-    batch = np.broadcast_shapes(weight.shape[:-1], x.shape[:-2])
-
-    def rows(values: Tensor, shape: tuple[int, ...] = batch) -> np.ndarray:
-        return values.detach().double().expand(*shape, -1).unsqueeze(0).flatten(0, -2).contiguous().numpy()
-
-    points = rows(x[..., 0], () if x.ndim == 2 else batch)
-    values = torch.empty(*batch, x.shape[-2], dtype=torch.float64)
-    _clenshaw(rows(weight), rows(centre), rows(radius), points, rows(values))
-    return values
-
-
 @cached(nogil=True, fastmath={"contract"})
 def _clenshaw(
     weight: np.ndarray, centre: np.ndarray, radius: np.ndarray, x: np.ndarray, values: np.ndarray
@@ -41,3 +28,16 @@ def _clenshaw(
                 term, up, down = weight[trial, j], rise[j], fall[j]
                 for i in range(len(points)):
                     current[i], later[i] = term + up * t[i] * current[i] - down * later[i], current[i]
+
+
+def evaluate(weight: Tensor, centre: Tensor, radius: Tensor, x: Tensor) -> Tensor:
+    """Return Σ_j weight_j P_j((x − centre) / radius) at x (..., n, 1), in float64."""
+    batch = np.broadcast_shapes(weight.shape[:-1], x.shape[:-2])
+
+    def rows(values: Tensor, shape: tuple[int, ...] = batch) -> np.ndarray:
+        return values.detach().double().expand(*shape, -1).unsqueeze(0).flatten(0, -2).contiguous().numpy()
+
+    points = rows(x[..., 0], () if x.ndim == 2 else batch)
+    values = torch.empty(*batch, x.shape[-2], dtype=torch.float64)
+    _clenshaw(rows(weight), rows(centre), rows(radius), points, rows(values))
+    return values

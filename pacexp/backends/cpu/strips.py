@@ -1,13 +1,15 @@
 """The heaviest axis-parallel rectangle on the CPU, in O(m² log m)."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pacexp.backends.cpu.jit import cached
 
 
 @cached(nogil=True)
 def best_strips_compiled(columns: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """What `boxes.best_strips` returns. A strip grows upwards, and a segment tree keeps its best interval."""
+    """Grow a strip upwards from each bottom row, while a segment tree keeps its heaviest interval."""
     trials, m = rows.shape
     leaves = 1
     while leaves < m:
@@ -47,3 +49,8 @@ def best_strips_compiled(columns: np.ndarray, rows: np.ndarray, weights: np.ndar
                         strips[trial, 0], strips[trial, 1] = bottom, top
             remaining -= max(weight[order[bottom]], 0.0)
     return strips
+
+
+def best_strips(columns: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """Return the same rows as `best_strips` in classes/boxes.py."""
+    return torch.from_numpy(best_strips_compiled(columns.numpy(), rows.numpy(), weights.numpy()))

@@ -7,13 +7,13 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 from numpy import float32, ndarray, uint64
+from torch import Tensor
 
 from pacexp._core.resources import slices
+from pacexp.backends.constants import CASTING_VOTE, SAME_DISTANCE
 from pacexp.backends.cpu.jit import compiled, inner, merged
-from pacexp.backends.cpu.neighbours import fill_keys
-from pacexp.models.base import full_matmul
+from pacexp.backends.cpu.neighbours import fill_keys, untied_scores
 
 _DISTANCES_AT_ONCE = 2**20
 _LEAST_ROWS = 64
@@ -27,18 +27,10 @@ _LARGE = 1e30
 Block = tuple[slice, ndarray, ndarray, ndarray]
 
 
-def exact_scores(
-    queries: ndarray,
-    stored: ndarray,
-    targets: ndarray,
-    ks: list[int],
-    classes: int,
-    rules: tuple[float, float, float],
+def _exact_shares(
+    queries: ndarray, stored: ndarray, targets: ndarray, ks: list[int], classes: int, exponent: float
 ) -> ndarray:
-    """Each class's share of the votes, or the mean target: (k, n, classes or 1), for one trial.
-
-    `rules` are the metric's exponent, the relative difference of tied distances, and the casting vote.
-    """
+    """Return each class's share of the votes, or the mean target, as (k, n, classes or 1), for one trial."""
     (m, dim), wanted, values = stored.shape, np.array(ks), targets.astype(float)
     copies: slice | ndarray = slice(None)
     if dim <= _MOST_REPEATING_DIMS and m >= _LEAST_TO_MERGE:
@@ -47,15 +39,18 @@ def exact_scores(
     shares = np.zeros((len(queries), len(ks), max(classes, 1)))
     rows = min(len(queries), max(_LEAST_ROWS, _DISTANCES_AT_ONCE // max(m, dim)))
     blocks = (
-        _products(queries, stored, rows) if rules[0] == 2 else _distances(queries, stored, rows, rules[0])
+        _products(queries, stored, rows) if exponent == 2 else _distances(queries, stored, rows, exponent)
     )
     for part, rough, ranges, doubts in blocks:
-        _vote_all(queries[part], stored, values, rough, ranges, doubts, wanted, classes, rules, shares[part])
+        _vote_all(
+            queries[part], stored, values, rough, ranges, doubts, wanted, classes, exponent, shares[part]
+        )
     return shares[copies].swapaxes(0, 1)
 
 
 def _products(queries: ndarray, stored: ndarray, rows: int) -> Iterator[Block]:
-    """For the Euclidean metric. Any centre and scale are right; typical ones keep the errors small."""
+    """Yield float32 inner products, which order Euclidean distances roughly."""
+    # Any centre and scale give the right votes. Typical ones keep the errors small.
     few = stored[:: 1 + len(stored) // 16]
     centre = few.mean(0)
     scale = 1 / max(float(np.abs(few - centre).max()) or 1.0, 1e-150)
@@ -64,12 +59,11 @@ def _products(queries: ndarray, stored: ndarray, rows: int) -> Iterator[Block]:
     _shrink(stored, centre, scale, shrunk, ranges)
     for part in slices(len(queries), rows):
         _shrink(points := queries[part], centre, scale, block, own)
-        products = full_matmul(torch.from_numpy(block[: len(points)]), torch.from_numpy(shrunk).mT)
-        yield part, products.numpy(), ranges, own[1] - own[0]
+        yield part, block[: len(points)] @ shrunk.T, ranges, own[1] - own[0]
 
 
 def _distances(queries: ndarray, stored: ndarray, rows: int, exponent: float) -> Iterator[Block]:
-    """For the other metrics: float64 distances rounded to float32."""
+    """Yield distances in the other metrics, computed in float64 and rounded to float32."""
     columns, tags = stored.T.copy()[None], np.zeros((1, len(stored)), np.int32)
     for part in slices(len(queries), rows):
         rough = np.empty((1, len(queries[part]), len(stored)), float32)
@@ -79,7 +73,7 @@ def _distances(queries: ndarray, stored: ndarray, rows: int, exponent: float) ->
 
 @compiled
 def _shrink(x: ndarray, centre: ndarray, scale: float, out: ndarray, ranges: ndarray) -> None:
-    """out = (x − centre) · scale in float32, and `ranges` = a little below and above its squared norms.
+    """Set out = (x − centre) · scale in float32, and `ranges` a little below and above its squared norms.
 
     For two rows, |u − v|² + 2 u·v, with the product in float32, lies between the sums of their ranges.
     """
@@ -165,11 +159,13 @@ def _tally(
     targets: ndarray,
     k: int,
     classes: int,
-    casting_vote: float,
     out: ndarray,
     work: ndarray,
 ) -> bool:
-    """Fill `out` from sorted examples, whose shells stop at `ends`; return whether they settle the vote."""
+    """Fill `out` from examples sorted by distance, and return whether they decide the vote.
+
+    A shell is a run of examples at one distance, and `ends` holds the end of each example's shell.
+    """
     start = 0
     while ends[start] < k:
         start = ends[start]
@@ -202,16 +198,16 @@ def _tally(
             leaders += leading[label]
         start = ends[start]
     for label in range(classes):
-        out[label] += casting_vote * leading[label]
+        out[label] += CASTING_VOTE * leading[label]
     return leaders == 1
 
 
 @compiled
 def _vote_all(
     queries: ndarray, stored: ndarray, targets: ndarray, rough: ndarray, ranges: ndarray, doubts: ndarray,
-    ks: ndarray, classes: int, rules: tuple[float, float, float], shares: ndarray,
+    ks: ndarray, classes: int, exponent: float, shares: ndarray,
 ) -> None:  # fmt: skip
-    (exponent, same_distance, casting_vote), m = rules, len(stored)
+    m = len(stored)
     found, distances, work = np.empty((2, m), np.int64), np.empty(m), np.empty((2, shares.shape[2]), np.int64)
     near, ends, weight = found[0], found[1], float32(-2 if exponent == 2 else 1)
     for point in range(len(queries)):
@@ -220,11 +216,31 @@ def _vote_all(
             count = _candidates(rough[point], weight, ranges, doubts[point], depth, distances, found)
             _sort_by_distance(queries[point], stored, exponent, near[:count], distances)
             for place in range(count - 1, -1, -1):
-                last = place + 1 == count or distances[place + 1] > distances[place] * (1 + same_distance)
+                last = place + 1 == count or distances[place + 1] > distances[place] * (1 + SAME_DISTANCE)
                 ends[place] = place + 1 if last else ends[place + 1]
             # Farther shells may lack members. A vote that needs them looks deeper.
             whole, settled = ends[depth - 1], True
             for index in range(len(ks)):
                 out = shares[point, index]
-                settled &= _tally(near[:whole], ends, targets, ks[index], classes, casting_vote, out, work)
+                settled &= _tally(near[:whole], ends, targets, ks[index], classes, out, work)
             depth, settled = min(m, 3 * whole), settled or whole == m
+
+
+def fill_scores(
+    queries: Tensor,
+    stored: Tensor,
+    targets: Tensor,
+    out: Tensor,
+    ks: list[int],
+    classes: int,
+    exponent: float,
+) -> None:
+    """Fill `out` (k, trials, n[, classes]) by the quick search, and apply the tie rules where it doubts."""
+    points, examples, values, scores = (each.numpy() for each in (queries, stored, targets, out))
+    left = untied_scores(points, examples, values, scores, ks, classes, exponent)
+    for trial in np.flatnonzero(left.any(-1)):
+        rows = slice(None) if left[trial].all() else left[trial]
+        shares = _exact_shares(points[trial, rows], examples[trial], values[trial], ks, classes, exponent)
+        if classes <= 2:
+            shares = shares[..., 1] - shares[..., 0] if classes else shares[..., 0]
+        scores[:, trial, rows] = shares

@@ -1,6 +1,10 @@
 """Mehrotra's primal-dual interior-point method for hinge objectives, in torch.
 
-It takes some tens of batched steps however ill-conditioned the problem is. So it is the dual solver
+With multipliers a in (0, 1) and margins y f(x) = 1 + surplus − deficit, a solution has a · surplus = 0 and
+(1 − a) · deficit = 0. Each step takes a Newton step towards that, sees how far it gets, and then takes a
+corrected one that keeps the point away from the boundary (Mehrotra 1992).
+
+It needs some tens of batched steps however ill-conditioned the problem is. So it is the dual solver
 on a GPU, finishes what coordinate descent cannot on the CPU, and solves the unpenalised problem.
 """
 
@@ -10,7 +14,8 @@ import torch
 from torch import Tensor
 
 from pacexp.solvers.batching import State, iterate, where
-from pacexp.solvers.problem import Features, Problem, Solution, dot
+from pacexp.solvers.duality import Features, Problem, Solution
+from pacexp.solvers.linear_algebra import dot
 
 _MAX_STEPS = 100
 _CHECK_EVERY = 4
@@ -18,15 +23,15 @@ _SHARE_OF_LONGEST_STEP = 0.995
 
 
 def _start(problem: Problem) -> State:
-    """Multipliers `a` with `room` = 1 − a, and margins = 1 + `surplus` − `deficit` once feasible."""
-    ones, constant = torch.ones_like(problem.y), problem.constant()
+    """Start at w = 0 and a = ½. `room` is 1 − a, kept apart so that it stays accurate near 0."""
+    ones, constant = torch.ones_like(problem.y), problem.best_constant()
     point = {"w": constant.weights, "b": constant.lower, "a": ones / 2, "room": ones / 2}
     slacks = {"surplus": ones, "deficit": 2 * ones}
     done = torch.zeros_like(constant.bias, dtype=torch.bool)
     return {"data": problem.data, "y": problem.y, "done": done} | point | slacks | constant._asdict()
 
 
-def _advance(problem: Problem, state: State, counts: Tensor | float = 1.0) -> State:
+def _predict_and_correct(problem: Problem, state: State, counts: Tensor | float = 1.0) -> State:
     y, a, room, surplus, deficit = (state[name] for name in ("y", "a", "room", "surplus", "deficit"))
     shortfall = counts - y * (problem.scores(state["w"]) + state["b"].unsqueeze(-1))
     solve = problem.newton(state["w"], a * y, surplus / a + deficit / room)
@@ -57,15 +62,15 @@ def interior_point(problem: Problem, tol: float) -> Solution:
     """Solve each trial to a relative duality gap of `tol`, or as nearly as float64 allows."""
 
     def step(state: State) -> State:
-        current = problem.within(state)
-        point = _advance(current, state)
+        current = problem.running(state)
+        point = _predict_and_correct(current, state)
         # Interior points are never exactly sparse; of each complementary pair, the smaller tends to 0.
         dual = point["a"].clamp(0, 1) * (point["a"] > point["surplus"])
         found = current.certify(current.on_support(point["w"], dual), point["b"], dual)
-        best = Solution.within(state).improved_by(found)
+        best = Solution.from_state(state).improved_by(found)
         return point | best._asdict() | {"done": best.meets(tol) | ~found.objective.isfinite()}
 
-    return Solution.within(iterate(step, _start(problem), Solution._fields, _MAX_STEPS, _CHECK_EVERY))
+    return Solution.from_state(iterate(step, _start(problem), Solution._fields, _MAX_STEPS, _CHECK_EVERY))
 
 
 def least_hinge(sums: Tensor, counts: Tensor, m: int, tol: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -82,10 +87,10 @@ def least_hinge(sums: Tensor, counts: Tensor, m: int, tol: float) -> tuple[Tenso
         return _start(current) | {"counts": counts, "surplus": surplus, "deficit": surplus + counts}
 
     def step(state: State) -> State:
-        current, counts = problem.within(state), state["counts"]
+        current, counts = problem.running(state), state["counts"]
         # A barely separable sample's margins dwarf the first slacks, so a trial that stalls starts anew.
         origin = start(current, counts, m) if next(steps) == _MAX_STEPS else state
-        point = _advance(current, origin, counts)
+        point = _predict_and_correct(current, origin, counts)
         objective = torch.relu(counts - current.scores(point["w"])).sum(-1) / m
         residual = current.combine(point["a"] / m).norm(dim=-1)
         lower = (dot(point["a"], counts) / m - residual * (1 + 2 * point["w"].norm(dim=-1))).clamp_min(0)

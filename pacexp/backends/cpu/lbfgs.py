@@ -5,10 +5,12 @@ while they make progress, and convergence is then judged in float64. A point is 
 """
 
 import numpy as np
+import torch
 from numpy import ndarray, uint64
+from torch import Tensor
 
 from pacexp.backends.cpu.jit import compiled, exp_minus, inner, merged
-from pacexp.backends.cpu.passes import FREE, NONE, PENALIZED, dot
+from pacexp.backends.cpu.passes import BIAS_CODES, FREE, NONE, PENALIZED, dot
 
 _TILE = 32
 _PAIRS = 8
@@ -18,7 +20,7 @@ _MOST_IDLE_STEPS = 8
 
 
 @inner
-def _link(scores: ndarray, y: ndarray, possible: ndarray, bends: ndarray, work: ndarray) -> float:
+def _loss_and_slopes(scores: ndarray, y: ndarray, possible: ndarray, bends: ndarray, work: ndarray) -> float:
     """Replace the first len(y) columns of scores by the loss's slopes; add up the loss and its curvatures."""
     count, rules, loss = len(y), len(scores), 0.0
     top, total = work[0], work[1]
@@ -53,7 +55,7 @@ def _link(scores: ndarray, y: ndarray, possible: ndarray, bends: ndarray, work: 
 def _evaluate(
     x: ndarray, y: ndarray, possible: ndarray, point: ndarray, slope: ndarray, bends: ndarray
 ) -> float:
-    """The summed loss; fill its gradient and each rule's curvature. Products are in x's precision."""
+    """Return the summed loss, and fill its gradient and each rule's curvature, multiplying in x's dtype."""
     (m, dim), rules, kind = x.shape, len(point), x.dtype.type
     w, part = np.empty((rules, dim), x.dtype), np.zeros((rules, dim), x.dtype)
     scores, work, loss = np.empty((rules, _TILE)), np.empty((2, _TILE)), 0.0
@@ -64,7 +66,7 @@ def _evaluate(
     for first in range(0, m, _TILE):
         count = min(_TILE, m - first)
         for i in range(0, count, 4):
-            p, q, r, s = _four(first + i, m)
+            p, q, r, s = _four_rows(first + i, m)
             for k in range(rules):
                 a = b = c = d = kind(0)
                 for j in range(uint64(dim)):
@@ -72,13 +74,13 @@ def _evaluate(
                     c, d = c + w[k, j] * x[r, j], d + w[k, j] * x[s, j]
                 scores[k, i], scores[k, i + 1] = a + point[k, dim], b + point[k, dim]
                 scores[k, i + 2], scores[k, i + 3] = c + point[k, dim], d + point[k, dim]
-        loss += _link(scores, y[first : first + count], possible, bends, work)
+        loss += _loss_and_slopes(scores, y[first : first + count], possible, bends, work)
         for k in range(rules):
             for i in range(_TILE):
                 scores[k, i] = scores[k, i] if i < count else 0.0
                 slope[k, dim] += scores[k, i]
         for i in range(0, count, 4):
-            p, q, r, s = _four(first + i, m)
+            p, q, r, s = _four_rows(first + i, m)
             for k in range(rules):
                 a, b, c, d = (
                     kind(scores[k, i]),
@@ -96,7 +98,7 @@ def _evaluate(
 
 
 @merged
-def _four(row: int, m: int) -> tuple[uint64, uint64, uint64, uint64]:
+def _four_rows(row: int, m: int) -> tuple[uint64, uint64, uint64, uint64]:
     return uint64(row), uint64(min(row + 1, m - 1)), uint64(min(row + 2, m - 1)), uint64(min(row + 3, m - 1))
 
 
@@ -129,7 +131,7 @@ def _add(amount: float, source: ndarray, out: ndarray) -> None:
 
 
 @merged
-def _complete(
+def _add_penalty(
     point: ndarray, slope: ndarray, bends: ndarray, mean: ndarray, m: int, lam: float, bias: int
 ) -> tuple[float, float]:
     """Turn `slope` into the objective's gradient; return the penalty and the duality gap."""
@@ -165,7 +167,7 @@ def _minimise(
             if rough
             else _evaluate(x, y, possible, at, slope, bends)
         )
-        penalty, gap = _complete(at, slope, bends, columns[0], m, lam, bias)
+        penalty, gap = _add_penalty(at, slope, bends, columns[0], m, lam, bias)
         value, resolution, newest = loss / m + penalty, _ROUGH if rough else _FINE, pairs % _PAIRS
         # The objective is strictly convex, so a step that is taken back still tells of its curvature.
         product = 0.0
@@ -217,7 +219,7 @@ def _minimise(
 
 
 @compiled
-def quasi_newton_all(
+def _minimise_all(
     x: ndarray, single: ndarray, y: ndarray, possible: ndarray, lam: float, bias: int, tol: float,
     max_steps: int, points: ndarray, converged: ndarray,
 ) -> None:  # fmt: skip
@@ -240,3 +242,20 @@ def quasi_newton_all(
         converged[t] = _minimise(
             x[t], single, y[t], possible[t], columns, lam, bias, tol, max_steps, points[t]
         )
+
+
+def solve(
+    x: Tensor, y: Tensor, possible: Tensor, lam: float, bias: str, tol: float, max_steps: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return the weights (trials, rules, d), the offsets (trials, rules), and whether each trial converged.
+
+    `possible` (trials, rules) marks the classes that take part. With one rule the labels are ±1.
+    """
+    (trials, m, dim), rules = x.shape, possible.shape[-1]
+    points = torch.zeros(trials, rules, dim + 1, dtype=torch.float64)
+    converged = torch.empty(trials, dtype=torch.bool)
+    tensors = x.double(), (y if rules > 1 else y.clamp_max(0)).long(), possible
+    inputs, labels, taking_part = (each.contiguous().numpy() for each in tensors)
+    single, settings = np.empty((m, dim), np.float32), (lam, BIAS_CODES[bias], tol, max_steps)
+    _minimise_all(inputs, single, labels, taking_part, *settings, points.numpy(), converged.numpy())
+    return points[..., :-1], points[..., -1], converged

@@ -1,24 +1,28 @@
-"""The gradient method of descent.py, step for step, compiled for the CPU.
+"""The method of solvers/gradient_descent.py, step for step, for a linear soft-SVM on the CPU.
 
 A sample too large for the cache starts from the solution on a subsample, which saves most passes over it.
 """
 
 import numpy as np
+import torch
 from numpy import ndarray, uint64
+from torch import Tensor
 
+from pacexp.backends.constants import CURVATURE_DECAY, FIRST_WIDTH, NARROWING
 from pacexp.backends.cpu.jit import compiled, inner, merged
 from pacexp.backends.cpu.passes import (
+    BIAS_CODES,
     FREE,
     NONE,
     START,
     TILE,
     Inputs,
+    as_arrays,
     combine,
     dot,
     load,
     shortfalls,
 )
-from pacexp.solvers.descent import CURVATURE_DECAY, FIRST_WIDTH, NARROWING
 
 #: The subsample has this many examples a feature, and serves where that is at most an eighth of them all.
 _SUBSAMPLE = 8192
@@ -39,7 +43,7 @@ def prepare(x: Inputs, y: ndarray, t: int, lam: float, bias: int, z: ndarray, ce
 
 @inner
 def unload(w: ndarray, square: float, bias: int, centre: ndarray, out: ndarray) -> None:
-    """out = the weights and then the bias, on the original inputs."""
+    """Write the rule's weights on the original inputs to `out`, and then its bias."""
     dim = len(centre)
     for j in range(dim):
         out[j] = w[j]
@@ -49,7 +53,7 @@ def unload(w: ndarray, square: float, bias: int, centre: ndarray, out: ndarray) 
 
 @inner
 def balanced_value(z: ndarray, a: ndarray, lam: float, dim: int, scratch: ndarray, pull: ndarray) -> float:
-    """The dual value under a free bias, once the heavier class's multipliers are shrunk to balance."""
+    """Return the dual value under a free bias, after shrinking the heavier class's multipliers."""
     positive = negative = 0.0
     for i in range(len(a)):
         positive += a[i] if z[dim, i] > 0 else 0.0
@@ -187,7 +191,7 @@ def start(
 
 
 @compiled
-def descend_all(
+def _descend_all(
     x: Inputs,
     y: ndarray,
     z: ndarray,
@@ -209,3 +213,12 @@ def descend_all(
             z, lam, dim, free, square, tol, max_steps, width, best, per_example
         )
         unload(best, square, bias, centre, weights[t])
+
+
+def solve(x: Tensor, y: Tensor, lam: float, bias: str, tol: float, max_steps: int) -> tuple[Tensor, ...]:
+    """Return the fields of a `Solution`: weights, bias, objective, no multipliers, and the lower bound."""
+    trials, _, dim = x.shape
+    rules, values = (torch.empty(trials, width, dtype=torch.float64) for width in (dim + 1, 2))
+    code = BIAS_CODES[bias]
+    _descend_all(*as_arrays(x, y, code), lam, code, tol, max_steps, rules.numpy(), values.numpy())
+    return rules[:, :-1], rules[:, -1], values[:, 0], values.new_zeros(trials, 0), values[:, 1]

@@ -6,9 +6,11 @@ multipliers), so one coordinate at a time still serves.
 """
 
 import numpy as np
+import torch
 from numpy import ndarray
+from torch import Tensor
 
-from pacexp.backends.cpu.descent import (
+from pacexp.backends.cpu.gradient_descent import (
     balanced_value,
     constant_rule,
     descend,
@@ -18,9 +20,11 @@ from pacexp.backends.cpu.descent import (
 )
 from pacexp.backends.cpu.jit import compiled, merged
 from pacexp.backends.cpu.passes import (
+    BIAS_CODES,
     FREE,
     START,
     Inputs,
+    as_arrays,
     combine,
     dot,
     shortfalls,
@@ -37,7 +41,7 @@ _MOST_ROUNDS = 200
 
 
 @merged
-def _settle(rows: ndarray, a: ndarray, w: ndarray, order: ndarray, cost: float, budget: float) -> float:
+def _newton_steps(rows: ndarray, a: ndarray, w: ndarray, order: ndarray, cost: float, budget: float) -> float:
     """Solve for the multipliers in `order` together, and return the work that took."""
     n, width = len(order), len(w)
     gram, small = np.empty((n, n)), np.zeros((4, n))
@@ -92,7 +96,7 @@ def _sweeps(rows: ndarray, a: ndarray, w: ndarray, cost: float, goal: float, bud
             break
         # Newton steps may use as much work as the sweeps have, so they can at most double the time.
         if free > 1 and credit > free * free * (free / 6 + 12 + width / 2):
-            credit -= free * free * width / 2 + _settle(rows, a, w, order[:free], cost, credit)
+            credit -= free * free * width / 2 + _newton_steps(rows, a, w, order[:free], cost, credit)
     return work
 
 
@@ -157,7 +161,7 @@ def _ascend(
 
 
 @compiled
-def ascend_all(
+def _ascend_all(
     x: Inputs,
     y: ndarray,
     z: ndarray,
@@ -169,7 +173,7 @@ def ascend_all(
     values: ndarray,
     dual: ndarray,
 ) -> None:
-    """As `descend_all`, and fill the multipliers `dual` (trials, m), which start at 0."""
+    """Fill `weights` with the bias last, `values` with the objective and its lower bound, and `dual`."""
     dim = x[0].shape[2]
     centre, best = np.zeros(dim), np.zeros(len(z))
     for t in range(len(y)):
@@ -178,3 +182,12 @@ def ascend_all(
             z, lam, dim, bias == FREE, square, tol, best, dual[t], per_example
         )
         unload(best, square, bias, centre, weights[t])
+
+
+def solve(x: Tensor, y: Tensor, lam: float, bias: str, tol: float) -> tuple[Tensor, ...]:
+    """Return the fields of a `Solution`: weights, bias, objective, multipliers and the lower bound."""
+    trials, m, dim = x.shape
+    rules, values = (torch.empty(trials, width, dtype=torch.float64) for width in (dim + 1, 2))
+    dual, code = values.new_zeros(trials, m), BIAS_CODES[bias]
+    _ascend_all(*as_arrays(x, y, code), lam, code, tol, rules.numpy(), values.numpy(), dual.numpy())
+    return rules[:, :-1], rules[:, -1], values[:, 0], dual, values[:, 1]

@@ -8,14 +8,14 @@ For any w, b and feasible a, D(a) ≤ min P ≤ P(w, b). libsvm's multipliers ar
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from pacexp.solvers.batching import State, where
-
-EPS = torch.finfo(torch.float64).eps
+from pacexp.solvers.linear_algebra import EPS, cholesky_solver, dot, matvec
 
 NewtonSolve = Callable[[Tensor], tuple[Tensor, Tensor, Tensor]]
 
@@ -30,53 +30,39 @@ class Solution(NamedTuple):
     lower: Tensor
 
     def meets(self, tol: float) -> Tensor:
+        """Return whether the gap proves each objective to be within a factor 1 + `tol` of the least."""
         return self.objective - self.lower <= tol * self.lower
 
+    def unfinished(self, tol: float) -> Tensor:
+        """Return the positions of the trials that do not meet `tol`."""
+        return (~self.meets(tol)).nonzero()[:, 0]
+
     def improved_by(self, other: "Solution") -> "Solution":
-        """The better primal and the better dual point of each trial. A NaN never wins."""
+        """Keep the better primal and the better dual point of each trial. A NaN never wins."""
         primal, dual = other.objective < self.objective, other.lower > self.lower
         return Solution(*map(where, (primal, primal, primal, dual, dual), other, self))
 
     def improved_at(self, trials: Tensor, other: "Solution") -> "Solution":
-        """As `improved_by`, where `other` holds only the trials at these positions."""
+        """Do as `improved_by` does, where `other` holds only the trials at these positions."""
         better = Solution(*(field[trials] for field in self)).improved_by(other)
         return Solution(*(old.index_copy(0, trials, new) for old, new in zip(self, better, strict=True)))
 
     @classmethod
-    def within(cls, state: State) -> "Solution":
+    def from_state(cls, state: State) -> "Solution":
         return cls(*(state[name] for name in cls._fields))
-
-
-def dot(u: Tensor, v: Tensor) -> Tensor:
-    return (u * v).sum(-1)
-
-
-def matvec(matrix: Tensor, vector: Tensor) -> Tensor:
-    return (vector.unsqueeze(-2) @ matrix.mT).squeeze(-2)
-
-
-def cholesky_solver(matrix: Tensor) -> Callable[[Tensor], Tensor]:
-    """Solve with a semidefinite matrix, nudged by its own rounding error. Failure is not raised."""
-    nudge = matrix.diagonal(dim1=-2, dim2=-1) * (8 * EPS) + 1e-290
-    factor = torch.linalg.cholesky_ex(matrix + torch.diag_embed(nudge)).L
-
-    def solve(vector: Tensor) -> Tensor:
-        half = torch.linalg.solve_triangular(factor, vector.unsqueeze(-1), upper=False)
-        return torch.linalg.solve_triangular(factor.mT, half, upper=True).squeeze(-1)
-
-    return solve
 
 
 @dataclass(frozen=True)
 class Problem(ABC):
-    """One problem a trial: `data` is (trials, m, n), `y` is (trials, m) and weights are (trials, n)."""
+    """A soft-SVM for each trial: `data` is (trials, m, n), `y` is (trials, m) and weights are (trials, n)."""
 
     data: Tensor
     y: Tensor
     lam: float
     free_bias: bool
 
-    def within(self, state: State) -> Self:
+    def running(self, state: State) -> Self:
+        """Return the problem of the trials that are still in a solver's state."""
         return replace(self, data=state["data"], y=state["y"])
 
     def scores(self, weights: Tensor) -> Tensor:
@@ -84,53 +70,71 @@ class Problem(ABC):
 
     @abstractmethod
     def combine(self, amounts: Tensor) -> Tensor:
-        """The weights of Σ amounts_i φ(x_i)."""
+        """Return the weights of Σ amounts_i φ(x_i)."""
 
     @abstractmethod
     def inner(self, u: Tensor, v: Tensor) -> Tensor:
-        """The inner product in feature space of two sets of weights."""
+        """Return the inner product in feature space of two sets of weights."""
 
     @abstractmethod
     def typical_square(self) -> Tensor:
-        """The typical squared size of a feature, from which gradient descent takes its scale."""
+        """Return the typical squared size of a feature, from which gradient descent takes its scale."""
 
     @abstractmethod
     def newton(self, weights: Tensor, signed: Tensor, damping: Tensor) -> NewtonSolve:
-        """Map r to the changes in the weights, the bias and `signed` = a y that solve
+        """Return a solver of the interior-point method's Newton equations, where `signed` is a·y.
 
-        Δscores + Δb + damping · Δsigned = r, while making the point stationary and balanced.
+        It maps r to the changes in the weights, the bias and `signed` that make the point stationary and
+        balanced, and satisfy Δscores + Δb + damping · Δsigned = r.
         """
 
-    def rounding(self, weights: Tensor) -> tuple[Tensor | float, Tensor | float]:
-        """Allowances for float64 rounding in |w|² and in the mean score."""
-        return 0.0, 0.0
-
     def on_support(self, weights: Tensor, dual: Tensor) -> Tensor:
-        """The weights, without any stored point whose multiplier is 0."""
+        """Return the weights without any stored point whose multiplier is 0."""
         return weights
 
-    def objective(self, weights: Tensor, bias: Tensor) -> Tensor:
-        in_norm, in_scores = self.rounding(weights)
-        hinge = torch.relu(1 - self.y * (self.scores(weights) + bias.unsqueeze(-1))).mean(-1)
-        return self.lam * (self.inner(weights, weights) + in_norm) + hinge + in_scores
+    def sq_norm(self, weights: Tensor) -> Tensor:
+        return self.inner(weights, weights)
 
-    def feasible(self, dual: Tensor) -> Tensor:
-        """Under a free bias, shrink the heavier class's multipliers until Σ a y = 0."""
-        if not self.free_bias:
-            return dual
+    def shortfalls(self, weights: Tensor, bias: Tensor) -> Tensor:
+        """Return 1 − y (w·φ(x) + b), whose positive part is the hinge loss."""
+        scores = self.scores(weights)
+        scores = scores + bias.unsqueeze(-1) if self.free_bias else scores
+        return torch.addcmul(scores.new_ones(()), self.y, scores, value=-1)
+
+    def pull(self, dual: Tensor) -> Tensor:
+        """Return the weights of mean(a y φ(x))."""
+        return self.combine(dual * self.y) / dual.shape[-1]
+
+    def objective(self, weights: Tensor, hinge: Tensor) -> Tensor:
+        return self.lam * self.sq_norm(weights) + hinge.mean(-1)
+
+    def certify(
+        self,
+        weights: Tensor,
+        bias: Tensor,
+        dual: Tensor,
+        hinge: Tensor | None = None,
+        pull: Tensor | None = None,
+    ) -> Solution:
+        """Evaluate P at (weights, bias) and D at `dual`, reusing the hinge losses and the pull if given."""
+        if hinge is None:
+            hinge = self.shortfalls(weights, bias).relu()
+        if self.free_bias:
+            dual, pull = self._balanced(dual), None
+        if pull is None:
+            pull = self.pull(dual)
+        lower = dual.mean(-1) - self.sq_norm(pull) / (4 * self.lam)
+        return Solution(weights, bias, self.objective(weights, hinge), dual, lower)
+
+    def _balanced(self, dual: Tensor) -> Tensor:
+        """Shrink the heavier class's multipliers until Σ a y = 0."""
         positive = dot(dual, (1 + self.y) / 2).unsqueeze(-1)
         negative = dot(dual, (1 - self.y) / 2).unsqueeze(-1)
         own = torch.where(self.y > 0, positive, negative)
         return dual * (torch.minimum(positive, negative) / own.clamp_min(1e-300))
 
-    def certify(self, weights: Tensor, bias: Tensor, dual: Tensor) -> Solution:
-        dual = self.feasible(dual)
-        pull = self.combine(dual * self.y / dual.shape[-1])
-        lower = dual.mean(-1) - (self.inner(pull, pull) + self.rounding(pull)[0]) / (4 * self.lam)
-        return Solution(weights, bias, self.objective(weights, bias), dual, lower)
-
-    def constant(self) -> Solution:
-        """The best constant rule: exact for one class under a free bias, and a floor for the rest."""
+    def best_constant(self) -> Solution:
+        """Return the best rule with w = 0, which is the solution for one class under a free bias."""
         weights, balance = torch.zeros_like(self.data[:, 0]), self.y.mean(-1)
         bias = balance.sign() * self.free_bias
         return Solution(weights, bias, 1 - bias * balance, torch.zeros_like(self.y), torch.zeros_like(bias))
@@ -175,11 +179,19 @@ class Gram(Problem):
     def typical_square(self) -> Tensor:
         return self.data.diagonal(dim1=-2, dim2=-1).mean(-1)
 
-    def rounding(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        # Huge kernel values cancel to noise, which must not pass for a small gap.
-        norms = self.data.diagonal(dim1=-2, dim2=-1).sqrt()
-        reach = dot(weights.abs(), norms)
-        return EPS * reach.square(), EPS * reach * norms.mean(-1)
+    # Huge kernel values cancel to noise, which must pass neither for a small gap nor for a small norm. So
+    # the norm and the objective are rounded up, in proportion to Σ |c_i| |φ(x_i)|.
+
+    def sq_norm(self, weights: Tensor) -> Tensor:
+        return self.inner(weights, weights).clamp_min(0) + EPS * dot(weights.abs(), self._norms).square()
+
+    def objective(self, weights: Tensor, hinge: Tensor) -> Tensor:
+        in_scores = EPS * dot(weights.abs(), self._norms) * self._norms.mean(-1)
+        return super().objective(weights, hinge) + in_scores
+
+    @cached_property
+    def _norms(self) -> Tensor:
+        return self.data.diagonal(dim1=-2, dim2=-1).sqrt()
 
     def on_support(self, weights: Tensor, dual: Tensor) -> Tensor:
         return weights * (dual > 0)

@@ -1,13 +1,38 @@
-"""What the linear learners share: the three kinds of bias, and the features that their solvers see."""
+"""Batched linear algebra that the solvers share, and the changes of basis that they solve in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from pacexp.backends.table import tuning
 from pacexp.models.kernels import gram_of
-from pacexp.models.linear import Linear
-from pacexp.solvers.problem import EPS, dot
+
+EPS = torch.finfo(torch.float64).eps
+
+
+def dot(u: Tensor, v: Tensor) -> Tensor:
+    return (u * v).sum(-1)
+
+
+def matvec(matrix: Tensor, vector: Tensor) -> Tensor:
+    return (vector.unsqueeze(-2) @ matrix.mT).squeeze(-2)
+
+
+def cholesky_solver(matrix: Tensor) -> Callable[[Tensor], Tensor]:
+    """Return a solver for a semidefinite matrix, whose diagonal it raises by its rounding error.
+
+    A failed factorisation raises nothing: the caller's duality gap or line search rejects its result.
+    """
+    nudge = matrix.diagonal(dim1=-2, dim2=-1) * (8 * EPS) + 1e-290
+    factor = torch.linalg.cholesky_ex(matrix + torch.diag_embed(nudge)).L
+
+    def solve(vector: Tensor) -> Tensor:
+        half = torch.linalg.solve_triangular(factor, vector.unsqueeze(-1), upper=False)
+        return torch.linalg.solve_triangular(factor.mT, half, upper=True).squeeze(-1)
+
+    return solve
 
 
 def with_constant(x: Tensor) -> Tensor:
@@ -15,7 +40,7 @@ def with_constant(x: Tensor) -> Tensor:
 
 
 def indicators(y: Tensor, classes: int) -> Tensor:
-    """Whether each example is of each class, (trials, classes, m), from class indices (trials, m)."""
+    """Turn class indices (trials, m) into a mask (trials, classes, m) of each class's examples."""
     return y.unsqueeze(-2) == torch.arange(classes, device=y.device).unsqueeze(-1)
 
 
@@ -45,15 +70,11 @@ class Whitened:
         return cls(with_constant(features) if bias else features, basis, centre)
 
     def on_inputs(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """From weights (trials, rules, features), the weights and offsets of the same rules on x."""
+        """Turn weights (trials, rules, features) into the weights and offsets of the same rules on x."""
         weight = weights[..., : self.basis.shape[-1]] @ self.basis.mT
         if self.centre is None:
             return weight, torch.zeros_like(weight[..., 0])
         return weight, weights[..., -1] - dot(weight, self.centre.unsqueeze(-2))
-
-    def model(self, weights: Tensor, dtype: torch.dtype) -> Linear:
-        weight, offset = (each[:, 0].to(dtype) for each in self.on_inputs(weights.unsqueeze(-2)))
-        return Linear.of(weight, None if self.centre is None else offset)
 
 
 @dataclass(frozen=True)
@@ -71,7 +92,8 @@ class RowSpace:
     def of(cls, x: Tensor, lam: float) -> "RowSpace":
         x, m = x.double(), x.shape[-2]
         identity = torch.eye(m, dtype=x.dtype, device=x.device)
-        if x.is_cpu:
+        # Cholesky's method is quicker than QR, but its accuracy has to be checked.
+        if tuning(x).cheap_checks:
             gram = gram_of(x)
             # This covers the Gram matrix's rounding, and moves a score by at most nudge / 2λm.
             nudge = gram.diagonal(dim1=-2, dim2=-1).amax(-1)[:, None, None] * (16 * EPS * m**0.5) + 1e-290
@@ -82,5 +104,5 @@ class RowSpace:
         return cls(triangle.mT.contiguous(), identity, basis.mT)
 
     def on_inputs(self, weights: Tensor) -> Tensor:
-        """From weights (trials, rules, m), those of the same rules on x, (trials, rules, d)."""
+        """Turn weights (trials, rules, m) into those of the same rules on x, (trials, rules, d)."""
         return torch.linalg.solve_triangular(self.factor, weights, upper=False, left=False) @ self.rows

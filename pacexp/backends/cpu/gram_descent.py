@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy import float64, int64, ndarray
+from torch import Tensor
 
 from pacexp.backends.cpu.jit import compiled, inner, merged
 from pacexp.backends.cpu.passes import solve_face
@@ -17,7 +18,7 @@ _LOWEST = -(2**63)
 
 @inner
 def _key(value: float, index: int) -> Any:
-    """An integer ordered as `value`, ending in `index`: its maximum vectorises, where argmax does not."""
+    """Return an integer that sorts as `value` and ends in `index`. A maximum vectorises; argmax does not."""
     bits = float64(value).view(int64)
     return (bits ^ ((bits >> 63) & (2**63 - 1))) & ~_INDEX | index
 
@@ -68,7 +69,7 @@ def _pair_steps(gram: ndarray, c: ndarray, work: ndarray, steps: int) -> None:
 
 @merged
 def _free_bias(c: ndarray, work: ndarray) -> float:
-    """The mean residual of the examples on the margin; with none, the middle of the optimal range."""
+    """Return the mean residual of the examples on the margin, or else the middle of the optimal range."""
     residual, low, high = work[0], work[1], work[2]
     total, count, least, most = 0.0, 0, -np.inf, np.inf
     for i in range(len(c)):
@@ -84,7 +85,9 @@ def _free_bias(c: ndarray, work: ndarray) -> float:
 
 
 @merged
-def _settle(gram: ndarray, c: ndarray, work: ndarray, free: ndarray, balanced: bool, budget: float) -> float:
+def _newton_steps(
+    gram: ndarray, c: ndarray, work: ndarray, free: ndarray, balanced: bool, budget: float
+) -> float:
     """Solve for the multipliers in `free` together, and return the work that took."""
     n, residual = len(free), work[0]
     face, small = np.empty((n, n)), np.empty((4, n))
@@ -103,7 +106,7 @@ def _settle(gram: ndarray, c: ndarray, work: ndarray, free: ndarray, balanced: b
 
 
 @compiled
-def solve_all(
+def _solve_all(
     grams: ndarray, y: ndarray, lam: float, free_bias: bool, tol: float, coefficients: ndarray, bias: ndarray
 ) -> None:
     """Fill `coefficients` (trials, m), which start at 0, and `bias` (trials,)."""
@@ -127,7 +130,7 @@ def solve_all(
                 count += (work[1, i] < c[i]) & (c[i] < work[2, i])
             credit += steps * (m + 30.0)
             if count > 1 and credit > count * (m + count * (count / 6 + 12)):
-                credit -= _settle(gram, c, work, free[:count], free_bias, credit)
+                credit -= _newton_steps(gram, c, work, free[:count], free_bias, credit)
             b = bias[t] = _free_bias(c, work) if free_bias else 0.0
             sq_norm = hinge = mass = 0.0
             for i in range(m):
@@ -137,3 +140,11 @@ def solve_all(
             lower = lam * (2 * mass - sq_norm)
             if not lam * sq_norm + hinge / m - lower > tol * lower:
                 break
+
+
+def solve(gram: Tensor, y: Tensor, lam: float, free_bias: bool, tol: float) -> tuple[Tensor, Tensor]:
+    """Return the coefficients c (trials, m) and the free bias, from float64 Gram matrices and labels."""
+    coefficients, bias = y.new_zeros(y.shape), y.new_zeros(len(y))
+    arrays = gram.contiguous().numpy(), y.contiguous().numpy()
+    _solve_all(*arrays, lam, free_bias, tol, coefficients.numpy(), bias.numpy())
+    return coefficients, bias
