@@ -30,7 +30,7 @@ SPACINGS = torch.tensor([(4 + i % 4) * 2.0 ** (i // 4 - 40) for i in range(2**_S
 
 @dataclass(frozen=True)
 class Network(Learner):
-    """A `LayeredNetwork` after `steps` steps of full-batch Adam on λ|w|² + the mean loss, in float32.
+    """Train a `LayeredNetwork` by `steps` steps of full-batch Adam on λ|w|² + the mean loss, in float32.
 
     The loss is logistic, cross-entropy or squared, by the task, and λ = `lam` penalises every edge.
     `hidden` lists the hidden layers' widths, and `masks` their edges as for `LayeredNetwork`. Each

@@ -19,7 +19,7 @@ _CHECK_EVERY = 8
 
 
 class Minimum(NamedTuple):
-    """u (trials, n), the multiplier of Σ y u = 0, and whether each trial ended within its steps."""
+    """The minimiser u (trials, n), the multiplier of Σ y u = 0, and whether each trial ended in time."""
 
     u: Tensor
     shift: Tensor

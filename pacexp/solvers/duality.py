@@ -106,7 +106,7 @@ class Problem(ABC):
         return self.combine(dual * self.y) / dual.shape[-1]
 
     def objective(self, weights: Tensor, hinge: Tensor) -> Tensor:
-        return self.lam * self.sq_norm(weights) + hinge.mean(-1)
+        return hinge.mean(-1).add(self.sq_norm(weights), alpha=self.lam)
 
     def certify(
         self,
@@ -123,7 +123,7 @@ class Problem(ABC):
             dual, pull = self._balanced(dual), None
         if pull is None:
             pull = self.pull(dual)
-        lower = dual.mean(-1) - self.sq_norm(pull) / (4 * self.lam)
+        lower = dual.mean(-1).sub(self.sq_norm(pull), alpha=1 / (4 * self.lam))
         return Solution(weights, bias, self.objective(weights, hinge), dual, lower)
 
     def _balanced(self, dual: Tensor) -> Tensor:
@@ -141,7 +141,7 @@ class Problem(ABC):
 
 
 class Features(Problem):
-    """`data` holds the features φ(x_i) themselves."""
+    """The problem whose `data` holds the features φ(x_i) themselves."""
 
     def combine(self, amounts: Tensor) -> Tensor:
         return matvec(self.data.mT, amounts)
@@ -168,7 +168,7 @@ class Features(Problem):
 
 
 class Gram(Problem):
-    """`data` holds φ(x_i)·φ(x_j), and the weights c stand for w = Σ c_i φ(x_i)."""
+    """The problem whose `data` holds φ(x_i)·φ(x_j), and whose weights c stand for w = Σ c_i φ(x_i)."""
 
     def combine(self, amounts: Tensor) -> Tensor:
         return amounts

@@ -37,9 +37,9 @@ def gradient_descent(svm: SoftMargin, tol: float, max_steps: int) -> list[Solved
 def _step(problem: Problem, tol: float, state: State) -> State:
     """Take one step in every trial, and return the entries of the state that change."""
     point, centre, width = state["point"], state["centre"], state["width"]
-    weights, bias = (
-        (point[:, :-1], point[:, -1] * state["unit"]) if problem.free_bias else (point, state["bias"])
-    )
+    weights, bias = point, state["bias"]
+    if problem.free_bias:
+        weights, bias = point[:, :-1], point[:, -1] * state["unit"]
 
     # The gradient of the smoothed objective.
     shortfall = problem.shortfalls(weights, bias)

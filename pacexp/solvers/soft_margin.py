@@ -109,7 +109,7 @@ class SoftMargin:
         return list(zip(*paths, strict=True))
 
     def _centred(self) -> tuple[Tensor, Tensor]:
-        """A free bias absorbs any shift of the inputs, and centring them keeps the solvers accurate."""
+        """Return the inputs, centred for accuracy if a free bias can absorb the shift, and their centre."""
         centre = self.x.double().mean(-2) * (self.bias == "free")
         return self.x - centre.unsqueeze(-2), centre
 
