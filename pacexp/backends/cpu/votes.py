@@ -59,6 +59,7 @@ def _products(queries: ndarray, stored: ndarray, rows: int) -> Iterator[Block]:
     _shrink(stored, centre, scale, shrunk, ranges)
     for part in slices(len(queries), rows):
         _shrink(points := queries[part], centre, scale, block, own)
+        # The error bound assumes a true float32 product, which torch's settings could lower.
         yield part, block[: len(points)] @ shrunk.T, ranges, own[1] - own[0]
 
 
