@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from pacexp._core.errors import ConvergenceWarning, InputError, NotApplicable
 
 if TYPE_CHECKING:
+    from pacexp.certificates.certify import certify
+    from pacexp.certificates.certify_model import certify_model
     from pacexp.certificates.deep import deep_certificate
-    from pacexp.certificates.evaluation import evaluate
-    from pacexp.certificates.from_model import certify_model
-    from pacexp.certificates.protocol import certify
+    from pacexp.certificates.evaluate import evaluate
     from pacexp.certificates.risk_logger import RiskLogger
     from pacexp.engine.sampling import draw_test, draw_training
     from pacexp.refutation.protocol import refute
@@ -34,12 +34,12 @@ _DEFINED_IN = {
     "bias_variance": "studies.bias_variance",
     "boolean_function": "studies.diagrams",
     "capacity": "studies.capacity",
-    "certify": "certificates.protocol",
-    "certify_model": "certificates.from_model",
+    "certify": "certificates.certify",
+    "certify_model": "certificates.certify_model",
     "deep_certificate": "certificates.deep",
     "draw_test": "engine.sampling",
     "draw_training": "engine.sampling",
-    "evaluate": "certificates.evaluation",
+    "evaluate": "certificates.evaluate",
     "learning_curve": "studies.learning_curve",
     "load": "report.loading",
     "refute": "refutation.protocol",

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError, require_choice, require_int
+from pacexp._core.memory import free_host_memory, require_room
 
 __all__ = ["BINARY", "REGRESSION", "Task"]
 
@@ -51,14 +52,21 @@ REGRESSION = Task(0)
 
 
 def sign(scores: Tensor) -> Tensor:
-    """±1 with sign(0) = +1, where `torch.sign` gives 0."""
+    """Return ±1 with sign(0) = +1, where `torch.sign` gives 0."""
     return (scores >= 0).to(scores.dtype) * 2 - 1
 
 
 def as_tensor(name: str, values: Any, borrowed: bool = False) -> Tensor:
-    """A tensor that is `borrowed` may share an array's memory, so it must be neither changed nor kept."""
+    """Return a dense tensor. A `borrowed` one may share an array's memory, so do not change or keep it."""
     if isinstance(values, Tensor):
         return values
+    if hasattr(values, "toarray"):
+        rows, columns = values.shape
+        needed = rows * columns * values.dtype.itemsize
+        require_room(
+            f"{name}: a dense copy of this {rows:,} × {columns:,} matrix", needed, free_host_memory()
+        )
+        return torch.from_numpy(values.toarray(order="C"))
     try:
         # A copy frees us of read-only arrays and negative strides, which torch cannot wrap.
         array = np.require(values, None, ["C", "A", "W"]) if borrowed else np.array(values, order="C")
@@ -85,7 +93,7 @@ def as_inputs(x: Any) -> Tensor:
 
 
 def flattened(x: Any, y: Any) -> tuple[Tensor, tuple[int, ...]]:
-    """x with the axes beyond y's as one, and their shape. Where the two do not match, x is left as it is."""
+    """Merge the axes of x that y lacks, and return their shape too. A mismatched x stays as it is."""
     x, labels = as_tensor("x", x, borrowed=True), as_tensor("y", y, borrowed=True).shape
     # A column of labels (m, 1) would make one-channel images pass for m trials of one example.
     if (
@@ -99,7 +107,7 @@ def flattened(x: Any, y: Any) -> tuple[Tensor, tuple[int, ...]]:
 
 
 def infer_task(y: Tensor) -> Task:
-    """Binary for labels ±1 or 0/1, multiclass for other non-negative integer dtypes, else regression."""
+    """Labels ±1 or 0/1 are binary, other non-negative integers are classes, and the rest is a regression."""
     if (y.abs() == 1).all() or ((y == 0) | (y == 1)).all():
         return BINARY
     if not y.is_floating_point() and y.min() >= 0:

@@ -189,7 +189,7 @@ def test_learner_on_the_lazy_device(name, distribution, lazy_device, monkeypatch
     unfinished = with_fields(learner, UNFINISHED)
     tolerance = 1e-3 if unfinished == learner else math.inf
     if unfinished != learner:
-        monkeypatch.setattr("pacexp.solvers.interior._MAX_STEPS", 2)
+        monkeypatch.setattr("pacexp.solvers.interior_point._MAX_STEPS", 2)
     check_on_suited_inputs(unfinished, distribution, m=5, tolerance=tolerance, device=lazy_device)
 
 

@@ -36,14 +36,22 @@ def test_labels_take_their_tasks_form(y, task, expected):
         (X[:, 0], [1, 0, 1], "x must have shape"),
         (X * math.nan, [1, 0, 1], "x holds NaN"),
         (X, [1, math.inf, 1], "y holds NaN or infinite"),
-        (X, [2, 4, 2], "±1 or 0/1"),
-        (X, ["a", "b", "a"], "array of numbers"),
+        (X, [2, 4, 3], "solves binary tasks"),
+        (X, ["a", "a", "a"], "array of numbers"),
         (np.zeros((0, 2)), [], "no empty axis"),
     ],
 )
 def test_bad_examples_are_refused(x, y, cause):
     with pytest.raises(InputError, match=cause):
         Perceptron().fit(x, y)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [-1, 1], [0.0, 1.0], [False, True], [2, 4], ["no", "yes"]])
+def test_a_fitted_model_answers_in_the_labels_that_it_was_given(labels):
+    x, y = np.array([[[-2.0], [-1.0], [1.0], [2.0]]] * 3), np.array([labels] * 3).repeat(2, 1)
+    model = Perceptron().fit(x, y).model
+    assert model.predict(x).tolist() == y.tolist()
+    assert model[1].predict(x[1]).tolist() == y[1].tolist()
 
 
 def test_a_learner_of_many_classes_keeps_labels_2_and_4():

@@ -15,5 +15,5 @@ skip: ${oc.select:skip,[]}
 missing: ${oc.select:missing,[]}
 text: ${oc.select:text,[]}
 ignore: ${oc.select:ignore,[]}
-match_case: ${oc.select:match_case,false}
+match_case: ${oc.select:match_case,null}
 format: ${oc.select:format,null}

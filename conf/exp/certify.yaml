@@ -6,7 +6,9 @@ defaults:
 protocol: certify
 holdout: 0.3  # the share of rows, or their number, held out
 reserve: 0.0  # the share of the other rows set aside to learn the preprocessing
-scale: true
+scale: null  # false leaves a table's numbers unscaled
+groups: null  # the column that names each row's subject
+copies: detect  # or independent, if rows recur by nature; or drop
 loss: zero_one  # or a bounded Loss of your own, as file.py:name
 by_class: false  # also bound the error within each class
 # How to read the file, where it leaves doubt.
@@ -19,5 +21,5 @@ skip: []  # rows to leave out, from 1
 missing: []  # further cells that mean a gap
 text: []  # columns to read as text
 ignore: []  # columns to leave out
-match_case: false
+match_case: null
 format: null  # text, xlsx, parquet, libsvm, arff, jsonl, npy or npz; by default from the name

@@ -9,6 +9,7 @@ defaults:
   - _self_
 protocol: deep_certificate
 test: null  # an .npz file or a torch Dataset; null takes x_test and y_test from data's file
+copies: detect  # or independent, if rows recur by nature; or drop
 m: 8000  # the examples drawn where there is no data
 methods:  # what runs without learner=, shortened for those examples
   pick_to_learn: {rounds: 10, picks: 8, final: 6}

@@ -8,7 +8,7 @@ sizes: [16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192]
 trials: 1000
 figures:
   - name: risk
-    title: "Soft-SVM: the textbook bound beside the tightest"
+    title: "Soft-SVM: its risks and their bounds"
     panels:
       - options: {loss: zero_one}
       - options: {loss: hinge}

@@ -33,6 +33,18 @@ class AtLeast:
 
 
 @dataclass(frozen=True)
+class Within(AtLeast):
+    """Allows whole numbers from `least` to `most`."""
+
+    most: int
+
+    def check(self, name: str, value: Any) -> int:
+        if (number := super().check(name, value)) > self.most:
+            raise InputError(f"{name} must be at most {self.most:,}, not {value!r}")
+        return number
+
+
+@dataclass(frozen=True)
 class Between:
     """Allows finite numbers in an interval, whose `ends` are "[]", "()", "[)" or "(]"."""
 

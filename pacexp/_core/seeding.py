@@ -55,7 +55,7 @@ def isolated(seed: int) -> Iterator[None]:
             random.setstate(python_state)
 
 
-def _global_states() -> tuple[object, ...]:
+def global_states() -> tuple[object, ...]:
     _, words, *position = np.random.get_state()
     return torch.get_rng_state().numpy().tobytes(), np.asarray(words).tobytes(), position, random.getstate()
 
@@ -71,11 +71,11 @@ def globals_follow(generator: torch.Generator | None) -> Iterator[None]:
     with isolated(seed):
         # From one seed, torch and NumPy would produce the same bits.
         np.random.seed(numpy_seed)
-        before, token = _global_states(), _FOLLOWED.set(generator)
+        before, token = global_states(), _FOLLOWED.set(generator)
         try:
             yield
         finally:
             _FOLLOWED.reset(token)
-        if _global_states() != before:
+        if global_states() != before:
             # Without this step, the next call with this generator could repeat the draws.
             torch.randint(2**32, (2,), generator=generator, device="cpu")

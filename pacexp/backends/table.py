@@ -114,13 +114,15 @@ class Tuning:
     #: Above this many inputs, the soft-SVM's dual solver is much faster than gradient descent.
     most_descent_dims: float
     #: The numbers computed at once in: Gram matrices, kernel sums, a network's layer, a polynomial's
-    #: basis, softmax regression's Hessians, and the float64 copies that give feature norms.
+    #: basis, softmax regression's Hessians, the float64 copies that give feature norms, and the
+    #: scores of which a risk is the sum.
     gram_tile: int
     kernel_tile: int
     network_tile: int
     polynomial_tile: int
     hessian_tile: int
     norm_tile: int
+    score_tile: int
 
 
 _CPU = Tuning(
@@ -134,6 +136,7 @@ _CPU = Tuning(
     polynomial_tile=2**19,
     hessian_tile=2**23,
     norm_tile=2**19,
+    score_tile=2**20,
 )
 _GPU = Tuning(
     cheap_checks=False,
@@ -146,6 +149,7 @@ _GPU = Tuning(
     polynomial_tile=2**25,
     hessian_tile=2**27,
     norm_tile=2**27,
+    score_tile=2**23,
 )
 
 

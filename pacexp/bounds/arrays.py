@@ -1,31 +1,17 @@
 """These helpers check the formulas' arguments, which are numbers, arrays or tensors, and give float64."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pacexp._core.errors import InputError
-from pacexp._core.fields import AtLeast
 from pacexp.bounds.declaration import to_numpy
 
 #: A number, or an array or tensor with one for each trial.
 Numbers = Any
 
 _ROUNDING = 1e-9
-
-
-@dataclass(frozen=True)
-class Within(AtLeast):
-    """Allows whole numbers from `least` to `most`."""
-
-    most: int
-
-    def check(self, name: str, value: Any) -> int:
-        if (number := super().check(name, value)) > self.most:
-            raise InputError(f"{name} must be at most {self.most:,}, not {value!r}")
-        return number
 
 
 def _quoted(value: float) -> str:

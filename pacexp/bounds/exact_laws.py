@@ -7,7 +7,8 @@ import numpy as np
 from scipy import special
 
 from pacexp._core.errors import InputError, NotApplicable, require_choice, require_int, require_number
-from pacexp.bounds.arrays import Numbers, Within, counts, log_inverse, numbers, plain
+from pacexp._core.fields import Within
+from pacexp.bounds.arrays import Numbers, counts, log_inverse, numbers, plain
 from pacexp.bounds.declaration import bound
 from pacexp.bounds.lower import MOST_VOTES, all_miss, majority_against, vote_counts
 from pacexp.tasks import Task

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import special
 
 from pacexp._core.errors import InputError, require_choice, require_int, require_number
-from pacexp._core.fields import set_fields
-from pacexp.bounds.arrays import Numbers, Within, counts, plain
+from pacexp._core.fields import Within, set_fields
+from pacexp.bounds.arrays import Numbers, counts, plain
 from pacexp.bounds.inversions import log_choose, tail_over_last_term
 
 LN2 = math.log(2)

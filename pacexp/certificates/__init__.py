@@ -1,1 +1,5 @@
-"""How wrong one trained model can be: certificates, and the bounds for one's own training loop."""
+"""How wrong one trained model can be.
+
+Every front takes the same three steps. `adapter.as_model` wraps what the user trained, `assessment.assess`
+gives its bounds under the checked `premises`, and the front reports them.
+"""

@@ -8,17 +8,16 @@ import numpy as np
 import torch
 
 from pacexp._core.errors import InputError, NotApplicable
+from pacexp._core.monitor import training_reported_to
 from pacexp.bounds.declaration import bound
 from pacexp.bounds.occam import occam_binomial
-from pacexp.certificates.long_training import RunWatch
-from pacexp.certificates.protocol import certify
+from pacexp.certificates.certify import certify
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.glyphs import Glyphs
-from pacexp.engine.monitor import RunOptions, monitor_of
+from pacexp.engine.options import RunOptions, monitor_of
 from pacexp.engine.sampling import draw_test, draw_training
 from pacexp.engine.sweep import Learners
 from pacexp.learners.base import Learner
-from pacexp.learners.watch import watched_by
 from pacexp.models.adapters import ModuleModel
 from pacexp.report.result import Result
 
@@ -40,14 +39,15 @@ def deep_certificate(
     m: int = 8000,
     seed: int = 0,
     delta: float = 0.05,
+    copies: str = "detect",
     **options: Unpack[RunOptions],
 ) -> Result:
-    """`certify` with no rows held out, for learners that earn a bound of their own, such as `PickToLearn`.
+    """Run `certify` with no rows held out, for learners that earn their own bound, as `PickToLearn` does.
 
-    `data`, `target` and `test` are as for `certify`. The test error is a measurement, and no part of the
-    certificate. Without `data`, m examples of `distribution` serve, by default `Glyphs`.
-    Without `learner`, all of `methods` run on those examples, and the first of them on `data`.
-    In a run folder, the training is charted for TensorBoard, and kept so that it can be resumed.
+    `data`, `target`, `test` and `copies` are as for `certify`. The test error is a measurement, and no part
+    of the certificate. Without `data`, m examples of `distribution` serve, by default `Glyphs`. Without
+    `learner`, all of `methods` run on those examples, and the first of them on `data`. In a run folder, the
+    training is charted for TensorBoard, and kept so that it can be resumed.
 
     >>> from pacexp.learners import KNN, HeldOut
     >>> certificate = deep_certificate(learner=HeldOut(KNN(1)), m=500).documents["certificate"]
@@ -62,13 +62,21 @@ def deep_certificate(
         name, learner = next(iter(named.items()))
         notes.append(f"No learner was given, so this is {name}; the choices are {', '.join(named)}.")
     if data is None:
-        distribution = distribution or Glyphs()
+        distribution, copies = distribution or Glyphs(), "independent"
         data, target = (each[0].numpy() for each in draw_training(distribution, m, 1, seed=seed))
         test = tuple(each.numpy() for each in draw_test(distribution, _TEST_SIZE, seed=seed))
         notes.append(f"No data was given, so these are {len(data):,} examples of {distribution!r}.")
-    with watched_by(RunWatch(monitor_of(options))):
+    with training_reported_to(monitor_of(options)):
         result = certify(
-            data, target, learner or named, holdout=0, test=test, seed=seed, delta=delta, **options
+            data,
+            target,
+            learner or named,
+            holdout=0,
+            test=test,
+            seed=seed,
+            delta=delta,
+            copies=copies,
+            **options,
         )
     certificate = result.documents["certificate"]
     if "posterior_kl" in certificate["fit"] and certificate["errors"] >= 0.9 * certificate["majority_errors"]:

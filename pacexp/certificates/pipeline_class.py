@@ -26,7 +26,7 @@ from pacexp.facts import Facts
 def pipeline_class(
     preprocessing: Preprocessing, features: pd.DataFrame, known: Facts, budget: Budget
 ) -> tuple[Growth | None, Budget]:
-    """The growth of a fixed class that holds the whole pipeline, and that class's part of the budget."""
+    """Return the growth of a fixed class that holds the whole pipeline, and its part of the budget."""
     codes = [step for step in preprocessing.steps if isinstance(step, OneHot)]
     numeric = [step.name for step in preprocessing.steps if not isinstance(step, OneHot)]
     gaps = sum(features[name].hasnans for name in numeric)

@@ -1,26 +1,36 @@
 """Watch the risks and bounds of one's own training loop in TensorBoard."""
 
+import io
 import json
 import os
 import re
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 from torch import nn
 
 from pacexp._core.errors import InputError, require_delta, require_int, unwrapped
 from pacexp._core.resources import with_cpu_default
 from pacexp.bounds.budget import Budget
-from pacexp.certificates.evaluator import HELD_OUT, Evaluation, Evaluator
+from pacexp.certificates.premises import LEAKED, Premises
+from pacexp.certificates.reader import ModelReader, Reading
+from pacexp.data.dependence import NO_ROWS, share_rows
 from pacexp.distributions.base import Distribution
-from pacexp.losses import as_loss
 from pacexp.report.events import Value, append_events, text_value
+from pacexp.store.folder import write_bytes
+from pacexp.store.locks import locked
 
 LEDGER = "risks.jsonl"
+#: The fingerprints of the first sample, and of the test rows that were found in any sample.
+_SEEN_ROWS = "seen_rows.npz"
+_NEW_SAMPLE = (
+    "holds at all checkpoints only for one sample, and x is not that of the first checkpoint; "
+    "pass the whole sample, not a minibatch"
+)
 #: The card's lines as sub-runs, which TensorBoard lists by name and colours in the order of writing.
 #: No model has more than seven of them, and the other VC and counting bounds are looser than these.
 _LINES = {
@@ -40,10 +50,11 @@ class RiskLogger:
 
     `writer` is a `SummaryWriter` or a folder. Checkpoint t pays δ/(t(t + 1)) for its held-out bound, so with
     probability 1 − delta that bound holds at every checkpoint, and so at the best. The other bounds hold
-    for every model of the class, so they cost nothing more while the sample stays the same.
+    for every model of the class, so they cost nothing more, and are given while the sample stays the same.
 
     The folder's file risks.jsonl has a line for each checkpoint with all its values. A logger that is made
-    again on the folder counts on from there. Each call writes its files at once; there is nothing to close.
+    again on the folder counts on from there, and remembers which rows were trained on. Each call writes its
+    files at once; there is nothing to close.
 
     >>> import tempfile, torch
     >>> x, y = torch.randn(200, 3), torch.randint(2, (200,))
@@ -55,22 +66,30 @@ class RiskLogger:
 
     @with_cpu_default
     def __init__(
-        self, writer: Any, distribution: Distribution | None = None, test: Any = None, *, delta: float = 0.05
+        self,
+        writer: Any,
+        distribution: Distribution | None = None,
+        test: Any = None,
+        *,
+        delta: float = 0.05,
+        groups: Any = None,
+        copies: str = "detect",
     ) -> None:
         folder = writer.get_logdir() if hasattr(writer, "get_logdir") else writer
         if not isinstance(folder, str | os.PathLike) or "://" in str(folder):
             raise InputError(f"writer must be a local folder or a SummaryWriter on one, not {folder!r}")
-        self._budget, self._evaluator = Budget(require_delta(delta)), Evaluator(distribution, test, "all")
+        self._budget = Budget(require_delta(delta))
+        self._reader = ModelReader(distribution, test, "all", groups, copies)
         self._folder = Path(folder).expanduser().absolute()
         self._events = f"events.out.tfevents.{time.time_ns()}.pacexp"
         self._checkpoints = self._bytes_read = 0
-        self._words, self._warned = "", False
+        self._words, self._warned = "", set[str]()
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot write to the folder {self._folder}: {error.strerror}") from error
-        self._lock = filelock.FileLock(self._folder / f".{LEDGER}.lock")
-        with self._lock:
+        self._lock = self._folder / f".{LEDGER}.lock"
+        with locked(self._lock):
             self._catch_up()
 
     @with_cpu_default
@@ -81,30 +100,54 @@ class RiskLogger:
         axes gives the means over its trials.
         """
         step = require_int("step", unwrapped(step), 0)
-        with self._lock:
+        with locked(self._lock):
             self._catch_up()
             part = self._budget.nth(self._checkpoints + 1)
-            reading = self._evaluator.read(model, x, y, self._budget, part)
+            reading = self._reader.read(model, x, y, self._budget, part, self._with_history)
             line = {
                 "step": step,
                 "checkpoint": self._checkpoints + 1,
                 "m": reading.m,
                 "delta": self._budget.delta,
             }
-            line |= {"held_out_delta": part.delta} if HELD_OUT in reading.bounds else {}
+            line |= {} if reading.assessment.held_out.upper is None else {"held_out_delta": part.delta}
             line |= _means(reading)
             with (self._folder / LEDGER).open("ab") as ledger:
                 ledger.write(json.dumps(line).encode() + b"\n")
                 self._checkpoints, self._bytes_read = self._checkpoints + 1, ledger.tell()
         self._draw(reading, line, step)
-        if self._evaluator.resampled and reading.bounds.keys() - {HELD_OUT} and not self._warned:
-            self._warned = True
-            warnings.warn(
-                "x and y changed between checkpoints, so the sample's bounds hold at each step by itself and "
-                "not at all steps at once; pass the whole sample, not a minibatch",
-                stacklevel=3,
-            )
+        alerts = {
+            LEAKED: f"test is not used: {LEAKED}",
+            _NEW_SAMPLE: f"the sample's bounds are withheld: each {_NEW_SAMPLE}",
+        }
+        for reason in alerts.keys() & {each.reason for each in reading.claims} - self._warned:
+            self._warned.add(reason)
+            warnings.warn(alerts[reason], stacklevel=3)
         return line
+
+    def _with_history(self, premises: Premises, prints: np.ndarray) -> Premises:
+        """Amend the premises by the samples of this folder's earlier checkpoints, and record this one."""
+        first, used, path = prints, NO_ROWS, self._folder / _SEEN_ROWS
+        if path.exists():
+            with np.load(path) as stored:
+                first, used = stored["first_sample"], stored["used_test_rows"]
+        test = self._reader.test_prints
+        if premises.held_out_refusal or share_rows(first, test):
+            newly_used = test
+        else:
+            newly_used = test[np.isin(test, prints)] if premises.copied_rows else NO_ROWS
+        if not path.exists() or not np.isin(newly_used, used).all():
+            used, content = np.union1d(used, newly_used), io.BytesIO()
+            np.savez(content, first_sample=first, used_test_rows=used)
+            write_bytes(path, content.getvalue())
+        if not np.array_equal(np.sort(first), np.sort(prints)):
+            premises = replace(premises, training_refusal=premises.training_refusal or _NEW_SAMPLE)
+        # Test rows that were trained on count as copies, until too few others are left to be worth a bound.
+        if (seen := np.isin(test, used)).sum() > len(test) / 2:
+            return replace(premises, held_out_refusal=LEAKED)
+        if seen.any() and seen.mean() > premises.copied_share:
+            return replace(premises, copied_rows=int(seen.sum()), copied_share=float(seen.mean()))
+        return premises
 
     def _catch_up(self) -> None:
         """Count the checkpoints that were logged in this folder since the last look, by any logger."""
@@ -123,9 +166,9 @@ class RiskLogger:
                 )
         self._checkpoints, self._bytes_read = self._checkpoints + len(lines), end
 
-    def _draw(self, reading: Evaluation, line: dict[str, float], step: int) -> None:
-        tag = f"risks/{as_loss(reading.subject.model.task.loss).title}"
-        tag += f", δ = {self._budget.delta:g}" if reading.bounds else ""
+    def _draw(self, reading: Reading, line: dict[str, float], step: int) -> None:
+        tag = f"risks/{reading.assessment.terms.loss.title}"
+        tag += f", δ = {self._budget.delta:g}" if reading.model.task.classes else ""
         for name, run in _LINES.items():
             if name in line:
                 append_events(
@@ -136,7 +179,7 @@ class RiskLogger:
             f"Each bound holds by itself at δ = {self._budget.delta:g}; the least of J of them holds at Jδ.",
             "The held-out bound pays δ/(t(t + 1)) at checkpoint t, so it holds at all of them at once.",
             f"{LEDGER} has every bound that applies. These do not:",
-            *(f"{bound.name}: {reason}" for bound, reason in reading.reasons.items()),
+            *(f"{each.bound.name}: {each.reason}" for each in reading.claims if each.upper is None),
         ]
         if (text := "\n".join(words)) != self._words:
             self._words = text
@@ -145,8 +188,12 @@ class RiskLogger:
             )
 
 
-def _means(reading: Evaluation) -> dict[str, float]:
+def _means(reading: Reading) -> dict[str, float]:
     """A vacuous bound is cut at 1, or it would flatten the risks on the card."""
     values = {name: each for name, each in reading.risks.items() if name != "test_risk_method"}
-    values |= {f"bound/{bound.name}": np.minimum(each, 1) for bound, each in reading.bounds.items()}
+    values |= {
+        f"bound/{each.bound.name}": np.minimum(each.upper, 1)
+        for each in reading.claims
+        if each.upper is not None
+    }
     return {name: float(np.mean(each)) for name, each in values.items()}

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError
-from pacexp._core.fields import CheckedFields, Count
-from pacexp.bounds.arrays import Within
+from pacexp._core.fields import CheckedFields, Count, Within
 from pacexp.classes.base import Minimizer
 from pacexp.classes.boxes import tightest_box
 from pacexp.classes.changes import fewest_positives

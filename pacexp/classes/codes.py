@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError, require_number
-from pacexp._core.fields import CheckedFields, Finite, set_fields
-from pacexp.bounds.arrays import Within
+from pacexp._core.fields import CheckedFields, Finite, Within, set_fields
 from pacexp.classes.finite import MOST_RULES, FiniteClass
 from pacexp.models.base import Model
 from pacexp.models.regions import SignChanges

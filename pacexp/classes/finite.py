@@ -13,9 +13,8 @@ import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError
-from pacexp._core.fields import CheckedFields, set_fields
+from pacexp._core.fields import CheckedFields, Within, set_fields
 from pacexp._core.resources import slices
-from pacexp.bounds.arrays import Within
 from pacexp.bounds.growth import Growth
 from pacexp.classes.base import HypothesisClass, Minimizer
 from pacexp.models.base import Model

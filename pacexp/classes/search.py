@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError, require_instance, require_int
+from pacexp._core.fields import Within
 from pacexp._core.resources import CPU, require_memory
 from pacexp._core.seeding import generator_for
-from pacexp.bounds.arrays import Within
 from pacexp.classes.base import MOST_SHATTERED, HypothesisClass
 from pacexp.tasks import as_inputs
 

@@ -13,7 +13,7 @@ import pacexp
 from pacexp._core.errors import InputError, as_list, require_choice, require_int
 from pacexp.bounds import shipped_bounds
 from pacexp.cli.keys import COMMAND_KEYS, unknown_key
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 from pacexp.report.canvas import drawing_of
 from pacexp.store.layout import Figure
 

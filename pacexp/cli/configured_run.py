@@ -50,7 +50,7 @@ class ConfiguredRun:
         except (Exception, KeyboardInterrupt) as error:
             reported = self._with_advice(error)
             if self.in_sweep and not taken:
-                from pacexp.report.loading import ERROR_FILE
+                from pacexp.store.sweeps import ERROR_FILE
 
                 with suppress(OSError):
                     (self.folder / ERROR_FILE).write_text(one_line(reported), "utf-8", "replace")
@@ -64,8 +64,8 @@ class ConfiguredRun:
         self._show(result)
 
     def _show(self, result: "Result") -> None:
-        from pacexp.report.loading import ERROR_FILE
         from pacexp.report.terminal import show
+        from pacexp.store.sweeps import ERROR_FILE
 
         (self.folder / ERROR_FILE).unlink(missing_ok=True)
         show(result)
@@ -157,7 +157,7 @@ class ConfiguredRun:
         return (defaults - set_by_user) | set(interpolated)
 
     def _info(self, config: dict[str, Any], digests: dict[str, str]) -> dict[str, Any]:
-        from pacexp.engine.monitor import device_of
+        from pacexp.engine.options import device_of
 
         overrides = {key: value for key, value in self.typed.items() if key not in resuming.EXECUTION_KEYS}
         return {

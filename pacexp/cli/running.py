@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from numba.core import event
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from pacexp._core.errors import ConvergenceWarning, InputError
-from pacexp._core.inheritance import is_ours
+from pacexp._core.monitor import Monitor
 from pacexp._core.resources import with_cpu_default
-from pacexp.engine.monitor import Monitor
+from pacexp.backends.cpu.jit import on_first_compile
+from pacexp.cli.training_log import TrainingLog
 from pacexp.report.figures import has_data
 from pacexp.report.joining import combine
 from pacexp.report.recorder import Recorder
@@ -24,21 +24,7 @@ from pacexp.store.folder import read_record, write_bytes
 from pacexp.store.layout import Figure
 
 
-class _CompilingNotice(event.Listener):
-    """Says once why nothing seems to happen. numba raises the event only for what its cache lacks."""
-
-    said = False
-
-    def on_start(self, event: Any) -> None:
-        if not self.said and is_ours(event.data["dispatcher"].py_func):
-            self.said = True
-            print("Compiling solvers for this machine; later runs reuse them.")
-
-    def on_end(self, event: Any) -> None:
-        pass
-
-
-class WatchedRecorder(Recorder):
+class WatchedRecorder(Recorder, TrainingLog):
     """Shows the run's progress, and says and records which device it is on."""
 
     def __init__(self, folder: Path, info: dict[str, Any], resume: bool) -> None:
@@ -99,7 +85,7 @@ class Studies:
         self, recorder: WatchedRecorder, device: str, workers: int | None, scheduler: str | None
     ) -> Result:
         results: dict[str, Result] = {}
-        notice = event.install_listener("numba:compile", _CompilingNotice())
+        notice = on_first_compile(lambda: print("Compiling solvers for this machine; later runs reuse them."))
         with recorder.progress, notice, warnings.catch_warnings():
             # The result's notes say the same.
             warnings.simplefilter("ignore", ConvergenceWarning)

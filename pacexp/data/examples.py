@@ -104,7 +104,8 @@ def _distinct(column: pd.Series, match_case: bool) -> dict[tuple[int, Any], Any]
 class Examples:
     """Holds the rows that have a target. `columns` names all of the table's columns, used or not."""
 
-    features: pd.DataFrame
+    #: A table's columns, or any inputs that are used as they were given.
+    features: Any
     target: pd.Series
     columns: list[str]
     source: str
@@ -205,6 +206,10 @@ def read_labels(labels: Any, rows: int, options: ReadOptions) -> pd.Series:
     return table.frame["target"]
 
 
+def is_named_like_id(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(folded(name)) or re.search(r"[a-z](Id|ID)$", name))
+
+
 def id_like(features: pd.DataFrame) -> list[str]:
     """Return the columns that are named like an identifier, or whose text or integers seldom repeat."""
 
@@ -218,13 +223,6 @@ def id_like(features: pd.DataFrame) -> list[str]:
             # A user's own frame may hold lists, which cannot be counted.
             values = values.astype(str)
         share = values.nunique() / max(1, len(values))
-        named = _ID_NAME.fullmatch(folded(name)) or re.search(r"[a-z](Id|ID)$", name)
-        return bool(named) or (len(values) >= FEW_VALUES and share >= 0.9)
+        return is_named_like_id(name) or (len(values) >= FEW_VALUES and share >= 0.9)
 
     return [str(name) for name, column in features.items() if is_id_like(str(name), column)]
-
-
-def repeated(rows: pd.DataFrame, among: pd.DataFrame) -> np.ndarray:
-    """Mark the rows that also occur in `among`, by a 64-bit hash of their cells."""
-    first, second = (pd.util.hash_pandas_object(each, index=False) for each in (rows, among))
-    return first.isin(second).to_numpy()

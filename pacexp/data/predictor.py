@@ -1,56 +1,39 @@
-"""A trained model with its preprocessing and labels, and the file that keeps them."""
+"""A trained model with its preprocessing and labels, which can be saved and loaded."""
 
-import io
-import json
-import os
-import pickle
-import sys
 import warnings
-import zipfile
-import zlib
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 import torch
 
 from pacexp import models
 from pacexp._core.errors import InputError
+from pacexp._core.inputs import as_rows
 from pacexp._core.wording import listed, quoted
-from pacexp.data.arrays import as_floats
 from pacexp.data.examples import Labels
 from pacexp.data.preprocessing import OneHot, Preprocessing
 from pacexp.data.reading.columns import Kind
+from pacexp.data.reading.foreign import read_foreign
 from pacexp.data.reading.options import ReadOptions, as_tuple, folded, unquoted
 from pacexp.data.reading.reader import Heading, checked_options, read
 from pacexp.models.base import Model
+from pacexp.models.input_form import InputForm, exact_floats
+from pacexp.store import predictor as stored
 from pacexp.tasks import Task, as_tensor
 
-FILE_NAME = "predictor.npz"
-#: Version 2 adds regressions and inputs of any shape. Other predictors are still written as version 1.
-FORMAT_VERSION = 2
 _ROWS_AT_ONCE = 2**16
-_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-
-
-def scores_of_rows(model: Model, x: torch.Tensor | np.ndarray) -> torch.Tensor:
-    with torch.no_grad():
-        scores = torch.cat([model(part).cpu() for part in torch.as_tensor(x).split(_ROWS_AT_ONCE)])
-    if scores.isnan().any():
-        raise InputError("the model gives NaN on some rows, so it predicts nothing there")
-    return scores
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
     """A model that takes rows as the user keeps them, and answers in the user's labels.
 
-    `columns` names every column of the table it was trained on, and `target` the one it predicts.
-    One that was trained on inputs with more axes has their `shape`, and takes such arrays.
+    `columns` names every column of the table it was trained on, and `target` the one it predicts. One that
+    was trained on inputs as they were given takes inputs of that kind: arrays of its `shape`, a table with
+    its `given_columns`, or whatever its own code took.
 
     >>> from pacexp import certify
     >>> result = certify({"size": [1, 2, 8, 9] * 5, "kind": ["small", "small", "big", "big"] * 5})
@@ -66,9 +49,12 @@ class Predictor:
     #: The options `missing`, `text` and `match_case`, which say what a cell means in any file.
     meaning: dict[str, Any]
     shape: tuple[int, ...] = ()
+    given_columns: list[str] = field(default_factory=list)
+    #: The fingerprints of the rows that it was trained on, in their order. A release before 2.0 kept none.
+    trained_on: np.ndarray | None = field(default=None, repr=False)
 
     def predict(self, data: Any, **options: Any) -> np.ndarray:
-        """A label for each row of a file, DataFrame or array, read with `read_table`'s options.
+        """Return a label for each row of a file, DataFrame or array, read with `read_table`'s options.
 
         Columns are found by name, and others are passed over. Without names they are taken in the
         order of training: the features alone, or all of that table's columns with or without the target.
@@ -78,7 +64,7 @@ class Predictor:
         or in another time zone. A column of text that holds none of the learnt values gives a warning.
         """
         predicted = Task(len(self.labels.values)).decide(
-            scores_of_rows(self.model, self.inputs(data, checked_options(options)))
+            self.scores(self.inputs(data, checked_options(options)))
         )
         return (
             self.labels.decode(predicted.clamp_min(0).long().numpy())
@@ -86,58 +72,90 @@ class Predictor:
             else predicted.numpy()
         )
 
-    def inputs(self, data: Any, options: ReadOptions | None = None) -> np.ndarray:
-        """The points that the model is given.
+    @property
+    def takes_tables(self) -> bool:
+        """:meta private:"""
+        return bool(self.preprocessing.steps or self.given_columns)
+
+    def inputs(self, data: Any, options: ReadOptions | None = None, rows: pd.Index | None = None) -> Any:
+        """Return what the model is given for this data, or for the table's rows with these numbers.
 
         :meta private:
         """
+        if self.takes_tables:
+            frame = (_given_features if self.given_columns else read_features)(
+                self, data, options or ReadOptions()
+            )
+            frame = frame if rows is None else frame.loc[rows]
+            return frame if self.given_columns else torch.from_numpy(self.preprocessing(frame))
         if not self.shape:
-            return self.preprocessing(read_features(self, data, options or ReadOptions()))
-        x = as_tensor("data", data).detach().cpu().numpy()
-        if x.shape[1:] != self.shape:
-            raise InputError(f"data must have shape (n, {', '.join(map(str, self.shape))}), not {x.shape}")
-        return as_floats(x).flatten(1).numpy()
+            return as_rows(data)
+        x = as_tensor("data", as_rows(data)).cpu()
+        if (x.shape[1:] or (1,)) != self.shape:
+            raise InputError(
+                f"data must have shape (n, {', '.join(map(str, self.shape))}), not {tuple(x.shape)}"
+            )
+        return exact_floats(x).reshape(len(x), -1)
+
+    @torch.no_grad()
+    def scores(self, inputs: Any) -> torch.Tensor:
+        """Return the model's scores for what `inputs` gave.
+
+        :meta private:
+        """
+        parts = [inputs] if self.model.form.numbered else inputs.split(_ROWS_AT_ONCE)
+        if (scores := torch.cat([self.model(part).cpu() for part in parts])).isnan().any():
+            raise InputError("the model gives NaN on some rows, so it predicts nothing there")
+        return scores
 
     def to_bytes(self) -> bytes:
-        """An npz archive of a JSON description and the model's tensors. Other models are pickled in it."""
-        described: dict[str, Any] = {
-            "format_version": 1,
-            "preprocessing": self.preprocessing.to_json(),
-            "labels": asdict(self.labels),
-            "columns": self.columns,
-            "target": self.target,
-            "meaning": self.meaning,
-            "model": describe_model(self.model),
+        """Return the content of predictor.npz. A model that is not one of pacexp's own is pickled in it."""
+        description = {
+            name: getattr(self, name) for name in ("columns", "target", "meaning", "shape", "given_columns")
         }
-        if self.shape or not self.labels.values:
-            described |= {"format_version": FORMAT_VERSION, "shape": self.shape}
-        if described["model"] is None:
-            arrays = _pickled(self.model)
+        description |= {"preprocessing": self.preprocessing.to_json(), "labels": asdict(self.labels)}
+        description["model"] = describe_model(self.model)
+        if description["model"] is None:
+            arrays = stored.pickled(self.model, _saved_state)
         else:
-            state = self.model.state_dict().items()
-            arrays = {f"state/{name}": value.detach().cpu().numpy() for name, value in state}
-        arrays["predictor.json"] = np.frombuffer(json.dumps(described).encode(), np.uint8)
-        file = io.BytesIO()
-        np.savez_compressed(file, **arrays)  # type: ignore[arg-type]
-        return file.getvalue()
+            arrays = {
+                f"state/{name}": each.detach().cpu().numpy() for name, each in self.model.state_dict().items()
+            }
+        return stored.write(
+            description, arrays | ({} if self.trained_on is None else {"trained_on": self.trained_on})
+        )
 
 
-def _pickled(model: Model) -> dict[str, np.ndarray]:
-    """By its classes' names, which any Python reads; or, where they cannot be imported, with their code."""
-    try:
-        return {"pickle": np.frombuffer(pickle.dumps(model), np.uint8)}
-    except (pickle.PicklingError, AttributeError):
-        return {"pickle": np.frombuffer(cloudpickle.dumps(model), np.uint8), "python": np.array(_PYTHON)}
+def _saved_state(part: Any) -> dict[str, Any] | None:
+    """Leave the user's inputs out of a saved model, and save a parametrised layer, which refuses pickle."""
+    if isinstance(part, InputForm):
+        return vars(part) | {"sources": ()}
+    parametrised = isinstance(part, torch.nn.Module) and torch.nn.utils.parametrize.is_parametrized(part)
+    return vars(part) if parametrised else None
+
+
+def _given_features(predictor: Predictor, data: Any, options: ReadOptions) -> pd.DataFrame:
+    """Return the columns that the predictor's own pipeline takes, as pandas reads them."""
+    names = predictor.given_columns
+    _, frame = read_foreign(
+        data, options, names, lambda heading: dict.fromkeys(heading.names, "foreign"), names
+    )
+    present = {str(name): name for name in frame}
+    if absent := [name for name in names if name not in present]:
+        raise InputError(f"the predictor needs the columns {listed(absent)}")
+    return frame[[present[name] for name in names]]
 
 
 def with_meaning(predictor: Predictor, options: ReadOptions) -> ReadOptions:
-    """The options, with gaps and letter case read as they were in training."""
-    missing = (*predictor.meaning["missing"], *options.missing)
-    return replace(options, missing=missing, match_case=predictor.meaning["match_case"])
+    """Return the options, with gaps and letter case read as they were in training."""
+    missing = (*predictor.meaning.get("missing", ()), *options.missing)
+    return replace(
+        options, missing=missing, match_case=predictor.meaning.get("match_case", options.match_case)
+    )
 
 
 def read_features(predictor: Predictor, data: Any, options: ReadOptions) -> pd.DataFrame:
-    """The columns that the predictor needs, in its order and with the types that they had in training."""
+    """Read the columns that the predictor needs, in its order and with their types from training."""
     names = [step.name for step in predictor.preprocessing.steps]
     frame = read(data, with_meaning(predictor, options), names, partial(_select, predictor)).frame
     if frame.shape[1] != len(names):
@@ -181,7 +199,7 @@ def _select(predictor: Predictor, heading: Heading) -> dict[str, Kind]:
 
 
 def _own_models() -> dict[str, type[Model]]:
-    """The only classes that a file may name, so that loading one runs none but pacexp's own code."""
+    """Return the only classes that a file may name, so that loading one runs none but pacexp's own code."""
     found, pending = {}, [Model]
     while pending:
         pending += (kind := pending.pop()).__subclasses__()
@@ -191,7 +209,7 @@ def _own_models() -> dict[str, type[Model]]:
 
 
 def describe_model(model: Model) -> dict[str, Any] | None:
-    """The class and arguments that rebuild a model, or None where it takes pickle."""
+    """Return the class and arguments that rebuild a model, or None where it takes pickle."""
     name = type(model).__name__
     try:
         return {"class": name, "config": model.config()} if _own_models().get(name) is type(model) else None
@@ -199,53 +217,30 @@ def describe_model(model: Model) -> dict[str, Any] | None:
         return None
 
 
-def _content(source: Any) -> bytes:
-    if isinstance(source, bytes):
-        return source
-    if not isinstance(source, str | os.PathLike):
-        if FILE_NAME not in getattr(source, "files", ()):
-            raise InputError(f"give a run folder, the path of a {FILE_NAME}, or a result that holds one")
-        return source.files[FILE_NAME]
-    path = Path(source).expanduser()
-    try:
-        return (path / FILE_NAME if path.is_dir() else path).read_bytes()
-    except OSError as error:
-        raise InputError(f"{error.filename} cannot be read: {error.strerror}") from error
-
-
 def load_predictor(source: Any, *, allow_pickle: bool = False) -> Predictor:
     """Load what `certify` saved, from its result, its run folder, or the file's path or bytes.
 
     Models of built-in learners load without pickle. Your own module, estimator or kernel needs
     `allow_pickle=True`, which runs whatever the file holds: use it only on files that you trust.
-    The file has format version 1, or 2 for a regression or for inputs with more axes.
 
     >>> from pacexp import certify
     >>> load_predictor(certify()).labels.values
     ('no', 'yes')
     """
-    content = _content(source)
+    description, arrays = stored.read(source)
     try:
-        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-            arrays = dict(archive)
-        described = json.loads(arrays["predictor.json"].tobytes())
-        if (version := described.pop("format_version")) > FORMAT_VERSION:
-            raise InputError(
-                f"this predictor has format version {version}, and this pacexp reads up to "
-                f"{FORMAT_VERSION}; upgrade pacexp"
-            )
-        labels = described["labels"]
-        parts = {
-            "model": _rebuild(described["model"], arrays, allow_pickle),
-            "shape": tuple(described.get("shape", ())),
-            "preprocessing": Preprocessing.from_json(described["preprocessing"]),
+        labels = description["labels"]
+        parts: dict[str, Any] = {
+            "model": _rebuild(description["model"], arrays, allow_pickle),
+            "shape": tuple(description["shape"]),
+            "preprocessing": Preprocessing.from_json(description["preprocessing"]),
             "labels": Labels(as_tuple(labels["values"]), as_tuple(labels["positive"]), labels["match_case"]),
         }
-        return Predictor(**described | parts)
+        return Predictor(**description | parts, trained_on=arrays.get("trained_on"))
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise InputError("this is not a predictor saved by pacexp, or it is damaged") from error
+    except (EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(stored.DAMAGED) from error
 
 
 def _rebuild(described: dict[str, Any] | None, arrays: dict[str, np.ndarray], allow_pickle: bool) -> Model:
@@ -255,13 +250,7 @@ def _rebuild(described: dict[str, Any] | None, arrays: dict[str, np.ndarray], al
                 "this predictor's model is not a built-in one, so it was pickled; "
                 "if you trust the file, load it with allow_pickle=True"
             )
-        # Another version's bytecode can crash the interpreter.
-        if (saved := str(arrays.get("python", _PYTHON))) != _PYTHON:
-            raise InputError(
-                f"this predictor holds its model's code as Python {saved} compiled it, "
-                f"and this is Python {_PYTHON}; load it under {saved}"
-            )
-        return pickle.loads(arrays["pickle"].tobytes())
+        return stored.unpickled(arrays)
     if (kind := _own_models().get(described["class"])) is None:
         raise InputError(f"the predictor names {described['class']!r}, which is not one of pacexp's models")
     model = kind(**described["config"])

@@ -2,39 +2,58 @@
 
 import hashlib
 import math
-import os
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_choice, require_int, require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError, require_int
+from pacexp._core.fields import Probability, set_fields
+from pacexp._core.fingerprints import fingerprints
+from pacexp._core.inputs import is_array, is_sparse, take_rows
 from pacexp._core.resources import with_cpu_default
+from pacexp._core.seeding import generator_for
 from pacexp._core.wording import counted, listed
-from pacexp.data.arrays import as_arrays, as_floats, fingerprints, npz_parts
-from pacexp.data.examples import FEW_VALUES
-from pacexp.distributions.base import Distribution, Nodes, register
+from pacexp.data.dependence import has_copies, identifier_columns, repeated
+from pacexp.data.examples import Examples, read_examples, read_foreign_examples
+from pacexp.data.given import given_examples, is_table, npz_names, read_pair, select_examples
+from pacexp.data.preprocessing import Preprocessing
+from pacexp.data.reading.options import ReadOptions
+from pacexp.data.reading.reader import checked_options, is_text
+from pacexp.data.targets import choose_labels, describe_labels
+from pacexp.distributions.base import Nodes, register
+from pacexp.distributions.user_rows import UserRows
 from pacexp.losses import Loss, as_loss
-from pacexp.tasks import REGRESSION, Task
+from pacexp.models.input_form import InputForm, exact_floats
+from pacexp.tasks import Task, as_tensor, require_finite
+
+#: Copies in more than this share of the rows are refused. Fewer move a risk by less than this.
+_MOST_COPIES = 0.01
+#: The share of the training rows that is set aside to learn how to encode text and fill gaps.
+_RESERVE = 0.1
 
 
 @register("pool")
 @dataclass(frozen=True, eq=False, repr=False)
-class Pool(Distribution):
-    """Each sample is drawn without replacement from `train`, and the risk is measured on `test`.
+class Pool(UserRows):
+    """Draws each sample without replacement from `train`, and measures the risk on `test`.
 
-    Each is a pair (x, y) with x of any shape (n, ...), a torch Dataset or DataLoader, or an .npz file. One
-    file with `x_train`, `y_train`, `x_test` and `y_test` serves as both. Inputs are used as they are.
-    Labels are numbered in sorted order, and of two the second is +1. Floats with more than 20 values are a
-    regression, unless `regression` says otherwise. `label_noise` is the chance that a label is replaced
-    by one of the others, afresh in each sample; the test risk is under the same noise.
+    Each of the two is a pair (x, y) with inputs of any kind, a torch Dataset or DataLoader, an .npz file, or
+    a table. One file with `x_train`, `y_train`, `x_test` and `y_test` serves as both. `target`, `positive`
+    and `regression` are as for `Table`, and `reading` holds any options of `pacexp.data.read_table`.
 
-    If the rows are independent draws from the world, so is each sample, and the bounds speak of that
-    world. But trials share rows, so their spread is too small and the audit tests nothing.
+    Inputs are used as they are. Where a table has text or gaps, their encoding is learnt on a tenth of the
+    training rows, which no sample then holds. `label_noise` is the chance that a label is replaced by one
+    of the others, afresh in each sample; the test risk is under the same noise.
+
+    If the rows are independent draws from the world, so is each sample, and the bounds speak of that world.
+    So a pool is refused if over 1% of its rows are copies, unless `copies` is "drop", which keeps one row of
+    each input, or "independent". Trials share rows, so their spread is too small and the audit tests nothing.
 
     >>> x, y = torch.rand(30, 4, 4), torch.arange(30) % 3
     >>> Pool((x[:20], y[:20]), (x[20:], y[20:])).sample(8)[0].shape
@@ -43,89 +62,126 @@ class Pool(Distribution):
 
     train: Any = None
     test: Any = None
-    label_noise: float = 0.0
+    label_noise: Probability = 0.0
     _: KW_ONLY
     regression: bool | None = None
-    _x: np.ndarray = field(init=False)
-    _y: Tensor = field(init=False)
-    _test: Nodes = field(init=False)
+    target: Any = None
+    positive: Any = None
+    copies: Literal["detect", "independent", "drop"] = "detect"
+    reading: Mapping[str, Any] | None = None
+    form: InputForm = field(init=False)
+    #: For the training and the test part: the positions of the rows in use, their inputs and their targets.
+    _rows: list[np.ndarray] = field(init=False)
+    _x: list[Any] = field(init=False)
+    _y: list[Tensor] = field(init=False)
+    _is_table: bool = field(init=False)
     _task: Task = field(init=False)
     _description: str = field(init=False)
     _notes: list[str] = field(init=False)
 
     @with_cpu_default
     def __post_init__(self) -> None:
-        require_choice("regression", self.regression, [None, True, False])
-        set_fields(self, label_noise=require_number("label_noise", self.label_noise, 0, 1))
-        (x, y), (test_x, test_y) = self._read()
-        targets, task, meaning = self._encoded(np.concatenate([y, test_y]))
-        set_fields(self, _x=x, _y=targets[: len(y)], _task=task)
-        set_fields(self, _test=self._as_nodes(as_floats(test_x).flatten(1), targets[len(y) :]))
-
-        rows, test_rows = fingerprints(x), fingerprints(test_x.astype(x.dtype))
-        digest = hashlib.blake2b(b"".join([*rows, *test_rows, targets.numpy().tobytes()]), digest_size=6)
-        sizes = f"train={len(x)}, test={len(test_x)}, shape={x.shape[1:]}"
-        set_fields(
-            self, _description=f"{sizes}, label_noise={self.label_noise:g}, content={digest.hexdigest()}"
-        )
-        notes = [
-            f"Samples are drawn without replacement from {counted(len(x), 'row')}, so trials share rows. "
-            f"The test risk is that on {counted(len(test_x), 'other row')}. {meaning}"
+        super().__post_init__()
+        train, test = _aligned(*self._read(read_examples))
+        both = replace(train, target=pd.concat([train.target, test.target]))
+        if is_text(train.target) != is_text(test.target):
+            raise InputError("the targets of one of train and test are text, and those of the other numbers")
+        if is_text(train.target):
+            both = replace(both, target=both.target.astype("category"))
+        labels = choose_labels(both, self.positive, self.regression)
+        if self.label_noise and not labels.values:
+            raise InputError("a regression takes no label_noise")
+        notes, table = [*train.notes, describe_labels(labels)], isinstance(train.features, pd.DataFrame)
+        if table and (ids := identifier_columns(train.features)):
+            train, test = (replace(each, features=each.features.drop(columns=ids)) for each in (train, test))
+            notes.append(f"Left out, since they identify the rows: {listed(ids)}.")
+        prints = [fingerprints(each.features) for each in (train, test)]
+        rows = self._rows_without_copies([train.features, test.features], prints)
+        encode = _encoding(train.features, test.features, rows, notes) if table else None
+        parts = [
+            each if len(kept) == len(each.target) else select_examples(each, kept)
+            for each, kept in zip((train, test), rows, strict=True)
         ]
-        if shared := sum(map(set(rows).__contains__, test_rows)):
-            notes.append(
-                f"{shared:,} of the test rows have the inputs of a training row. That is harmless if such "
-                "rows recur by nature, but if they are copies the test risk is too low."
-            )
-        set_fields(self, _notes=notes)
+        x = [encode(each.features) if encode else each.features for each in parts]
+        y = [torch.tensor(labels.encode(each.target)) for each in parts]
+        set_fields(self, _rows=rows, _x=x, _y=y, _is_table=table, _task=Task(len(labels.values)))
+        set_fields(self, form=_form_of(x, labels.values))
 
-    def _read(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        content = b"".join(each.tobytes() for each in (*prints, *(targets.numpy() for targets in y)))
+        sizes = f"train={len(y[0])}, test={len(y[1])}" + (
+            f", shape={tuple(x[0].shape[1:])}" if is_array(x[0]) else ""
+        )
+        digest = hashlib.blake2b(content, digest_size=6).hexdigest()
+        sampling = (
+            f"Samples are drawn without replacement from {counted(len(y[0]), 'row')}, so trials share rows. "
+            f"The test risk is that on {counted(len(y[1]), 'other row')}."
+        )
+        set_fields(self, _description=f"{sizes}, label_noise={self.label_noise:g}, content={digest}")
+        set_fields(self, _notes=[sampling, *notes])
+
+    def _read(self, read_table: Callable[[Any, Any, ReadOptions], Examples]) -> list[Examples]:
         if self.train is None:
             raise InputError(
                 "distribution=pool needs data=FILE.npz, or distribution.train and distribution.test"
             )
-        both = isinstance(self.train, str | os.PathLike) and "test" in npz_parts(self.train)
-        if self.test is None and not both:
+        if self.test is None and not npz_names(self.train, "test"):
             raise InputError("Pool needs test: rows that are not in train, or x_test and y_test in its file")
-        parts = [as_arrays(self.train), as_arrays(self.train if self.test is None else self.test, "test")]
-        (x, y), (test_x, test_y) = parts
-        if x.shape[1:] != test_x.shape[1:]:
-            raise InputError(f"train's inputs have shape {x.shape[1:]}, and test's {test_x.shape[1:]}")
-        if (y.dtype.kind in "biuf") != (test_y.dtype.kind in "biuf"):
-            raise InputError(f"train's targets are {y.dtype}, and test's {test_y.dtype}")
-        if x.shape == test_x.shape and np.array_equal(x, test_x) and np.array_equal(y, test_y):
-            raise InputError("test is the training set itself; give rows that are not in it")
+        options, parts = checked_options(dict(self.reading or {})), list[Examples]()
+        for part, source in (("train", self.train), ("test", self.train if self.test is None else self.test)):
+            table = is_table(source) and not (npz_names(source, part) or npz_names(source, ""))
+            data, target = (source, self.target) if table else read_pair(source, part)
+            if not is_table(data):
+                parts.append(given_examples(data, target, options))
+                continue
+            examples = read_table(data, target, options)
+            # A column of codes may look like numbers in the test rows alone.
+            if parts and (codes := _text_read_as_numbers(parts[0].features, examples.features)):
+                examples = read_table(data, target, replace(options, text=(*options.text, *codes)))
+            parts.append(examples)
         return parts
 
-    def _encoded(self, targets: np.ndarray) -> tuple[Tensor, Task, str]:
-        values, classes = np.unique(targets, return_inverse=True)
-        measured = targets.dtype.kind == "f" and len(values) > FEW_VALUES
-        if measured if self.regression is None else self.regression:
-            if self.label_noise or targets.dtype.kind not in "biuf":
-                raise InputError("a regression needs numbers as its targets, and no label_noise")
-            return (
-                torch.from_numpy(targets.astype(np.float64)),
-                REGRESSION,
-                "The target is a value to regress on.",
+    def _rows_without_copies(self, inputs: list[Any], prints: list[np.ndarray]) -> list[np.ndarray]:
+        if np.array_equal(prints[0], prints[1]):
+            raise InputError("test is the training set itself; give rows that are not in it")
+        both = np.concatenate(prints)
+        if self.copies == "drop":
+            first = np.split(~pd.Series(both).duplicated().to_numpy(), [len(prints[0])])
+            if not first[1].any():
+                raise InputError("copies=drop leaves no test row: each has the input of a training row")
+            return list(map(np.flatnonzero, first))
+        if (
+            self.copies == "detect"
+            and (share := repeated(both).mean()) > _MOST_COPIES
+            and has_copies(inputs, prints)
+        ):
+            raise InputError(
+                f"{share:.0%} of the pool's rows have an input that occurs more than once, which makes risks "
+                "and bounds too low if they are copies. Give copies=drop to keep one row of each input, or "
+                "copies=independent if such rows recur by nature"
             )
-        if len(values) < 2:
-            raise InputError(f"every row has the label {values[0]}, so there is nothing to learn")
-        meaning = f"The classes are {listed(values.tolist())}"
-        meaning += ", and the second is +1." if len(values) == 2 else "."
-        return torch.from_numpy(classes), Task(len(values)), meaning
+        return [np.arange(len(each)) for each in prints]
 
-    def _labels(self, classes: Tensor) -> Tensor:
-        return 2 * classes - 1 if self._task.classes == 2 else classes
+    def presented_for(self, takes_as_given: Callable[[Any], bool]) -> Self:
+        x = self._x
+        if is_sparse(x[0]) and not takes_as_given(x[0]):
+            x = [as_tensor("x", each) for each in x]
+        # The empty frame spares a second reading for a learner that takes no table at all.
+        elif self._is_table and takes_as_given(pd.DataFrame()):
+            parts = _aligned(*self._read(read_foreign_examples))
+            frames = [take_rows(each.features, rows) for each, rows in zip(parts, self._rows, strict=True)]
+            x = frames if takes_as_given(frames[0]) else x
+        return self if x is self._x else self._with_fields(_x=x, form=_form_of(x, self.form.labels))
 
-    def _as_nodes(self, x: Tensor, y: Tensor) -> Nodes:
-        count, noise = self._task.classes, self.label_noise
-        shifts = torch.arange(count if noise else 1)[:, None]
-        chances = torch.tensor(
-            [1 - noise, *[noise / max(1, count - 1)] * (len(shifts) - 1)], dtype=torch.float64
-        )
-        outcomes = self._labels((y + shifts) % count) if count else y[None]
-        outcomes = outcomes if count > 2 else outcomes.to(x.dtype)
-        return Nodes(x, outcomes, chances[:, None].repeat(1, len(x)) / len(x), "sample")
+    def _flat(self, part: int, rows: np.ndarray) -> Tensor:
+        """Return the inputs of some rows of the training or the test part, as the engine holds them."""
+        if self.form.numbered:
+            return torch.from_numpy(rows + part * len(self._y[0])).double()[..., None]
+        inputs = as_tensor("x", take_rows(self._x[part], rows), borrowed=True)
+        return exact_floats(inputs if inputs.ndim > rows.ndim else inputs[..., None])
+
+    def _targets(self, classes: Tensor, like: Tensor) -> Tensor:
+        count = self._task.classes
+        return classes if count > 2 else (2 * classes - 1 if count else classes).to(like.dtype)
 
     def __repr__(self) -> str:
         return f"Pool({self._description})"
@@ -140,24 +196,78 @@ class Pool(Distribution):
 
     @property
     def pool_size(self) -> int:
-        return len(self._x)
+        return len(self._y[0])
 
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
+        """Draw m training rows. Inputs that are no array come as positions, for `form.restore`."""
         if require_int("m", m) > self.pool_size:
             raise InputError(f"the pool has {counted(self.pool_size, 'training row')}, too few for m = {m:,}")
         orders = [torch.randperm(self.pool_size, generator=generator)[:m] for _ in range(math.prod(batch))]
         rows = torch.stack(orders).reshape(*batch, m)
-        x, y = as_floats(self._x[rows.numpy()]), self._y[rows]
+        x, y = self._flat(0, rows.numpy()), self._y[0][rows]
         if count := self._task.classes:
             flipped = torch.rand(y.shape, generator=generator, dtype=torch.float64) < self.label_noise
-            y = self._labels((y + flipped * torch.randint(1, count, y.shape, generator=generator)) % count)
-        return x, y if count > 2 else y.to(x.dtype)
+            y = (y + flipped * torch.randint(1, count, y.shape, generator=generator)) % count
+        return x, self._targets(y, x)
 
     def nodes(self) -> Nodes:
-        return self._test
+        count, noise, y = self._task.classes, self.label_noise, self._y[1]
+        x, shifts = self._flat(1, np.arange(len(y))).flatten(1), torch.arange(count if noise else 1)[:, None]
+        chances = [1 - noise, *[noise / max(1, count - 1)] * (len(shifts) - 1)]
+        weights = torch.tensor(chances, dtype=torch.float64)[:, None].repeat(1, len(y)) / len(y)
+        return Nodes(x, self._targets((y + shifts) % count if count else y[None], x), weights, "sample")
 
     def bayes_risk(self, loss: str | Loss = "zero_one") -> None:
         # The least risk on the test rows says nothing of the world's.
         as_loss(loss)
+
+
+def _form_of(parts: list[Any], labels: tuple[Any, ...]) -> InputForm:
+    if not all(map(is_array, parts)):
+        return InputForm(labels=labels, sources=tuple(parts), numbered=True)
+    if parts[0].shape[1:] != parts[1].shape[1:]:
+        shapes = [tuple(each.shape[1:]) for each in parts]
+        raise InputError(f"train's inputs have shape {shapes[0]}, and test's {shapes[1]}")
+    for name, each in zip(("train", "test"), parts, strict=True):
+        require_finite(f"{name}: x", as_tensor(name, each, borrowed=True))
+    return InputForm.of(parts[0][:1], labels)[0]
+
+
+def _text_read_as_numbers(train: Any, test: pd.DataFrame) -> list[str]:
+    shared = [name for name in test if name in train] if isinstance(train, pd.DataFrame) else []
+    return [str(name) for name in shared if is_text(train[name]) and not is_text(test[name])]
+
+
+def _aligned(train: Examples, test: Examples) -> list[Examples]:
+    """Give two tables the same columns. A LIBSVM file leaves out the columns that are 0 throughout."""
+    if (tables := [isinstance(each.features, pd.DataFrame) for each in (train, test)]) == [False, False]:
+        return [train, test]
+    if not all(tables):
+        raise InputError("train and test must both be tables, or neither")
+    columns = list(train.features)
+    if all(
+        each.columns[0] == "label" and all(re.fullmatch(r"x\d+", name) for name in each.columns[1:])
+        for each in (train, test)
+    ):
+        columns = sorted({*columns, *test.features}, key=lambda name: int(name[1:]))
+    elif absent := [name for name in columns if name not in test.features]:
+        raise InputError(f"test lacks the columns {listed(absent)} of train")
+    return [
+        replace(each, features=each.features.reindex(columns=columns, fill_value=0.0))
+        for each in (train, test)
+    ]
+
+
+def _encoding(
+    train: pd.DataFrame, test: pd.DataFrame, rows: list[np.ndarray], notes: list[str]
+) -> Callable[[pd.DataFrame], np.ndarray]:
+    """Learn how a table becomes numbers. The rows that it is learnt on are taken out of `rows`."""
+    basis = train
+    if any(is_text(column) or column.hasnans for frame in (train, test) for _, column in frame.items()):
+        order = torch.randperm(len(rows[0]), generator=generator_for("pool reserve")).numpy()
+        reserved, kept = np.split(rows[0][order], [math.ceil(_RESERVE * len(order))])
+        basis, rows[0] = train.iloc[reserved], np.sort(kept)
+        notes.append(f"The encoding of text and gaps was learnt on {counted(len(reserved), 'further row')}.")
+    return Preprocessing.learn(basis, scale=False)

@@ -1,26 +1,29 @@
 """A table as a population: every row is equally likely, so every risk is an exact sum."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, NotApplicable, require_choice, require_int
+from pacexp._core.errors import InputError, NotApplicable, require_int
 from pacexp._core.fields import set_fields
-from pacexp._core.wording import counted, listed, quoted
-from pacexp.data.examples import FEW_VALUES, Examples, Labels, id_like, read_examples
+from pacexp._core.fingerprints import fingerprints
+from pacexp._core.wording import counted, listed
+from pacexp.data.examples import id_like, read_examples, read_foreign_examples
 from pacexp.data.preprocessing import Preprocessing
-from pacexp.data.reading.options import ReadOptions, as_tuple
-from pacexp.data.reading.reader import is_text
+from pacexp.data.reading.options import ReadOptions
+from pacexp.data.targets import choose_labels, describe_labels
 from pacexp.distributions.base import Distribution, Nodes, register
+from pacexp.distributions.user_rows import UserRows
 from pacexp.facts import derived
 from pacexp.losses import Loss
-from pacexp.tasks import REGRESSION, Task
+from pacexp.models.input_form import InputForm
+from pacexp.tasks import Task
 
 _TEST_RISK = (
     "The test risk is the mean loss over all of these rows, those drawn for training included, so it "
@@ -41,16 +44,17 @@ class _Population:
 
 @register("table")
 @dataclass(frozen=True, eq=False, repr=False)
-class Table(Distribution):
+class Table(UserRows):
     """The uniform distribution on the rows of a file, DataFrame or array, drawn with replacement.
 
     `target` is a column's name or position, by default the last, or an array of labels. `positive`
     names the labels that count as +1 against all others; without it, labels are numbered in sorted
-    order. A target of more than 20 different numbers is a regression unless `regression` says
+    order. A target of many different numbers is a regression unless `regression` says
     otherwise. The other keywords are those of `pacexp.data.read_table`, and `notes` says what was read.
 
     Gaps are filled, text is encoded and, with `scale`, numbers are standardised, once and from all
     rows. That defines the population before any sample is drawn, so every bound keeps its premises.
+    An `EstimatorLearner` with a pipeline gets the table's own columns instead.
     The risk is that on this table, not on the world it came from: rows recur in large samples, and
     the Bayes risk is 0 unless equal inputs have different targets. It counts the rows that a learner
     was trained on, so runs also record `unseen_risk`, the mean loss on the rows with other inputs.
@@ -76,17 +80,19 @@ class Table(Distribution):
     missing: Sequence[str] = ()
     text: Sequence[str | int] = ()
     ignore: Sequence[str | int] = ()
-    match_case: bool = False
+    match_case: bool | None = None
     format: str | None = None
+    form: InputForm = field(init=False)
     _population: _Population = field(init=False)
     recorded: ClassVar[tuple[str, ...]] = ("unseen_risk",)
 
     def __post_init__(self) -> None:
         if self.data is None:
             raise InputError("distribution=table needs data=FILE, and target=COLUMN unless it is the last")
-        require_choice("regression", self.regression, [None, True, False])
         examples = read_examples(self.data, self.target, ReadOptions.among(vars(self)))
-        y, task, meaning = self._targets(examples)
+        labels = choose_labels(examples, self.positive, self.regression, self.match_case)
+        task, y = Task(len(labels.values)), torch.tensor(labels.encode(examples.target))
+        y = 2 * y.double() - 1 if task.classes == 2 else y
         preprocessing = Preprocessing.learn(examples.features, self.scale, self.match_case)
         x = torch.from_numpy(preprocessing(examples.features))
         digest = hashlib.blake2b(x.numpy().data, digest_size=6)
@@ -96,27 +102,24 @@ class Table(Distribution):
         population = (
             f"The population is these {counted(len(x), 'row')}, with {len(nodes.x):,} distinct inputs."
         )
-        notes = [*examples.notes, f"{population} {meaning}", _TEST_RISK]
+        notes = [*examples.notes, f"{population} {describe_labels(labels)}", _TEST_RISK]
         if suspects := id_like(examples.features):
             notes.append(f"Used as features, though they look like ids: {listed(suspects)} (see ignore=).")
         set_fields(self, _population=_Population(x, y, task, nodes, description, notes))
+        set_fields(self, form=InputForm(dtype=x.dtype, labels=labels.values))
 
-    def _targets(self, examples: Examples) -> tuple[Tensor, Task, str]:
-        column, singled_out = examples.target, bool(as_tuple(self.positive))
-        if self.regression and (is_text(column) or singled_out):
-            raise InputError(f"regression needs numbers in {quoted(column.name)}, and no positive=")
-        measured = not (is_text(column) or singled_out) and column.nunique() > FEW_VALUES
-        if measured if self.regression is None else self.regression:
-            return torch.tensor(column.to_numpy()), REGRESSION, "The target is a value to regress on."
-        if not singled_out:
-            examples.require_labels()
-        labels = Labels.of(column, self.positive, self.match_case)
-        classes = torch.from_numpy(labels.encode(column))
-        if len(labels.values) > 2:
-            meaning = f"The classes are {listed(labels.values)}; positive= makes the task binary."
-            return classes, Task(len(labels.values)), meaning
-        no, yes = map(quoted, labels.values)
-        return 2 * classes.double() - 1, Task(2), f"The label {yes} is +1 and {no} is −1."
+    def presented_for(self, takes_as_given: Callable[[Any], bool]) -> Self:
+        # The empty frame spares a second reading for a learner that takes no table at all.
+        if self.form.numbered or not takes_as_given(pd.DataFrame()):
+            return self
+        frame = read_foreign_examples(self.data, self.target, ReadOptions.among(vars(self))).features
+        if not takes_as_given(frame):
+            return self
+        # Equal inputs get one position, so that they are one node.
+        _, first, inverse = np.unique(fingerprints(frame), return_index=True, return_inverse=True)
+        x, own = torch.from_numpy(first[inverse]).double()[:, None], self._population
+        population = replace(own, x=x, nodes=_merged(x, own.y, own.task))
+        return self._with_fields(_population=population, form=InputForm.of(frame, self.form.labels)[0])
 
     def __repr__(self) -> str:
         return f"Table({self._population.description})"
@@ -140,19 +143,21 @@ class Table(Distribution):
         return self._population.nodes
 
     def facts(self) -> dict[str, Any]:
+        if self.form.numbered:
+            return {}
         squares = torch.linalg.vector_norm(self._population.x, dim=-1).square()
         # The margin covers a norm that is summed in another order.
         return {"radius": float(squares.max().sqrt()) * (1 + 1e-12), "mean_sq_norm": float(squares.mean())}
 
 
 def _row_keys(x: Tensor) -> np.ndarray:
-    """Each input as one value that can be sorted."""
+    """Return each input as one value that can be sorted."""
     # Adding zero makes −0.0 and 0.0 the same bytes.
     return np.ascontiguousarray(x.cpu().numpy() + 0.0).view(f"V{8 * x.shape[-1]}")[..., 0]
 
 
 def _merged(x: Tensor, y: Tensor, task: Task) -> Nodes:
-    """One node for each distinct input, as the Bayes risk requires, in the order of their keys."""
+    """Return one node for each distinct input, as the Bayes risk requires, in the order of their keys."""
     _, first, inverse = np.unique(_row_keys(x), return_index=True, return_inverse=True)
     points, count = x[first], len(first)
     if not task.classes:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pacexp._core.schema import BASELINES, FROM_TEST_RISK, MODES, UPPER_MODES, Column
+from pacexp._core.schema import BASELINES, FROM_TEST_RISK, LEAST_TRIALS_FOR_MEANS, MODES, UPPER_MODES, Column
 from pacexp.bounds.declaration import Bound
 from pacexp.distributions.quadrature import REPLICATES
 from pacexp.facts import VOCABULARY
@@ -17,7 +17,6 @@ from pacexp.facts import VOCABULARY
 #: The chance, for one claim, that some trial's estimated risk is off by more than its allowance.
 ESTIMATE_MISS = 1e-6
 ROUNDING = 1e-9
-LEAST_TRIALS_FOR_MEANS = 30
 #: The facts that a bound on each quantity can be audited against, the strictest test first.
 _AUDITED = {"risk": ("test_risk",), "supremum": ("sup_gap", "gap"), "excess": ("excess_risk",)}
 #: The facts that may rest on an estimated least risk, each with the one whose error they inherit.

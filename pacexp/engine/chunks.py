@@ -23,7 +23,7 @@ from pacexp._core.schema import Column
 from pacexp.distributions.base import Distribution
 from pacexp.engine.devices import Work, resolve_device
 from pacexp.engine.executors import executor_for
-from pacexp.engine.monitor import RunOptions, device_of, monitor_of, with_chosen_device
+from pacexp.engine.options import RunOptions, device_of, monitor_of, with_chosen_device
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant, distinct_learners
 from pacexp.engine.tables import Point, concatenate

@@ -1,6 +1,7 @@
 """Samples that depend only on the seed, the distribution, m and the trial's index."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,8 +9,10 @@ from torch import Tensor
 from pacexp._core.errors import InputError, require_instance, require_int
 from pacexp._core.resources import CPU, with_cpu_default
 from pacexp._core.seeding import generator_for, seeds
-from pacexp.distributions.base import Distribution, Nodes, checked_draw, probe, task_of
+from pacexp.distributions.base import Distribution, Nodes, checked_draw, probe, require_sample_fits, task_of
+from pacexp.distributions.user_rows import UserRows
 from pacexp.learners.base import Learner, Samples
+from pacexp.models.input_form import FLAT, InputForm
 from pacexp.tasks import Task, as_examples, as_inputs, require_finite
 
 _BLOCK_NUMBERS = 2**17
@@ -62,19 +65,28 @@ class Source:
     seed: int
     #: The shape of one input as it is drawn; the engine holds it flattened.
     shape: tuple[int, ...] = field(default=(), repr=False)
+    #: What the flat rows stand for, as a user's own module or estimator is to get them.
+    form: InputForm = field(default=FLAT, repr=False)
 
     @classmethod
     def of(cls, distribution: Distribution, seed: int) -> "Source":
         """Check a distribution's sampler, and find its task and the shape of its inputs."""
         require_instance("distribution", distribution, Distribution)
         x, y = probe(distribution)
-        shape = torch.as_tensor(distribution.draw(y.shape[1], (), generator_for("probe"))[0]).shape[1:]
-        source = cls(distribution, x.shape[-1], task_of(distribution), seed, tuple(shape))
+        drawn = torch.as_tensor(distribution.draw(y.shape[1], (), generator_for("probe"))[0])
+        shape, form = tuple(drawn.shape[1:]), FLAT
+        if isinstance(distribution, UserRows):
+            form = distribution.form
+        elif len(shape) > 1 or not drawn.is_floating_point():
+            form = InputForm(
+                shape if len(shape) > 1 else (), None if drawn.is_floating_point() else drawn.dtype
+            )
+        source = cls(distribution, x.shape[-1], task_of(distribution), seed, shape, form)
         source._as_examples(x, y)
         _require_seeded(distribution, (x, y))
         return source
 
-    def _as_examples(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    def _as_examples(self, x: Any, y: Any) -> tuple[Tensor, Tensor]:
         """Put drawn labels in the task's form. A rare label may show that the task was inferred wrongly."""
         try:
             return as_examples(x, y, self.task)[:2]
@@ -88,9 +100,16 @@ class Source:
                 "`task = REGRESSION` in the class, from pacexp.tasks"
             ) from None
 
+    def presented_for(self, learner: Learner) -> "Source":
+        """Return the source that draws the same rows in the form that this learner takes."""
+        if not isinstance(self.distribution, UserRows):
+            return self
+        presented = self.distribution.presented_for(learner.takes_as_given)
+        return self if presented is self.distribution else Source.of(presented, self.seed)
+
     def learner_for_inputs(self, learner: Learner) -> Learner:
-        """Tell the learner the inputs' shape if they have several axes, as images do."""
-        return learner.for_inputs(self.shape) if len(self.shape) > 1 else learner
+        """Tell the learner what the flat rows of this source stand for."""
+        return learner if self.form is FLAT else learner.for_inputs(self.form)
 
     def block_size(self, m: int) -> int:
         """Return how many trials are drawn from one generator. Every seed's samples depend on this rule."""
@@ -99,6 +118,7 @@ class Source:
 
     def draw(self, m: int, start: int, stop: int, device: torch.device) -> tuple[Samples, Distribution]:
         """Return the samples of trials start to stop − 1, and the distribution given their targets."""
+        require_sample_fits(self.distribution, m, stop - start)
         size = self.block_size(m)
         blocks = [
             checked_draw(self.distribution, m, (size,), torch.Generator().manual_seed(seed))

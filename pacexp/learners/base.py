@@ -1,4 +1,4 @@
-"""A learner is a frozen recipe; fitting it returns a record."""
+"""The base class of learners, the samples that they are given, and the fits that they return."""
 
 import itertools
 import warnings
@@ -7,17 +7,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pacexp._core.errors import ConvergenceWarning, InputError, require_int
 from pacexp._core.fields import CheckedFields, set_fields
 from pacexp._core.inheritance import author_of, by_type, is_ours, is_stale
+from pacexp._core.inputs import as_array, as_rows, is_array
 from pacexp._core.resources import require_float64, with_cpu_default
 from pacexp._core.seeding import seeds
 from pacexp.facts import Unavailable
 from pacexp.models.base import Model
-from pacexp.tasks import Task, as_examples, flattened
+from pacexp.models.input_form import InputForm, exact_floats
+from pacexp.tasks import BINARY, Task, as_examples, flattened, infer_task
 
 
 @dataclass(frozen=True)
@@ -101,11 +104,11 @@ class Learner(CheckedFields, ABC):
 
     @property
     def last_step(self) -> int | None:
-        """The most steps that it trains for, if `trajectory` can show them."""
+        """The number of steps that it trains for at most, or None if it has no `trajectory`."""
         return None
 
     def trajectory(self, samples: Samples, steps: Sequence[int]) -> list[Fit]:
-        """The fit after each of the rising `steps` of one training, with the fact `objective`.
+        """Return the fit after each of the rising `steps` of one training, with the fact `objective`.
 
         What `facts` says of the class and the features must hold at every step.
         """
@@ -121,20 +124,35 @@ class Learner(CheckedFields, ABC):
         """The loss it minimises in place of the 0-1 loss, which runs then measure too."""
         return None
 
-    def for_inputs(self, shape: tuple[int, ...]) -> "Learner":
-        """The learner for inputs of this shape, such as images, which `train` is given flattened."""
+    def takes_as_given(self, inputs: Any) -> bool:
+        """Return whether it runs a user's code on these inputs untouched. Otherwise it needs a float matrix.
+
+        :meta private:
+        """
+        return False
+
+    def for_inputs(self, form: InputForm) -> "Learner":
+        """Return this learner for samples whose flat rows stand for inputs of this form.
+
+        :meta private:
+        """
+        if form.numbered:
+            raise InputError(
+                f"{self.label} needs a table or an array of numbers. For other inputs, such as text, use "
+                "ModuleLearner or EstimatorLearner, or give it features with Mapped(phi, learner)"
+            )
         return self
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
-        """What is known before the data. Raises `InputError` for a setting it cannot handle."""
+        """Return what is known before the data, or raise `InputError` for a setting that it cannot handle."""
         return {}
 
     def trial_bytes(self, m: int, dim: int) -> int:
-        """The working memory of one trial, by which the engine sizes its chunks."""
+        """Return the working memory of one trial, by which the engine sizes its chunks."""
         return 16 * m * (dim + 1)
 
     def gains_from_gpu(self, m: int, dim: int, trials: int) -> bool:
-        """Whether a GPU should fit that many samples faster, so that `device="auto"` may take one."""
+        """Return whether a GPU should fit that many samples faster, so that `device="auto"` may take one."""
         return False
 
     def require_task(self, task: Task) -> None:
@@ -150,14 +168,22 @@ class Learner(CheckedFields, ABC):
     def fit(self, x: Any, y: Any, *, task: Task | str | None = None, seed: int = 0) -> Fit:
         """Fit x (..., m, d) and y (..., m), tensors or arrays; leading axes are independent trials.
 
-        An input may have more axes than d, as an image does. `task` is inferred from y unless given.
-        Warns if a trial does not converge.
+        An input may have more axes than d, as an image does, and a learner that runs your own code takes any
+        inputs that the code does. `task` is inferred from y unless given, and the model's `predict` answers
+        in y's labels. Warns if a trial does not converge.
         """
-        x, shape = flattened(x, y)
+        y, class_labels, task = self._numbered_labels(y, task)
+        labels, inputs = () if class_labels is None else tuple(class_labels.tolist()), as_rows(x)
+        if not is_array(inputs) and (self.takes_as_given(inputs) or _is_text(inputs)):
+            form, x = InputForm.of(inputs, labels)
+        else:
+            x, shape = flattened(x, y)
+            form = InputForm(shape if len(shape) > 1 else (), x.dtype, labels)
+            x = x if x.is_floating_point() else exact_floats(x).double()
         require_float64("x", x.device)
-        learner = self.for_inputs(shape) if len(shape) > 1 else self
         x, y, task = as_examples(x, y, task)
         self.require_task(task)
+        learner = self.for_inputs(form)
         batch, (m, dim) = x.shape[:-2], x.shape[-2:]
         trial_seeds = seeds(0, batch.numel(), require_int("seed", seed, 0), "learner", m)
         with torch.no_grad():
@@ -171,11 +197,39 @@ class Learner(CheckedFields, ABC):
             return tensor.reshape(batch + tensor.shape[1:])
 
         facts = {name: unflatten(value) for name, value in flat.facts.items()}
-        return Fit(flat.model.map_trials(unflatten), unflatten(flat.converged), facts)
+        model = flat.model.map_trials(unflatten)
+        model.class_labels = None if labels == (-1, 1) else class_labels
+        return Fit(model, unflatten(flat.converged), facts)
+
+    def _numbered_labels(self, y: Any, task: Task | str | None) -> tuple[Any, np.ndarray | None, Any]:
+        """Return y as numbers, the user's label for each class where those are needed, and the task."""
+        values = as_array(y)
+        if (
+            not values.size
+            or task in ("regression", Task(0))
+            or (values.dtype.kind == "f" and not np.isfinite(values).all())
+        ):
+            return y, None, task
+        if values.dtype.kind in "biuf":
+            inferred = infer_task(
+                torch.tensor(values.astype(np.float64 if values.dtype.kind == "f" else np.int64))
+            )
+            if inferred == BINARY and task in (None, "binary", BINARY):
+                return y, np.array([-1 if (values < 0).any() else 0, 1], values.dtype), task
+            if task not in ("binary", BINARY) and (task is not None or inferred.kind in self.tasks):
+                return y, None, task
+        labels, classes = np.unique(values, return_inverse=True)
+        if len(labels) == 2 or (values.dtype.kind not in "biuf" and len(labels) > 2):
+            return classes.reshape(values.shape), labels, Task(len(labels))
+        return y, None, task
+
+
+def _is_text(inputs: Any) -> bool:
+    return isinstance(inputs, list) and bool(inputs) and isinstance(inputs[0], str)
 
 
 def guarded(learner: Learner, samples: Samples) -> Samples:
-    """A user's learner gets a copy, since it might write to the sample that others read."""
+    """Copy the samples for a user's learner, since it might write to what other learners read."""
     return samples if is_ours(type(learner)) else replace(samples, x=samples.x.clone(), y=samples.y.clone())
 
 
@@ -195,7 +249,7 @@ def _checked(learner: Learner, fit: Any, samples: Samples) -> Fit:
 
 
 def fit_all(learners: Sequence[Learner], samples: Samples) -> list[Fit]:
-    """Each learner's checked fit. Those of one type may share work."""
+    """Return each learner's checked fit. Learners of one type may share work."""
     fits: dict[int, Fit] = {}
     for kind, indices in by_type(learners).items():
         group = [learners[index] for index in indices]

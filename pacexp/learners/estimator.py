@@ -5,19 +5,23 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import torch
 
 from pacexp._core.errors import InputError
+from pacexp._core.inputs import as_array, is_array, take_rows
+from pacexp._core.seeding import isolated
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.adapters import EstimatorModel, Recoded
-from pacexp.models.foreign import isolated, require_rowwise_estimator
+from pacexp.models.input_form import FLAT, InputForm
+from pacexp.models.probes import probe_estimator, spread_rows
 from pacexp.tasks import Task
 
-_FEW_EXAMPLES = 10
+_FEW_EXAMPLES, _PROBE_ROWS = 10, 128
 #: How many examples are added to a refused sample, to learn whether its size was the cause.
 _MORE_EXAMPLES = (64, 512, 4096)
 _FAILURES = (ValueError, TypeError, RuntimeError, LookupError, ArithmeticError, AssertionError)
@@ -27,12 +31,15 @@ _FAILURES = (ValueError, TypeError, RuntimeError, LookupError, ArithmeticError, 
 class EstimatorLearner(Learner):
     """Fits a clone of a scikit-learn classifier, regressor or pipeline in each trial, on the CPU.
 
-    Every `random_state` left at None gets a seed from the trial's own; one that is set is kept.
-    It sees float64 inputs and the labels 0, 1, ...; one that refuses them gets float32, or labels with no
-    hole where a class is absent. A sample of one class gives the constant rule. So does a sample that
-    the estimator refuses while it accepts a larger one like it, as k-NN does below k (the commonest
-    label, the highest on a tie, or the mean target); that trial counts as not converged, as does one
-    with scikit-learn's `ConvergenceWarning`. Any other failure is raised with the estimator's own message.
+    Every `random_state` left at None gets a seed from the trial's own; one that is set is kept. It gets your
+    own inputs and labels as you gave them, and a synthetic distribution's as float64 and 0, 1, ... If it
+    refuses them, it gets flat rows, the labels' ranks or float32. A pipeline gets a table's own columns,
+    unless it cannot handle their text or gaps; any other estimator gets the table preprocessed.
+
+    A sample of one class gives the constant rule. So does a sample that the estimator refuses while it
+    accepts a larger one like it, as k-NN does below k (the commonest label, the highest on a tie, or the mean
+    target). That trial counts as not converged, as does one with scikit-learn's `ConvergenceWarning`.
+    Any other failure is raised with the estimator's own message.
     Fits take turns within a process, because liblinear and libsvm share one generator; `workers` runs
     them side by side. No bound applies.
 
@@ -43,6 +50,7 @@ class EstimatorLearner(Learner):
     """
 
     estimator: Any
+    form: InputForm = field(default=FLAT, repr=False, kw_only=True)
 
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")
     unconverged: ClassVar[str] = (
@@ -71,6 +79,26 @@ class EstimatorLearner(Learner):
         if not suits(self.estimator):
             raise InputError(f"estimator: a {task.kind} task needs a {needed}, and {self.label} is not one")
 
+    def takes_as_given(self, inputs: Any) -> bool:
+        if not isinstance(inputs, pd.DataFrame):
+            return True
+        parts = [self.estimator, *self.estimator.get_params().values()]
+        if any(hasattr(part, "transformers") for part in parts):
+            return True  # A ColumnTransformer picks its own columns, so any failure is the user's to see.
+        if not any(hasattr(part, "steps") for part in parts):
+            return False
+        if all(pd.api.types.is_numeric_dtype(column) and not column.hasnans for _, column in inputs.items()):
+            return True
+        # The first gap of each column is among the rows, and the labels are made up.
+        rows = np.append(spread_rows(len(inputs), _PROBE_ROWS), inputs.isna().to_numpy().argmax(0))
+        with isolated(0), warnings.catch_warnings(action="ignore"), suppress(*_FAILURES):
+            self._seeded_clone(0).fit(take_rows(inputs, rows), np.arange(len(rows)) % 2)
+            return True
+        return False
+
+    def for_inputs(self, form: InputForm) -> "EstimatorLearner":
+        return self if form is self.form else replace(self, form=form)
+
     def trial_bytes(self, m: int, dim: int) -> int:
         # A fitted forest outweighs its sample, and small chunks cost nothing where fits are looped.
         return super().trial_bytes(m, dim) + 2**20
@@ -82,16 +110,20 @@ class EstimatorLearner(Learner):
         of_size: set[str] = set()
         trials = zip(x, labels, samples.seeds, strict=True)
         estimators, converged = zip(*(self._fit_one(*trial, task, of_size) for trial in trials), strict=True)
-        own = (each for each in estimators if isinstance(each, (type(self.estimator), Recoded)))
-        with isolated(0), torch.enable_grad(), warnings.catch_warnings(action="ignore"):
-            require_rowwise_estimator(next(own, estimators[0]), x[0], len(x[0]))
         model = EstimatorModel(estimators, x.shape[-1], task).to(device)
+        model.form, model.shape = self.form, self.form.shape
+        own = next((each for each in estimators if isinstance(each.estimator, type(self.estimator))), None)
+        with torch.enable_grad(), warnings.catch_warnings(action="ignore"):
+            model.random = own is not None and probe_estimator(own.predict, self._inputs(x[0]))
         return Fit(model, torch.tensor(converged).to(device))
+
+    def _inputs(self, x: np.ndarray) -> Any:
+        return self.form.restore(torch.from_numpy(x))
 
     def _fit_one(
         self, x: np.ndarray, y: np.ndarray, seed: int, task: Task, of_size: set[str]
-    ) -> tuple[Any, bool]:
-        """`of_size` collects the messages, without their numbers, of failures that more examples cure."""
+    ) -> tuple[Recoded, bool]:
+        """Return the estimator and whether it converged. `of_size` lists failures that more rows cure."""
         from sklearn.exceptions import ConvergenceWarning
 
         if task.classes and (y == y[0]).all():
@@ -111,28 +143,44 @@ class EstimatorLearner(Learner):
             warnings.warn(each.message, stacklevel=1)
         return estimator, len(others) == len(caught)
 
-    def _fitted(self, x: np.ndarray, y: np.ndarray, seed: int, task: Task) -> Any:
-        """A clone fitted on the sample, in the first coding that it accepts. Else its first error."""
-        classes, ranks = np.unique(y, return_inverse=True)
-        codings = [(None, y), (classes, ranks)] if task.classes and (ranks != y).any() else [(None, y)]
-        errors: list[Exception] = []
-        for dtype, (known, labels) in itertools.product((np.float64, np.float32), codings):
-            estimator = self._seeded_clone(seed)
+    def _fitted(self, x: np.ndarray, y: np.ndarray, seed: int, task: Task) -> Recoded:
+        """Fit a clone in the first form of the sample that it accepts, or else raise its first error."""
+        inputs, errors = self._inputs(x), list[Exception]()
+        shapes = (False, True) if self.form.shape else (False,)
+        for dtype, flat, (targets, classes, labels) in itertools.product(
+            (None, np.float32) if is_array(inputs) else (None,), shapes, self._codings(y, task)
+        ):
             # torch's complaint about a dtype is a RuntimeError, and nothing else is worth a second fit.
-            if dtype is np.float32 and not any(isinstance(error, RuntimeError) for error in errors):
+            if dtype is not None and not any(isinstance(error, RuntimeError) for error in errors):
                 break
+            fitted = Recoded(self._seeded_clone(seed), dtype, classes, labels, flat)
             try:
-                # Some estimators write to their inputs, and some refuse a small sample only in `predict`.
-                estimator.fit(x.astype(dtype), labels.astype(y.dtype if task.classes else dtype))
-                estimator.predict(x[:1].astype(dtype))
+                fitted.estimator.fit(fitted.given(inputs), np.array(targets, None if task.classes else dtype))
+                # Some estimators refuse a small sample only in `predict`, and some ignore the labels.
+                fitted.predict(take_rows(inputs, np.arange(min(len(y), _FEW_EXAMPLES))))
             except _FAILURES as error:
                 errors.append(error)
             else:
-                return Recoded(estimator, dtype, known) if errors else estimator
+                return fitted
         raise errors[0]
 
+    def _codings(self, y: np.ndarray, task: Task) -> list[tuple[np.ndarray, Any, Any]]:
+        """List the targets to try, each with the classes and the labels that `Recoded` needs to read them."""
+        if not task.classes:
+            return [(y, None, None)]
+        classes, ranks = np.unique(y, return_inverse=True)
+        labels = as_array(pd.Series(self.form.labels or range(task.classes)))[classes]
+        codings = [(labels[ranks], classes, labels)]
+        # Under ranks, weights that name classes would fall on other classes.
+        weighted = any(
+            name.endswith("class_weight") and isinstance(value, dict)
+            for name, value in self.estimator.get_params().items()
+        )
+        same = labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(len(labels)))
+        return codings if same or weighted else [*codings, (ranks, classes, None)]
+
     def _accepts_more(self, x: np.ndarray, y: np.ndarray, seed: int, task: Task) -> bool:
-        for larger in _enlarged(x, y, task):
+        for larger in _enlarged(x, y, task, jitter=not self.form.numbered):
             with suppress(*_FAILURES):
                 self._fitted(*larger, seed, task)
                 return True
@@ -150,8 +198,10 @@ class EstimatorLearner(Learner):
         return estimator.set_params(**{name: (seed + i) % 2**32 for i, name in enumerate(unseeded)})
 
 
-def _enlarged(x: np.ndarray, y: np.ndarray, task: Task) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The sample with ever more examples like its own, as many of each of the task's classes."""
+def _enlarged(
+    x: np.ndarray, y: np.ndarray, task: Task, jitter: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the sample with ever more examples like its own, equally many of each of the task's classes."""
     random = np.random.default_rng(0)
     present, counts = np.unique(y, return_counts=True) if task.classes else (np.array([]), np.array([len(y)]))
     for more in _MORE_EXAMPLES:
@@ -160,18 +210,17 @@ def _enlarged(x: np.ndarray, y: np.ndarray, task: Task) -> Iterator[tuple[np.nda
         for label in present:
             rows[labels == label] = random.choice(np.flatnonzero(y == label), (labels == label).sum())
         yield np.concatenate([x, x[rows]]), np.concatenate([y, labels])
-        if counts.min() <= max(_FEW_EXAMPLES, x.shape[1]):
+        if jitter and counts.min() <= max(_FEW_EXAMPLES, x.shape[1]):
             # So few examples can be collinear, and their copies would be too.
             noise = random.uniform(size=x[rows].shape) * (x.std(0) + 0.1)
             yield np.concatenate([x, x[rows] + noise]), np.concatenate([y, labels])
 
 
-def _constant_rule(x: np.ndarray, y: np.ndarray, task: Task) -> Any:
+def _constant_rule(x: np.ndarray, y: np.ndarray, task: Task) -> Recoded:
     from sklearn.dummy import DummyClassifier, DummyRegressor
 
     if not task.classes:
-        return DummyRegressor().fit(x, y)
+        return Recoded(DummyRegressor().fit(x, y), None, None)
     counts = np.bincount(y)
-    return DummyClassifier(strategy="constant", constant=int(np.flatnonzero(counts == counts.max())[-1])).fit(
-        x, y
-    )
+    commonest = int(np.flatnonzero(counts == counts.max())[-1])
+    return Recoded(DummyClassifier(strategy="constant", constant=commonest).fit(x, y), None, None)

@@ -3,13 +3,22 @@
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import InputError
-from pacexp.learners.fresh_weights import without_reused_weights
+from pacexp.models.calling import (
+    CALL_FAILURES,
+    Cast,
+    RoundingError,
+    call_module,
+    deep_copy,
+    describe_inputs,
+    find_cast,
+)
+from pacexp.models.input_form import InputForm
 
 
 def one_line(value: Any) -> str:
@@ -27,20 +36,57 @@ def required_arguments(factory: Callable[..., Any]) -> int:
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
 
 
-def build(
-    factory: Callable[..., nn.Module], x: Tensor, outputs: int, shape: tuple[int, ...]
-) -> tuple[nn.Module, tuple[int, ...]]:
-    """A new module on the device of the flat inputs x, and its layout. The caller seeds the generators."""
-    module, again = (_called(factory, x.shape[-1], outputs, shape) for _ in range(2))
+class Built(NamedTuple):
+    """A new module, the shape and the cast in which it takes its inputs, and its frozen layers' names."""
+
+    module: nn.Module
+    layout: tuple[int, ...]
+    cast: Cast
+    frozen: tuple[str, ...]
+
+
+def build(factory: Callable[..., nn.Module], x: Tensor, outputs: int, form: InputForm) -> Built:
+    """Build one trial's module on the device of its flat inputs x. The caller seeds the generators."""
+    module, again = (_called(factory, x.shape[-1], outputs, form.shape) for _ in range(2))
     if not isinstance(module, nn.Module) or not trainable(module):
         raise InputError(f"factory must return an nn.Module with weights to train, not {one_line(module)}")
-    module = without_reused_weights(module, again).cpu().eval()
-    layout = _layout(module, x[:2].to("cpu", next(module.parameters()).dtype), shape)
+    # Weights that two calls share are the user's own, which training must not change.
+    if _addresses(module) & _addresses(again) and (module := deep_copy(module)) is None:
+        raise InputError(
+            f"factory: each trial needs its own {type(again).__name__}, and this one cannot be copied; "
+            "give a factory that builds a new one on each call, as in lambda: MyModule(...)"
+        )
+    frozen = _frozen_layers(module)
+    layout, cast = _accepted_form(module.cpu().eval(), x[:2].cpu(), form)
     for layer in module.modules():
         # As a buffer, a plain tensor is stacked with the weights, and moves and is saved with them.
         for name in [name for name, value in vars(layer).items() if type(value) is Tensor]:
             layer.register_buffer(name, vars(layer).pop(name))
-    return module.to(x.device), layout
+    return Built(module.to(x.device), layout, cast, frozen)
+
+
+def _addresses(module: nn.Module) -> set[int]:
+    """Return where each tensor's numbers lie. A lazy, sparse or empty tensor stands for itself."""
+    return {
+        id(each)
+        if nn.parameter.is_lazy(each) or each.layout != torch.strided
+        else each.data_ptr() or id(each)
+        for each in (*module.parameters(), *module.buffers())
+    }
+
+
+def _frozen_layers(module: nn.Module) -> tuple[str, ...]:
+    """Name the layers that the user left in evaluation mode on purpose.
+
+    Where the whole module is in that mode, as a loaded one often is, only layers with no weight to train
+    count.
+    """
+    return tuple(
+        name
+        for name, layer in module.named_modules()
+        if not any(part.training for part in layer.modules())
+        and (module.training or (list(layer.parameters()) and not trainable(layer)))
+    )
 
 
 def _called(factory: Callable[..., nn.Module], dim: int, outputs: int, shape: tuple[int, ...]) -> nn.Module:
@@ -52,28 +98,35 @@ def _called(factory: Callable[..., nn.Module], dim: int, outputs: int, shape: tu
 
 
 @torch.no_grad()
-def _layout(module: nn.Module, x: Tensor, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The first that it accepts of: a grey image with a channel axis, the inputs' own shape, and flat."""
+def _accepted_form(module: nn.Module, x: Tensor, form: InputForm) -> tuple[tuple[int, ...], Cast]:
+    """Try a grey image with a channel axis, then the inputs' own shape, and then flat rows."""
+    inputs, shape = form.restore(x), form.shape
+    if form.dtype is None and not form.numbered:
+        inputs = inputs.to(next(module.parameters()).dtype)
     grey = len(shape) == 2 and any(isinstance(layer, nn.Conv2d) for layer in module.modules())
     layouts = [each for each in ((1, *shape) if grey else (), shape, (x.shape[-1],)) if each]
+    candidates = [inputs if form.numbered else inputs.reshape(-1, *layout) for layout in layouts]
     errors: list[Exception] = []
-    for layout in layouts:
+    for layout, candidate in zip(layouts, candidates, strict=True):
         try:
             # This pass also gives lazy layers their weights, drawn on the CPU whatever the device.
-            output = module(x.reshape(-1, *layout).clone())
-        except (RuntimeError, ValueError) as error:
+            cast, output = find_cast(module, candidate)
+        except RoundingError:
+            raise
+        except CALL_FAILURES as error:
             errors.append(error)
         else:
             if getattr(output, "ndim", 0) <= 2 or not shape:
-                return layout
+                return layout, cast
             errors.append(ValueError(f"it gives shape {tuple(output.shape)}, and not a row of scores each"))
-    sizes = ", ".join(map(str, layouts[0]))
-    raise InputError(f"factory: the module fails on inputs (n, {sizes}): {errors[0]}") from errors[0]
+    raise InputError(
+        f"factory: the module fails on {describe_inputs(candidates[0])}: {errors[0]}"
+    ) from errors[0]
 
 
 @torch.no_grad()
-def activation_count(module: nn.Module, layout: tuple[int, ...]) -> int:
-    """About how many numbers its layers give out for one example, all of which a training step keeps."""
+def activation_count(module: nn.Module, two_rows: Any, cast: Cast) -> int:
+    """Estimate how many numbers the layers give out for one example, all of which a training step keeps."""
     counts = [0]
 
     def count(layer: nn.Module, inputs: Any, output: Any) -> None:
@@ -84,7 +137,7 @@ def activation_count(module: nn.Module, layout: tuple[int, ...]) -> int:
     ]
     hooks = [layer.register_forward_hook(count) for layer in leaves]
     try:
-        module(next(module.parameters()).new_zeros(2, *layout))
+        call_module(module, two_rows, cast)
     finally:
         for hook in hooks:
             hook.remove()

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pacexp._core.errors import require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.fields import Fraction
 from pacexp.learners.base import Fit, Samples, fit_all
-from pacexp.learners.guarantee import UNSEEN, Guarantee, Wrapper, split
-from pacexp.models.foreign import require_deterministic
+from pacexp.learners.wrapper import UNSEEN, CertifyingWrapper, Guarantee, split
+from pacexp.models.probes import require_deterministic
 from pacexp.tasks import Task
 
 
 @dataclass(frozen=True)
-class HeldOut(Wrapper):
+class HeldOut(CertifyingWrapper):
     """Trains `learner` on all but a random `fraction` of the sample, whose loss then bounds the risk.
 
     The bound is `held_out_binomial`, or `held_out_kl` for any bounded loss. At least one example trains,
@@ -24,11 +23,7 @@ class HeldOut(Wrapper):
     1
     """
 
-    fraction: float = 0.3
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        set_fields(self, fraction=require_number("fraction", self.fraction, 0, 1, "()"))
+    fraction: Fraction = 0.3
 
     def _kept(self, m: int) -> int:
         return max(1, m - max(1, round(self.fraction * m)))

@@ -21,7 +21,7 @@ class KNN(Learner):
     to the nearest of the tied classes: see `pacexp.models.Neighbours`. A sweep over k searches once.
 
     >>> KNN(k=3).fit([[0.0], [1.0], [2.0], [9.0]], [1, 1, 0, 0]).model.predict([[1.9], [8.0]]).tolist()
-    [1.0, -1.0]
+    [1, 0]
     >>> KNN(k=1, power=0.5).neighbours(400)
     20
     """

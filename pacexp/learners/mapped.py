@@ -2,16 +2,19 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self
 
+import pandas as pd
 import torch
-from torch import Tensor
 
-from pacexp._core.errors import InputError, NotApplicable, require_instance
+from pacexp._core.errors import InputError, NotApplicable
+from pacexp._core.inputs import is_sparse
 from pacexp.facts import Facts, Unavailable
 from pacexp.learners.base import Fit, Learner, Samples, fit_all, guarded
 from pacexp.learners.trajectory import last_step_of
+from pacexp.learners.wrapper import Wrapper
+from pacexp.models.input_form import FLAT, InputForm
 from pacexp.models.kernels import FeatureMap
 from pacexp.models.mapped import FixedMap, MappedKernel, MappedModel
 from pacexp.tasks import Task
@@ -25,12 +28,12 @@ _ON_INPUTS = Unavailable("speaks of rules on the inputs themselves, and this lea
 
 
 @dataclass(frozen=True)
-class Mapped(Learner):
+class Mapped(Wrapper):
     """`learner` on the features φ(x), where `phi` is fixed before the sample is seen.
 
-    `phi` maps a tensor of inputs (n, ...) to features (n, ...): a function, `RandomFourier`, or a frozen
-    `nn.Module`, which runs in evaluation mode. One that is random or mixes rows is refused. That it was not
-    fitted to the same examples cannot be checked, and every bound assumes it.
+    `phi` maps n inputs, as they were given, to features (n, ...). It is a function, `RandomFourier`, or a
+    frozen `nn.Module`, which runs in evaluation mode. One that is random or mixes rows is refused. Every
+    bound assumes that it was not fitted to the same examples, which cannot be checked.
 
     The learner keeps its VC, finite-class, margin, PAC-Bayes, Occam and compression bounds, in the features'
     dimension. Its stability bounds need `phi.radius`, a number that |φ(x)| never exceeds. Bounds that
@@ -42,30 +45,23 @@ class Mapped(Learner):
     [1.0, -1.0, 1.0]
     """
 
-    phi: Callable[[Tensor], Any]
+    phi: Callable[..., Any]
     learner: Learner
     _: KW_ONLY
-    shape: tuple[int, ...] = ()
+    form: InputForm = field(default=FLAT, repr=False)
 
     def __post_init__(self) -> None:
-        require_instance("learner", self.learner, Learner)
+        super().__post_init__()
         if not callable(self.phi):
             raise InputError(f"phi must be a function or a module from inputs to features, not {self.phi!r}")
 
     @functools.cached_property
     def _features(self) -> FixedMap:
-        return FixedMap(self.phi, self.shape)
+        return FixedMap(self.phi, self.form)
 
     def _width(self, dim: int) -> int:
-        return self._features(torch.full((2, dim), 0.5)).shape[-1]
-
-    @property
-    def tasks(self) -> tuple[str, ...]:  # type: ignore[override]
-        return self.learner.tasks
-
-    @property
-    def unconverged(self) -> str:  # type: ignore[override]
-        return self.learner.unconverged
+        fractions = not self.form.numbered and (self.form.dtype or torch.float32).is_floating_point
+        return self._features(torch.full((2, dim), 0.5 if fractions else 0.0)).shape[-1]
 
     @property
     def label(self) -> str:
@@ -73,15 +69,15 @@ class Mapped(Learner):
         return f"{self.learner.label} on {name}"
 
     @property
-    def surrogate(self) -> str | None:
-        return self.learner.surrogate
-
-    @property
     def last_step(self) -> int | None:
         return None if self.learner.last_step is None else last_step_of(self.learner)
 
-    def for_inputs(self, shape: tuple[int, ...]) -> "Mapped":
-        return replace(self, shape=shape)
+    def takes_as_given(self, inputs: Any) -> bool:
+        return not (isinstance(inputs, pd.DataFrame) or is_sparse(inputs))
+
+    def for_inputs(self, form: InputForm) -> Self:
+        inner = self.learner.for_inputs(InputForm(labels=form.labels)) if form.labels else self.learner
+        return self if form is self.form else replace(self, learner=inner, form=form)
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         given = self.learner.facts(m, self._width(dim), task)
@@ -98,7 +94,7 @@ class Mapped(Learner):
         return known
 
     def trial_bytes(self, m: int, dim: int) -> int:
-        return super().trial_bytes(m, dim) + self.learner.trial_bytes(m, self._width(dim))
+        return Learner.trial_bytes(self, m, dim) + self.learner.trial_bytes(m, self._width(dim))
 
     def gains_from_gpu(self, m: int, dim: int, trials: int) -> bool:
         return self.learner.gains_from_gpu(m, self._width(dim), trials)

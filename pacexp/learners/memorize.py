@@ -17,7 +17,7 @@ class Memorize(Learner):
     training error is 0 and it never learns. Inputs of any dimension are compared exactly.
 
     >>> Memorize().fit([[0], [0], [0], [3]], [1, 1, 0, 1]).model.predict([[0], [1], [3]]).tolist()
-    [1.0, -1.0, 1.0]
+    [1, 0, 1]
     """
 
     default: Literal[-1, 1] = -1

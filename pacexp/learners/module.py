@@ -3,24 +3,31 @@
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from typing import Annotated, Any, ClassVar
 
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from pacexp._core.errors import InputError, require_choice, require_int, require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError, require_choice
+from pacexp._core.fields import Between, Count, Natural, NonNegative, Positive
+from pacexp._core.inputs import is_sparse
+from pacexp._core.monitor import is_training_monitored, progress_bar
 from pacexp._core.resources import GPU_STEP_WORK, require_memory
+from pacexp._core.seeding import isolated
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.factory import activation_count, build, one_line, required_arguments, trainable
+from pacexp.learners.factory import Built, activation_count, build, one_line, required_arguments, trainable
 from pacexp.learners.steps import SCHEDULES, Schedule, Steps
 from pacexp.learners.training_loss import TrainingLoss, checked_loss, training_loss
-from pacexp.learners.watch import is_watched, progress_bar
 from pacexp.models.adapters import ModuleModel
 from pacexp.models.base import Model
-from pacexp.models.foreign import SCORES, deep_copy, isolated, output_kind, require_rowwise_module
+from pacexp.models.calling import call_module, cast_inputs, deep_copy, logits_of
+from pacexp.models.input_form import FLAT, InputForm
+from pacexp.models.output_kinds import SCORES, output_kind
+from pacexp.models.probes import probe_module
 from pacexp.solvers.adam import Adam
+from pacexp.tasks import REGRESSION, Task
 
 _ASSUMED_UNITS = 64
 #: A trial that needs more is a chunk by itself, and its batches are checked when it starts.
@@ -31,19 +38,23 @@ _ALWAYS_SHOWN = ("factory", "steps", "lr", "lam", "batch_size", "optimizer")
 
 @dataclass(frozen=True, repr=False)
 class ModuleLearner(Learner):
-    """Trains a fresh `nn.Module` in each trial, on λ|w|² + the mean logistic, cross-entropy or squared loss.
+    """Trains its own `nn.Module` in each trial, on λ|w|² + the mean logistic, cross-entropy or squared loss.
 
     `factory` returns the module. It is called with as many of (dim, outputs) as it requires, where
     outputs is 1 or the number of classes above two; an optional argument `input_shape` gets the shape of
     an input with several axes. The module maps (n, ...) to scores (n,) or (n, outputs), or to two binary
     logits; lazy layers work. A classifier that ends in a sigmoid or a softmax is trained and judged on
-    the logits behind it. Inputs come in their own shape; with a channel axis added, if they are grey
-    images and it has a `Conv2d`; or else flat. A module is refused if a row's answer depends on the rest
-    of the batch, or if its one output is never negative and is no probability, as after ReLU.
+    the logits behind it, and one that returns an object with `logits` on those. A module is refused if a
+    row's answer depends on the rest of the batch, or if its one output is never negative and is no
+    probability, as after ReLU.
 
-    A module may stand in for the factory. Weights never carry over: each trial builds its own under its
-    own seed, and trainable layers that the factory reuses are copied and reset. To fine-tune, have the
-    factory return a deep copy.
+    The module gets the inputs as they were given: token ids, bytes, a dict of tensors as keywords, or a list.
+    They are cast to the weights' dtype only if it fails on their own. It gets an array in its own shape;
+    with a channel axis added, if it holds grey images and the module has a `Conv2d`; or else flat.
+
+    Each trial calls the factory under its own seed. A module may stand in for the factory: each trial then
+    fine-tunes a copy of it, and the same holds for layers that a factory reuses. Frozen layers that are in
+    evaluation mode stay so, which keeps their BatchNorm statistics.
 
     It takes `steps` steps on the whole sample or on `batch_size` examples. The optimiser is Adam, or
     `optimizer(parameters, lr=lr)`.
@@ -69,18 +80,18 @@ class ModuleLearner(Learner):
 
     factory: Callable[..., nn.Module]
     _: KW_ONLY
-    steps: int = 300
-    lr: float = 0.03
-    lam: float = 0.0
-    batch_size: int | None = None
+    steps: Natural = 300
+    lr: Positive = 0.03
+    lam: NonNegative = 0.0
+    batch_size: Count | None = None
     optimizer: Callable[..., Any] | None = None
-    epochs: int | None = None
+    epochs: Natural | None = None
     schedule: str | Schedule = "constant"
     loss: TrainingLoss = None
-    smoothing: float = 0.0
+    smoothing: Annotated[float, Between(0, 1, "[)")] = 0.0
     augment: Callable[[Tensor], Tensor] | None = None
     progress: bool = False
-    shape: tuple[int, ...] = ()
+    form: InputForm = field(default=FLAT, repr=False)
 
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")
     unconverged: ClassVar[str] = "diverged, and had their weights set to zero; lower lr or scale the inputs"
@@ -97,23 +108,14 @@ class ModuleLearner(Learner):
             raise InputError(f"augment must be a function of a batch of inputs, not {self.augment!r}")
         if not callable(self.schedule):
             require_choice("schedule, unless it is a function of the share done,", self.schedule, SCHEDULES)
-        set_fields(
-            self,
-            steps=require_int("steps", self.steps, 0),
-            lr=require_number("lr", self.lr, 0, ends="()"),
-            lam=require_number("lam", self.lam, 0),
-            batch_size=None if self.batch_size is None else require_int("batch_size", self.batch_size),
-            epochs=None if self.epochs is None else require_int("epochs", self.epochs, 0),
-            smoothing=require_number("smoothing", self.smoothing, 0, 1, "[)"),
-            shape=tuple(self.shape),
-        )
+        super().__post_init__()
         checked_loss(self.loss, self.smoothing)
 
     def __repr__(self) -> str:
         shown = [
-            field.name
-            for field in fields(self)
-            if field.name in _ALWAYS_SHOWN or getattr(self, field.name) != field.default
+            each.name
+            for each in fields(self)
+            if each.name in _ALWAYS_SHOWN or (each.repr and getattr(self, each.name) != each.default)
         ]
         settings = (f"{name}={one_line(getattr(self, name))}" for name in shown)
         return f"{type(self).__name__}({', '.join(settings)})"
@@ -127,16 +129,26 @@ class ModuleLearner(Learner):
     def surrogate(self) -> str:
         return "logistic"
 
-    def for_inputs(self, shape: tuple[int, ...]) -> "ModuleLearner":
-        return replace(self, shape=shape)
+    def takes_as_given(self, inputs: Any) -> bool:
+        return not (isinstance(inputs, pd.DataFrame) or is_sparse(inputs))
+
+    def for_inputs(self, form: InputForm) -> "ModuleLearner":
+        return self if form is self.form else replace(self, form=form)
 
     def _size(self, dim: int) -> tuple[int, int]:
-        """The module's weights, and the numbers that its layers give out for one example."""
+        """Count the module's weights, and the numbers that its layers give out for one example."""
         with isolated(0):
-            module, layout = build(self.factory, torch.zeros(2, dim), 1, self.shape)
-            units = sum(len(weight) for weight in module.parameters() if weight.ndim > 1)
-            units = activation_count(module, layout) if self.shape else units
-        return sum(weight.numel() for weight in module.parameters()), units
+            model = self._model([build(self.factory, torch.zeros(2, dim), 1, self.form)], dim, REGRESSION)
+            weights = list(model.module.parameters())
+            units = sum(len(weight) for weight in weights if weight.ndim > 1)
+            units = _activations(model) if self.form.shape or self.form.numbered else units
+        return sum(weight.numel() for weight in weights), units
+
+    def _model(self, built: Sequence[Built], dim: int, task: Task) -> ModuleModel:
+        modules, first = [each.module for each in built], built[0]
+        model = ModuleModel(modules, dim, task, shape=self.form.shape, layout=first.layout)
+        model.form, model.cast, model.frozen = self.form, first.cast, first.frozen
+        return model
 
     def gains_from_gpu(self, m: int, dim: int, trials: int) -> bool:
         # Trials may have to run one by one, so only one is counted. A filter's weights serve every pixel.
@@ -150,7 +162,7 @@ class ModuleLearner(Learner):
 
     @property
     def last_step(self) -> int:
-        """A training that is counted in epochs is watched in epochs."""
+        """The number of steps, or of epochs if the training is counted in those."""
         return self.steps if self.epochs is None else self.epochs
 
     def train(self, samples: Samples) -> Fit:
@@ -168,62 +180,69 @@ class ModuleLearner(Learner):
         fits = self._fits(samples, steps)
         for fit in fits:
             assert isinstance(fit.model, ModuleModel)
-            model, typed = fit.model, _typed(samples, fit.model.anchor.dtype)
+            model, typed = fit.model, with_dtypes_of(fit.model, samples)
             with isolated(0):
                 objectives = [
-                    self._objective(module(x.reshape(-1, *model.layout).clone()), y, model, trainable(module))
+                    self._objective(module, model.member_inputs(x), y, model, trainable(module))
                     for x, y, module in zip(typed.x, typed.y, model.members, strict=True)
                 ]
             fit.facts["objective"] = torch.stack(objectives)
         return fits
 
     def untrained(self, samples: Samples) -> ModuleModel:
-        """Each trial's new module, checked.
+        """Build and check each trial's module.
 
         :meta private:
         """
-        task, modules, layout = samples.task, [], self.shape
+        task, built = samples.task, []
         for x, seed in zip(samples.x, samples.seeds, strict=True):
             with isolated(seed):
-                module, layout = build(self.factory, x, task.classes if task.classes > 2 else 1, self.shape)
-            modules.append(module)
-        model = ModuleModel(modules, samples.x.shape[-1], task, shape=self.shape, layout=layout)
-        rows = _probe(samples.x[0], model)
-        require_rowwise_module(modules[0], rows)
-        model.kind = output_kind(modules[0], rows) if task.classes else SCORES
+                built.append(build(self.factory, x, task.classes if task.classes > 2 else 1, self.form))
+        model = self._model(built, samples.x.shape[-1], task)
+        rows = _probe_inputs(with_dtypes_of(model, samples).x[0], model)
+        model.random = probe_module(built[0].module, rows, model.cast)
+        model.kind = output_kind(built[0].module, rows, model.cast) if task.classes else SCORES
         return model
 
     def steps_for(self, model: ModuleModel, m: int, length: int = 1) -> Steps:
-        """The training of one of the model's modules on m examples. A batch that cannot fit is refused.
+        """Plan the training of one of the model's modules on m examples, and refuse a batch that cannot fit.
 
         :meta private:
         """
         batch = min(m, self.batch_size or m)
         with isolated(0):
-            needed = 8 * batch * activation_count(model.members[0], model.layout)
+            needed = 8 * batch * _activations(model)
         what = f"batch_size: a training step on {batch:,} examples at once"
         require_memory(what, needed, model.anchor.device)
         count = length * self.last_step * self._stride(m)
         schedule = self.schedule if callable(self.schedule) else SCHEDULES[self.schedule]
-        return Steps(count, self.lr, schedule, self.batch_size, model.layout, self.optimizer, self.augment)
+        return Steps(
+            count, self.lr, schedule, self.batch_size, model.member_inputs, self.optimizer, self.augment
+        )
 
     def _stride(self, m: int) -> int:
-        """The steps in one unit of `last_step`."""
+        """Return the number of steps in one unit of `last_step`."""
         return 1 if self.epochs is None else max(1, m // (self.batch_size or m))
 
     def _fits(
         self, samples: Samples, stops: Sequence[int], start: Model | None = None, length: int = 1
     ) -> list[Fit]:
-        """The fit after each of the rising numbers of steps, or of epochs."""
+        """Return the fit after each of the rising numbers of steps, or of epochs."""
         model, m = self.untrained(samples) if start is None else start, samples.x.shape[1]
         assert isinstance(model, ModuleModel)
-        modules, samples = list(model.members), _typed(samples, model.anchor.dtype)
+        modules, samples = list(model.members), with_dtypes_of(model, samples)
         steps, stops = self.steps_for(model, m, length), [stop * self._stride(m) for stop in stops]
-        for layer in model.train().modules():
-            if isinstance(layer, nn.modules.batchnorm._BatchNorm) and min(m, self.batch_size or 2) == 1:
-                layer.eval()  # One example has no variance.
+        for module in model.train().members:
+            for name, layer in module.named_modules():
+                # One example has no variance.
+                lone = (
+                    isinstance(layer, nn.modules.batchnorm._BatchNorm) and min(m, self.batch_size or 2) == 1
+                )
+                if lone or name in model.frozen:
+                    layer.eval()
         with progress_bar(self.progress):
-            plain = not (self.optimizer or self.augment or self.loss or self.shape or is_watched())
+            flat = not (self.form.shape or self.form.numbered)
+            plain = flat and not (self.optimizer or self.augment or self.loss or is_training_monitored())
             together = self._train_together(model, samples, steps, stops) if plain else None
             paths = together or [
                 self._train_alone(model, trial, samples, steps, stops) for trial in range(len(modules))
@@ -234,10 +253,13 @@ class ModuleLearner(Learner):
             vmapped = torch.full_like(converged, together is not None)
             fits.append(Fit(model.holding(members), converged, {"vmapped": vmapped}))
         # A layer that starts from zero hides what comes before it.
-        require_rowwise_module(modules[0], _probe(samples.x[0], model))
+        probe_module(modules[0], _probe_inputs(samples.x[0], model), model.cast)
         return fits
 
-    def _objective(self, output: Tensor, y: Tensor, model: ModuleModel, weights: Sequence[Tensor]) -> Tensor:
+    def _objective(
+        self, module: nn.Module, inputs: Any, y: Tensor, model: ModuleModel, weights: Sequence[Tensor]
+    ) -> Tensor:
+        output = call_module(module, inputs, model.cast)
         return self._penalised(training_loss(self.loss, self.smoothing, output, y, model), weights)
 
     def _penalised(self, loss: Tensor, weights: Sequence[Tensor]) -> Tensor:
@@ -247,21 +269,22 @@ class ModuleLearner(Learner):
     def _train_together(
         self, model: ModuleModel, samples: Samples, steps: Steps, stops: Sequence[int]
     ) -> list[list[nn.Module]] | None:
-        """Each trial's module at each stop, by vmap. Where that fails: None, with the modules untouched."""
+        """Return each trial's module at each stop, trained under vmap. If that fails, change nothing."""
         modules, states = list(model.members), []
         template = deep_copy(modules[0])
         if template is None or not _differ_only_in_weights(modules):
             return None
 
         def losses(state: Any, points: Tensor, labels: Tensor) -> Tensor:
-            output = torch.func.functional_call(template, state, (points.clone(),))
+            output = logits_of(torch.func.functional_call(template, state, (points.clone(),)))
             return training_loss(None, self.smoothing, output, labels, model)
 
         try:
             parameters, buffers = torch.func.stack_module_state(modules)
             weights = [weight for weight in parameters.values() if weight.requires_grad]
             adam = Adam(weights, self.lr)
-            batches = enumerate(steps.batches(samples.x, samples.y, samples.seeds))
+            x = cast_inputs(template, model.member_inputs(samples.x.flatten(0, 1)), model.cast)
+            batches = enumerate(steps.batches(x.reshape(samples.x.shape), samples.y, samples.seeds))
             for start, stop in itertools.pairwise([0, *stops]):
                 for step, batch in itertools.islice(batches, stop - start):
                     loss = self._penalised(torch.vmap(losses)((parameters, buffers), *batch).sum(), weights)
@@ -282,12 +305,12 @@ class ModuleLearner(Learner):
     def _train_alone(
         self, model: ModuleModel, trial: int, samples: Samples, steps: Steps, stops: Sequence[int]
     ) -> list[nn.Module]:
-        """The trial's module at each stop."""
+        """Train one trial, and return its module at each stop."""
         module, path = model.members[trial], []
         weights = trainable(module)
 
-        def objective(inputs: Tensor, labels: Tensor, done: float) -> Tensor:
-            return self._objective(module(inputs.clone()), labels, model, weights)
+        def objective(inputs: Any, labels: Tensor, done: float) -> Tensor:
+            return self._objective(module, inputs, labels, model, weights)
 
         def record(step: int) -> None:
             if step in stops:
@@ -303,9 +326,17 @@ def tanh_network(dim: int, outputs: int, width: int = 16) -> nn.Module:
     return nn.Sequential(nn.Linear(dim, width), nn.Tanh(), nn.Linear(width, outputs))
 
 
-def _typed(samples: Samples, dtype: torch.dtype) -> Samples:
-    y = samples.y if samples.task.classes > 2 else samples.y.to(dtype)
-    return replace(samples, x=samples.x.to(dtype), y=y)
+def with_dtypes_of(model: ModuleModel, samples: Samples) -> Samples:
+    """Cast the targets for the model. Inputs that pacexp drew, and only those, take its weights' dtype."""
+    given, dtype = model.form.numbered or model.form.dtype is not None, model.anchor.dtype
+    y = samples.y if samples.task.classes > 2 else samples.y.to(torch.promote_types(dtype, torch.float32))
+    return replace(samples, x=samples.x if given else samples.x.to(dtype), y=y)
+
+
+def _activations(model: ModuleModel) -> int:
+    return activation_count(
+        model.members[0], model.member_inputs(model.anchor.new_zeros(2, model.dim)), model.cast
+    )
 
 
 def _snapshot(module: nn.Module) -> nn.Module:
@@ -316,10 +347,11 @@ def _snapshot(module: nn.Module) -> nn.Module:
     return copied
 
 
-def _probe(x: Tensor, model: ModuleModel) -> Tensor:
-    """Rows with which to probe a module. A few are repeated at smaller sizes, so that they differ."""
-    rows = x if len(x) >= 8 else torch.cat([x * (1 - shrink / 16) for shrink in range(8)])
-    return rows.reshape(-1, *model.layout)
+def _probe_inputs(x: Tensor, model: ModuleModel) -> Any:
+    """Return inputs with which to probe a module. A few floats are repeated smaller, so that they differ."""
+    scalable = not model.form.numbered and (model.form.dtype or x.dtype).is_floating_point
+    rows = torch.cat([x * (1 - shrink / 16) for shrink in range(8)]) if scalable and len(x) < 8 else x
+    return model.member_inputs(rows)
 
 
 def _differ_only_in_weights(modules: Sequence[nn.Module]) -> bool:

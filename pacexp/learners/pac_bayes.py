@@ -2,26 +2,29 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 
-from pacexp._core.errors import InputError, require_choice, require_int, require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError
+from pacexp._core.fields import Between, Count, NonNegative, Positive
+from pacexp._core.monitor import progress_bar
 from pacexp._core.resources import slices
-from pacexp._core.seeding import generator_for
+from pacexp._core.seeding import generator_for, isolated
 from pacexp.bounds.pac_bayes import pac_bayes_draw
 from pacexp.learners.base import Fit, Samples
-from pacexp.learners.guarantee import UNSEEN, Guarantee, Wrapper, split
-from pacexp.learners.module import ModuleLearner
+from pacexp.learners.module import ModuleLearner, with_dtypes_of
 from pacexp.learners.posterior import Posterior, as_vector
 from pacexp.learners.steps import Steps
 from pacexp.learners.training_loss import training_loss
-from pacexp.learners.watch import progress_bar
+from pacexp.learners.wrapper import UNSEEN, CertifyingWrapper, Guarantee, split
 from pacexp.models.adapters import ModuleModel
+from pacexp.models.calling import cast_inputs, deep_copy, logits_of
 from pacexp.models.drawn import DrawnModel, load_weights
-from pacexp.models.foreign import SCORES, deep_copy, isolated, module_scores, require_deterministic
+from pacexp.models.input_form import InputForm
+from pacexp.models.output_kinds import SCORES, module_scores
+from pacexp.models.probes import require_deterministic
 from pacexp.tasks import Task
 
 #: Draws are compared by their bound at this δ. Any choice among them is paid for.
@@ -31,7 +34,7 @@ _WEIGHTS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
-class PACBayes(Wrapper):
+class PACBayes(CertifyingWrapper):
     """Trains a Gaussian posterior over the weights of a `ModuleLearner`'s module, and returns one draw.
 
     The prior is centred on the initial weights or, with `prior` above 0, on those that `learner` trains on
@@ -51,17 +54,17 @@ class PACBayes(Wrapper):
 
     >>> x = torch.linspace(-1, 1, 200)[:, None]
     >>> fit = PACBayes(ModuleLearner(nn.Linear, steps=150), lr=0.1).fit(x, x[:, 0] > 0)
-    >>> (fit.model.predict(x) != x[:, 0].sign()).sum().item() < 10, fit.facts["log_ratio"].item() < 40
+    >>> (fit.model.predict(x) != (x[:, 0] > 0)).sum().item() < 10, fit.facts["log_ratio"].item() < 40
     (True, True)
     """
 
     learner: ModuleLearner
     _: KW_ONLY
-    prior: float = 0.0
-    lr: float | None = None
-    kl_weight: float = 1.0
-    draws: int = 8
-    randomised: bool = False
+    prior: Annotated[float, Between(0, 1, "[)")] = 0.0
+    lr: Positive | None = None
+    kl_weight: NonNegative = 1.0
+    draws: Count = 8
+    randomised: Literal[False, True] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,14 +73,14 @@ class PACBayes(Wrapper):
                 f"learner: PACBayes trains the weights of a ModuleLearner, and {self.learner.label} is not "
                 "one, or trains in its own way; HeldOut and PickToLearn wrap any learner"
             )
-        require_choice("randomised", self.randomised, [False, True])
-        set_fields(
-            self,
-            prior=require_number("prior", self.prior, 0, 1, "[)"),
-            lr=None if self.lr is None else require_number("lr", self.lr, 0, ends="()"),
-            kl_weight=require_number("kl_weight", self.kl_weight, 0),
-            draws=require_int("draws", self.draws),
-        )
+
+    def for_inputs(self, form: InputForm) -> Self:
+        if form.numbered:
+            raise InputError(
+                "PACBayes sets its prior up on blank inputs, so they must be one array or tensor; "
+                "HeldOut and PickToLearn take inputs of any kind"
+            )
+        return super().for_inputs(form)
 
     @property
     def unconverged(self) -> str:  # type: ignore[override]
@@ -130,7 +133,7 @@ class PACBayes(Wrapper):
         return self.lr or min(0.006 if self.prior else 0.03, 0.6 / math.sqrt(max(1, count)))
 
     def _priors(self, samples: Samples) -> tuple[Fit, Tensor]:
-        """The networks at the priors' centres, and a mask of the examples that they never met."""
+        """Return the networks at the priors' centres, and a mask of the examples that they never met."""
         if size := self._prior_size(samples.y.shape[1]):
             part, beyond = split(samples, size)
             self._refuse_early(part)
@@ -138,6 +141,8 @@ class PACBayes(Wrapper):
         # A layer may set itself up on the first inputs that it meets, so those are not the sample's.
         trials, _, dim = samples.x.shape
         blank = torch.rand(16, dim, generator=generator_for("blank")).to(samples.x).expand(trials, -1, -1)
+        if (dtype := self.learner.form.dtype) is not None and not dtype.is_floating_point:
+            blank = blank.round()
         model = self.learner.untrained(replace(samples, x=blank))
         require_deterministic(model[0], blank[0])
         return Fit(model), torch.ones_like(samples.y, dtype=torch.bool)
@@ -147,15 +152,16 @@ class PACBayes(Wrapper):
     ) -> dict[str, Tensor]:
         """Train one posterior, and put its best draw into the trial's module."""
         network, seed, task = model.members[trial], samples.seeds[trial], samples.task
-        x, y, n = samples.x[trial].to(model.anchor.dtype), samples.y[trial], int(beyond.sum())
-        y = y if task.classes > 2 else y.to(x.dtype)
+        typed, n = with_dtypes_of(model, samples), int(beyond.sum())
+        x, y = typed.x[trial], typed.y[trial]
         # Whatever a module might keep of the examples that pass through it stays in a copy.
         posterior, scratch = Posterior(network), _copied(network)
 
         def objective(inputs: Tensor, labels: Tensor, done: float) -> Tensor:
-            output = torch.func.functional_call(scratch, posterior.sample(), (inputs.clone(),))
+            inputs = cast_inputs(scratch, inputs, model.cast)
+            output = logits_of(torch.func.functional_call(scratch, posterior.sample(), (inputs,)))
             # At its full weight from the start, the KL would keep the posterior at the prior.
-            weight = x.new_full((), self.kl_weight * min(1, 0.2 + 2 * done) / n)
+            weight = model.anchor.new_full((), self.kl_weight * min(1, 0.2 + 2 * done) / n)
             return self._surrogate(output, labels, model, done) + weight * posterior.least_kl()
 
         steps.run(posterior, objective, (x, y), seed, ("posterior", self))
@@ -174,7 +180,7 @@ class PACBayes(Wrapper):
         return found | self._keep_best_draw(model, network, posterior, (x, y), seed)
 
     def _surrogate(self, output: Tensor, y: Tensor, model: ModuleModel, done: float) -> Tensor:
-        """(1 − p^q)/q of the label's probability p: cross-entropy at first, and bounded as q rises."""
+        """Return (1 − p^q)/q of the label's probability p: cross-entropy at first, and bounded as q rises."""
         if self.learner.loss is not None or not model.task.classes:
             return training_loss(self.learner.loss, 0, output, y, model)
         scores = module_scores(output, len(y), model.task, model.kind or SCORES)
@@ -194,13 +200,13 @@ class PACBayes(Wrapper):
             ratio = (
                 (q.log_prob(weights) - p.log_prob(weights)).sum() + posterior.grid_cost + math.log(self.draws)
             )
-            loss = _mean_loss(model, network, weights.to(examples[0]), *examples)
+            loss = _mean_loss(model, network, weights.to(model.anchor), *examples)
             draws.append((pac_bayes_draw(loss, len(examples[1]), ratio, _COMPARED_AT), ratio, weights))
             draws = [min(draws, key=lambda draw: draw[0])]
         _, ratio, weights = draws[0]
-        load_weights(network, weights.to(examples[0]))
+        load_weights(network, weights.to(model.anchor))
         kl = torch.distributions.kl_divergence(q, p).sum() + posterior.grid_cost
-        vectors = {"mean": q.loc.to(examples[0]), "scale": q.scale.to(examples[0])}
+        vectors = {"mean": q.loc.to(model.anchor), "scale": q.scale.to(model.anchor)}
         return vectors | {"log_ratio": ratio, "posterior_kl": kl}
 
 
@@ -213,7 +219,7 @@ def _copied(network: nn.Module) -> nn.Module:
 
 
 def _mean_loss(model: ModuleModel, network: nn.Module, weights: Tensor, x: Tensor, y: Tensor) -> float:
-    """The error rate of the network with these weights, or its squared loss clipped at 1."""
+    """Return the error rate of the network with these weights, or its squared loss clipped at 1."""
     load_weights(copied := _copied(network), weights)
     scores, task = model.holding([copied])(x)[0], model.task
     losses = task.decide(scores) != y if task.classes else (scores - y).square().nan_to_num(1).clamp(max=1)
@@ -223,21 +229,21 @@ def _mean_loss(model: ModuleModel, network: nn.Module, weights: Tensor, x: Tenso
 def _gibbs_facts(
     model: ModuleModel, network: nn.Module, posterior: Posterior, examples: Any, seed: int
 ) -> dict[str, Tensor]:
-    """The error rate over whole passes in which each example gets weights of its own, and their number."""
+    """Return the error rate where each example gets weights of its own, and the number of those draws."""
     (x, y), size, scratch, errors = examples, int(posterior.sizes.sum()), _copied(network), 0
     rows = torch.arange(len(y)).repeat(math.ceil(_LEAST_GIBBS_DRAWS / len(y))).to(x.device)
     generator = generator_for(seed, "randomised")
 
     def score(weights: dict[str, Tensor], point: Tensor) -> Tensor:
-        output = torch.func.functional_call(scratch, weights, (point.view(1, *model.layout),))
+        output = logits_of(torch.func.functional_call(scratch, weights, (point[None],)))
         return module_scores(output, 1, model.task, model.kind or SCORES)[0]
 
     for part in slices(len(rows), min(256, _WEIGHTS_AT_ONCE // size)):
-        points, labels = x[rows[part]], y[rows[part]]
+        points, labels = cast_inputs(scratch, model.member_inputs(x[rows[part]]), model.cast), y[rows[part]]
         weights = posterior.sample((len(points),), generator)
         with isolated(0):
             try:
-                scores = torch.vmap(score)(weights, points.clone())
+                scores = torch.vmap(score)(weights, points)
             except (RuntimeError, UserWarning):  # vmap has no rule for recurrent layers, among others.
                 draws = ({name: each[row] for name, each in weights.items()} for row in range(len(points)))
                 scores = torch.stack(list(map(score, draws, points)))

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_int, require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError
+from pacexp._core.fields import Count, Natural, Positive
+from pacexp._core.monitor import Monitor, State, progress_bar, training_monitor, training_reported_to
 from pacexp._core.resources import slices
 from pacexp._core.seeding import generator_for, seeds
 from pacexp.learners.base import Fit, Samples, fit_all
-from pacexp.learners.guarantee import UNSEEN, Guarantee, Wrapper, rows_of
-from pacexp.learners.watch import State, Watch, current_watch, progress_bar, watched_by
+from pacexp.learners.wrapper import UNSEEN, CertifyingWrapper, Guarantee, rows_of
 from pacexp.models.adapters import TrialModels
 from pacexp.models.base import Model
-from pacexp.models.foreign import differ, require_deterministic
+from pacexp.models.probes import differ, require_deterministic
 from pacexp.tasks import Task
 
 #: Each round turns the circle of tags by this much, so that rounds start far from each other.
@@ -36,7 +36,7 @@ class Compression(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PickToLearn(Wrapper):
+class PickToLearn(CertifyingWrapper):
     """In each round, picks up to `picks` examples that the model gets wrong, and trains on all those picked.
 
     The first round has no model, and picks any. Mistakes are taken in an order given by a random tag on each
@@ -51,25 +51,15 @@ class PickToLearn(Wrapper):
     >>> from pacexp.learners import KNN
     >>> x = torch.linspace(-1, 1, 200)[:, None]
     >>> fit = PickToLearn(KNN(1), picks=1).fit(x, x[:, 0] > 0)
-    >>> bool((fit.model.predict(x) == x[:, 0].sign()).all()), fit.facts["stable_compression_size"].item() < 20
+    >>> bool((fit.model.predict(x) == (x[:, 0] > 0)).all()), fit.facts["stable_compression_size"].item() < 20
     (True, True)
     """
 
-    rounds: int = 50
-    picks: int = 12
+    rounds: Count = 50
+    picks: Count = 12
     _: KW_ONLY
-    final: int = 10
-    skip: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        set_fields(
-            self,
-            rounds=require_int("rounds", self.rounds),
-            picks=require_int("picks", self.picks),
-            final=require_int("final", self.final, 0),
-            skip=None if self.skip is None else require_number("skip", self.skip, 0, ends="()"),
-        )
+    final: Natural = 10
+    skip: Positive | None = None
 
     @property
     def tasks(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -103,19 +93,19 @@ class PickToLearn(Wrapper):
             "stable_compression_size": (picked | torch.stack([run.missed for run in runs])).sum(1),
         }
         return Fit(
-            TrialModels(models, samples.x, samples.task, getattr(models[0], "shape", ())),
+            TrialModels(models, samples.x, samples.task),
             torch.cat([run.fit.converged for run in runs]),
             {name: value.to(device) for name, value in facts.items()},
         )
 
     def compress(self, sample: Samples, tags: Tensor) -> Compression:
-        """One trial, with a tag in [0, 1) for each example. A rerun on its compression gives the same.
+        """Run one trial, with a tag in [0, 1) for each example. A rerun on its compression repeats it.
 
         :meta private:
         """
-        watch, picked, first = current_watch(), torch.zeros(0, dtype=torch.long), 0
+        monitor, picked, first = training_monitor(), torch.zeros(0, dtype=torch.long), 0
         fit: Fit | None = None
-        if kept := watch.begin("picking", self.rounds, (self, sample.seeds, sample.x, sample.y)):
+        if kept := monitor.begin_stage("picking", self.rounds, (self, sample.seeds, sample.x, sample.y)):
             picked, first = kept["picked"], kept["round"]
             fit = self._retrained(None, sample, picked, 0, length=0)
             if self._continues:
@@ -131,7 +121,7 @@ class PickToLearn(Wrapper):
             picked = torch.cat([picked, new])
             fit = self._retrained(fit, sample, picked, index)
             state = functools.partial(self._state, fit.model, picked, index + 1)
-            watch.advance(index + 1, state, picked=len(picked), error_on_unpicked=rate)
+            monitor.advance_stage(index + 1, state, picked=len(picked), error_on_unpicked=rate)
         assert fit is not None
         if self._continues and self.final:
             fit = self._train_from(fit.model, self._picked(sample, picked, self.rounds), self.final)
@@ -149,7 +139,7 @@ class PickToLearn(Wrapper):
     def _retrained(
         self, fit: Fit | None, sample: Samples, picked: Tensor, index: int, length: int = 1
     ) -> Fit:
-        with watched_by(Watch()):
+        with training_reported_to(Monitor()):
             if self._continues:
                 return self._train_from(
                     fit.model if fit else None, self._picked(sample, picked, index), length
@@ -157,7 +147,7 @@ class PickToLearn(Wrapper):
             return fit_all([self.learner], self._picked(sample, picked, index))[0]
 
     def _mistakes(self, fit: Fit, sample: Samples, order: Tensor, index: int) -> tuple[Tensor, float]:
-        """The first mistakes in `order` that may be picked, and the error rate on the examples looked at."""
+        """Return the first mistakes in `order` that may be picked, and the error rate that was seen."""
         limit = self.skip if self.skip is not None and index >= _OPEN_SHARE * self.rounds else None
         found, errors, seen = order[:0], 0, 0
         for part in slices(len(order), _ROWS_AT_ONCE) if len(order) else []:
@@ -184,5 +174,5 @@ class PickToLearn(Wrapper):
 
 
 def _shortfall(scores: Tensor, y: Tensor) -> Tensor:
-    """How far the score of each example's label lies below the best."""
+    """Return how far the score of each example's label lies below the best."""
     return -y * scores if scores.ndim == 1 else scores.amax(-1) - scores.gather(-1, y[:, None])[:, 0]

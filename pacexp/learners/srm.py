@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Self
 import torch
 
 from pacexp._core.errors import InputError, require_choice, require_number, unwrapped
-from pacexp._core.fields import Fraction, NonNegative, set_fields
-from pacexp.bounds.arrays import Within
+from pacexp._core.fields import Fraction, NonNegative, Within, set_fields
 from pacexp.bounds.structural import class_gap
 from pacexp.classes import PolynomialSigns
 from pacexp.classes.base import HypothesisClass

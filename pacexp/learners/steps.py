@@ -11,10 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import InputError, require_number
-from pacexp._core.seeding import seeds
+from pacexp._core.monitor import State, training_monitor
+from pacexp._core.seeding import isolated, seeds
 from pacexp.learners.factory import trainable
-from pacexp.learners.watch import State, current_watch
-from pacexp.models.foreign import isolated
 from pacexp.solvers.adam import Adam
 
 #: The factor on the learning rate, given the share of the training that is done.
@@ -29,13 +28,13 @@ SCHEDULES: dict[str, Schedule] = {
 
 @dataclass(frozen=True)
 class Steps:
-    """`count` steps of an optimiser, on examples that a module takes in the shape `layout`."""
+    """Takes `count` steps of an optimiser. `inputs_of` turns flat rows into what the module takes."""
 
     count: int
     lr: float
     schedule: Schedule
     batch_size: int | None
-    layout: tuple[int, ...]
+    inputs_of: Callable[[Tensor], Any]
     optimizer: Callable[..., Any] | None = None
     augment: Callable[[Tensor], Tensor] | None = None
 
@@ -44,7 +43,7 @@ class Steps:
         return require_number("the schedule's value", float(self.schedule((step + 0.5) / self.count)), 0)
 
     def batches(self, x: Tensor, y: Tensor, trial_seeds: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each step's examples for each trial. An epoch's last, short batch is left out."""
+        """Yield each step's examples for each trial. An epoch's last, short batch is left out."""
         m, size = x.shape[1], self.batch_size
         if size is None or size >= m:
             yield from itertools.repeat((x, y))
@@ -59,14 +58,14 @@ class Steps:
     def run(
         self,
         module: nn.Module,
-        objective: Callable[[Tensor, Tensor, float], Tensor],
+        objective: Callable[[Any, Tensor, float], Tensor],
         examples: tuple[Tensor, Tensor],
         seed: int,
         stage: tuple[str, Any],
         before_step: Callable[[int], None] = lambda step: None,
     ) -> None:
         """Train on `objective(inputs, labels, share done)`. `stage` is a name, and what is being trained."""
-        (x, y), weights, watch = examples, trainable(module), current_watch()
+        (x, y), weights, monitor = examples, trainable(module), training_monitor()
         with isolated(seed ^ 0x7F4A7C15), torch.enable_grad():
             optimizer = self.optimizer(weights, lr=self.lr) if self.optimizer else Adam(weights, self.lr)
             groups = getattr(optimizer, "param_groups", [])
@@ -76,7 +75,7 @@ class Steps:
                 kept = {"module": module.state_dict(), "optimizer": optimizer.state_dict()}
                 return kept | {"step": step, "generator": torch.get_rng_state()}
 
-            if kept := watch.begin(stage[0], self.count, (stage[1], seed, x, y)):
+            if kept := monitor.begin_stage(stage[0], self.count, (stage[1], seed, x, y)):
                 module.load_state_dict(kept["module"])
                 optimizer.load_state_dict(kept["optimizer"])
                 torch.set_rng_state(kept["generator"])
@@ -87,16 +86,18 @@ class Steps:
                 if self.schedule is not SCHEDULES["constant"]:
                     for group, rate in zip(getattr(optimizer, "param_groups", []), rates, strict=True):
                         group["lr"] = rate * self.factor(step)
-                inputs = self._augmented(points[0].reshape(-1, *self.layout), seed, step)
+                inputs = self._augmented(self.inputs_of(points[0]), seed, step)
                 batch_loss = functools.partial(objective, inputs, labels[0], step / self.count)
                 loss = _step(module, weights, optimizer, batch_loss)
-                watch.advance(step + 1, functools.partial(state, step + 1), objective=loss)
+                monitor.advance_stage(step + 1, functools.partial(state, step + 1), objective=loss)
         module.zero_grad()
 
-    def _augmented(self, inputs: Tensor, seed: int, step: int) -> Tensor:
+    def _augmented(self, inputs: Any, seed: int, step: int) -> Any:
         if self.augment is None:
             return inputs
         with isolated(seeds(step, step + 1, seed, "augment")[0]), torch.no_grad():
+            if not isinstance(inputs, Tensor):
+                return self.augment(inputs)
             changed = self.augment(inputs.clone())
         if not isinstance(changed, Tensor) or changed.shape != inputs.shape:
             found = tuple(changed.shape) if isinstance(changed, Tensor) else type(changed).__name__
@@ -105,7 +106,7 @@ class Steps:
 
 
 def _step(module: nn.Module, weights: Sequence[Tensor], optimizer: Any, loss: Callable[[], Tensor]) -> Tensor:
-    """One step. Returns the loss before it."""
+    """Take one step, and return the loss before it."""
     losses = []
 
     def closure() -> Tensor:
@@ -117,7 +118,8 @@ def _step(module: nn.Module, weights: Sequence[Tensor], optimizer: Any, loss: Ca
     try:
         if isinstance(optimizer, Adam):
             losses.append(loss())
-            optimizer.step(torch.autograd.grad(losses[0], weights, materialize_grads=True))
+            gradients = torch.autograd.grad(losses[0], weights, materialize_grads=True)
+            optimizer.step([each.to_dense() if each.is_sparse else each for each in gradients])
         else:
             optimizer.step(closure)
     except torch.OutOfMemoryError as error:

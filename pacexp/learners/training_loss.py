@@ -7,7 +7,7 @@ from torch import Tensor
 from pacexp._core.errors import InputError
 from pacexp.losses import ZERO_ONE, Loss, as_loss
 from pacexp.models.adapters import ModuleModel
-from pacexp.models.foreign import SCORES, module_scores
+from pacexp.models.output_kinds import SCORES, module_scores
 from pacexp.solvers.adam import mean_loss
 
 TrainingLoss = str | Loss | Callable[[Tensor, Tensor], Tensor] | None
@@ -27,7 +27,7 @@ def checked_loss(loss: TrainingLoss, smoothing: float) -> None:
 def training_loss(
     loss: TrainingLoss, smoothing: float, output: Tensor, y: Tensor, model: ModuleModel
 ) -> Tensor:
-    """The mean loss of a module's raw output on one batch."""
+    """Return the mean loss of a module's raw output on one batch."""
     task = model.task
     scores = module_scores(output, len(y), task, model.kind or SCORES)
     if loss is None:
@@ -49,7 +49,7 @@ def training_loss(
 
 
 def _torch_targets(output: Tensor, y: Tensor, classes: int) -> Tensor:
-    """As torch's losses take them: class indices beside a row of logits, else in the output's shape."""
+    """Return y as torch's losses take it: class indices beside rows of logits, else in the output's shape."""
     if classes > 2:
         return y
     if classes and output.numel() == 2 * len(y):

@@ -8,6 +8,7 @@ from pacexp._core.errors import InputError
 from pacexp._core.inheritance import is_stale
 from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples, guarded
+from pacexp.learners.wrapper import Wrapper
 from pacexp.tasks import Task
 
 #: A chunk holds the models and the scores of all its recorded steps.
@@ -27,7 +28,7 @@ def last_step_of(learner: Learner) -> int:
 
 
 @dataclass(frozen=True)
-class AtStep(Learner):
+class AtStep(Wrapper):
     """`learner` after `step` steps. All the steps of one learner are fitted in one pass."""
 
     learner: Learner
@@ -36,17 +37,6 @@ class AtStep(Learner):
     @property
     def unconverged(self) -> str:  # type: ignore[override]
         return self.learner.unconverged if self.step == self.learner.last_step else ""
-
-    @property
-    def label(self) -> str:
-        return self.learner.label
-
-    @property
-    def surrogate(self) -> str | None:
-        return self.learner.surrogate
-
-    def require_task(self, task: Task) -> None:
-        self.learner.require_task(task)
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         known = self.learner.facts(m, dim, task)

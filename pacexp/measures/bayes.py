@@ -73,7 +73,7 @@ def risk_under(distribution: Distribution, model: Model, loss_matrix: Any, *, te
     matrix = _matrix(loss_matrix, classes)
 
     def incurred(x: Tensor, costs: Tensor) -> Tensor:
-        chosen = model.predict(x).cpu().long().clamp_min(0)
+        chosen = model.task.decide(model(x)).cpu().long().clamp_min(0)
         return costs[torch.arange(len(x)), chosen]
 
     return _mean_cost(distribution, matrix, test_size, incurred)
@@ -109,9 +109,14 @@ def _mean_cost(
     jump = float(matrix.max() - matrix.min())
     test_size, nodes = require_int("test_size", test_size, 2), distribution.nodes()
     if nodes is None:
-        generator = generator_for("loss matrix")
-        sizes = (min(_POINTS_AT_ONCE, test_size - start) for start in range(0, test_size, _POINTS_AT_ONCE))
-        blocks: Any = (as_inputs(checked_draw(distribution, size, (), generator)[0]) for size in sizes)
+        starts = range(0, test_size, _POINTS_AT_ONCE)
+        drawn = (
+            checked_draw(
+                distribution, min(_POINTS_AT_ONCE, test_size - start), (), generator_for("loss matrix", start)
+            )
+            for start in starts
+        )
+        blocks: Any = (as_inputs(x) for x, *_ in drawn)
     else:
         blocks = nodes.x.split(_POINTS_AT_ONCE)
     costs = (cost_at(x, _costs(_posterior(distribution, x), matrix)) for x in blocks)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pacexp._core.errors import NotApplicable
 from pacexp._core.inheritance import author_of, by_type, is_ours, is_stale
+from pacexp.backends.table import tuning
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.distributions.estimate import Estimate
 from pacexp.distributions.quadrature import standard_error
@@ -16,7 +17,6 @@ from pacexp.losses import ZERO_ONE, Loss
 from pacexp.models.base import Model
 from pacexp.tasks import Task
 
-_SCORES_AT_ONCE = {"cpu": 2**20, "cuda": 2**23}
 #: The relative error that single precision may leave in a fitted prediction.
 _PRECISION = 3e-5
 
@@ -84,7 +84,7 @@ def risks_on_nodes(
     x, y, weights = nodes.x.to(device), nodes.y.to(device), nodes.weights.to(device, torch.float64)
     totals = weights.sum(-2)
     batch, length = models[0].batch_shape, len(x) // nodes.replicates
-    step = max(64, _SCORES_AT_ONCE.get(device.type, 2**20) // batch.numel())
+    step = max(64, tuning(x).score_tile // batch.numel())
     sums = weights.new_zeros(len(models), len(losses), nodes.replicates, *batch)
     # Σ w²v and Σ w²v² of the losses v, for the variance of a weighted sample.
     squares = weights.new_zeros(len(models), len(losses), 2, *batch)
@@ -104,6 +104,14 @@ def risks_on_nodes(
         {loss.name: _with_error(sums[i, j], squares[i, j], loss, nodes) for j, loss in enumerate(losses)}
         for i in range(len(models))
     ]
+
+
+def sample_risk(losses: Tensor, loss: Loss) -> Risk:
+    """Return the mean of the losses (..., n) on a test sample, with its standard error."""
+    losses, n = losses.double(), losses.shape[-1]
+    mean = losses.mean(-1)
+    nodes = Nodes(torch.empty(n, 0), torch.empty(1, n), losses.new_full((1, n), 1 / n), "sample")
+    return _with_error(mean[None], torch.stack([mean, losses.square().mean(-1)]) / n, loss, nodes)
 
 
 def _with_error(sums: Tensor, squares: Tensor, loss: Loss, nodes: Nodes) -> Risk:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from pacexp._core.inheritance import is_ours
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.regression import LinearGaussian, NoisyFunction
 from pacexp.learners.base import Learner
@@ -16,7 +17,9 @@ _ROUNDING = 1e-9
 
 def tail_index(distribution: Distribution, learner: Learner, m: int, dim: int) -> float:
     """Return the order from which the risk's moments over samples are infinite, or inf if none is known."""
-    if not (isinstance(learner, LeastSquares) and isinstance(distribution, NoisyFunction)):
+    # A user's subclass may draw or train in another way than the theory assumes.
+    ours = is_ours(type(distribution)) and is_ours(type(learner))
+    if not (ours and isinstance(learner, LeastSquares) and isinstance(distribution, NoisyFunction)):
         return math.inf
     has_bias = learner.bias == "free"
     free = m - has_bias

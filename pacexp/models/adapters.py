@@ -2,19 +2,24 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import InputError
+from pacexp._core.fingerprints import fingerprints
+from pacexp._core.inputs import as_array, as_batch, as_rows, count_rows, is_array
 from pacexp._core.resources import slices
+from pacexp._core.seeding import isolated
 from pacexp.models.base import Model, model_inputs
-from pacexp.models.foreign import SCORES, deep_copy, isolated, module_scores, output_kind
+from pacexp.models.calling import Cast, batches, call_module, deep_copy
+from pacexp.models.output_kinds import SCORES, module_scores, output_kind
 from pacexp.tasks import BINARY, Task, as_tensor
 
 _POINTS_AT_ONCE = 2**13
@@ -23,13 +28,15 @@ _PIXELS_AT_ONCE = 2**17
 
 
 class _Members(Model):
-    """Separate objects, one for each trial, scored in turn."""
+    """A model that holds a separate object for each trial, and scores them one after another."""
 
     members: Any
     #: An empty tensor with the trial axes, which follows `.to()` whatever the members hold.
     anchor: Tensor
     #: The shape of one input, where it has several axes.
     shape: tuple[int, ...] = ()
+    #: Whether the members draw at random. Each row is then scored alone, so that it gets a draw of its own.
+    random = False
 
     def __init__(self, count: int, dim: int, task: Task, batch: Sequence[int] | None) -> None:
         super().__init__()
@@ -48,8 +55,16 @@ class _Members(Model):
             raise InputError(f"this model holds {len(self.members)} trials; pick one first, as in model[0]")
         return self.members[0]
 
-    def _scores(self, member: Any, x: Tensor) -> Tensor:
+    def _scores(self, member: Any, inputs: Any) -> Tensor:
+        """Return one member's scores for a batch of what `member_inputs` gives."""
         raise NotImplementedError
+
+    def member_inputs(self, flat: Tensor) -> Any:
+        """Return flat rows (n, dim) as the members take them.
+
+        :meta private:
+        """
+        return self.form.restore(flat)
 
     def map_trials(self, function: Callable[[Tensor], Tensor]) -> Self:
         picked = function(torch.arange(len(self.members)).reshape(self.batch_shape))
@@ -66,19 +81,34 @@ class _Members(Model):
         flat = self.batch_shape and x.shape[-1:] == (self.dim,) and x.ndim <= len(self.batch_shape) + 2
         return x.flatten(-axes) if x.ndim > axes > 0 and x.shape[-axes:] == self.shape and not flat else x
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = model_inputs(self._flat(as_tensor("x", x)), self.dim, self.anchor)
-        batch = torch.broadcast_shapes(self.batch_shape, x.shape[:-2])
-        owners = torch.arange(len(self.members)).reshape(self.batch_shape).expand(batch).flatten().tolist()
-        inputs = x.expand(*batch, -1, -1).reshape(-1, *x.shape[-2:])
-        parts = slices(x.shape[-2], max(16, _PIXELS_AT_ONCE // self.dim) if self.shape else _POINTS_AT_ONCE)
+    def forward(self, x: Any) -> Tensor:
+        if self.form.numbered and not self.form.holds_positions(x):
+            batch, owners = self.batch_shape, list(range(len(self.members)))
+            inputs = [x := as_rows(x)] * len(owners)
+        else:
+            x = self._flat(as_tensor("x", x))
+            # The user's own inputs must reach the members unrounded, whatever the weights' dtype.
+            given = self.form.numbered or self.form.dtype is not None
+            x = model_inputs(x, self.dim, x.new_empty(0, device=self.anchor.device) if given else self.anchor)
+            batch = torch.broadcast_shapes(self.batch_shape, x.shape[:-2])
+            owners = (
+                torch.arange(len(self.members)).reshape(self.batch_shape).expand(batch).flatten().tolist()
+            )
+            inputs = map(self.member_inputs, x.expand(*batch, -1, -1).reshape(-1, *x.shape[-2:]))  # type: ignore[assignment]
         # Even a model that draws at random must not disturb a fit in another thread.
-        with nullcontext() if self.training else isolated(0):
+        seed = int(fingerprints(x).sum()) % 2**32 if self.random else 0
+        with nullcontext() if self.training else isolated(seed):
             scores = [
-                torch.cat([self._scores(self.members[owner], inputs[trial, part]) for part in parts])
-                for trial, owner in enumerate(owners)
+                torch.cat([self._scores(self.members[owner], part) for part in self._batches(own)])
+                for owner, own in zip(owners, inputs, strict=True)
             ]
         return torch.stack(scores).reshape(batch + scores[0].shape)
+
+    def _batches(self, inputs: Any) -> Iterable[Any]:
+        if self.random or not isinstance(inputs, Tensor):
+            return batches(inputs, by_row=self.random)
+        at_once = max(16, _PIXELS_AT_ONCE // self.dim) if self.shape else _POINTS_AT_ONCE
+        return (inputs[part] for part in slices(len(inputs), at_once))
 
 
 class ModuleModel(_Members):
@@ -94,9 +124,13 @@ class ModuleModel(_Members):
     (torch.Size([2, 5]), Linear(in_features=3, out_features=1, bias=True))
     """
 
-    #: What the modules' outputs are. A model that was pickled without it was certified on its raw outputs.
+    # A saved predictor may lack these attributes, and the defaults then keep its predictions.
+    #: What the modules' outputs are, or None until that is first needed.
     kind: str | None = SCORES
     layout: tuple[int, ...] = ()
+    cast = Cast.FLOATS
+    #: The names of the layers that stay in evaluation mode while the others train.
+    frozen: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -125,27 +159,34 @@ class ModuleModel(_Members):
         return self._only_member()
 
     def holding(self, modules: Sequence[nn.Module]) -> "ModuleModel":
-        """A model of other modules that take and give the same as these.
+        """Return a model of other modules that are called as these are.
 
         :meta private:
         """
         model = ModuleModel(modules, self.dim, self.task, shape=self.shape, layout=self.layout)
-        model.kind = self.kind
+        model.call_like(self)
         return model
 
-    def _scores(self, member: nn.Module, x: Tensor) -> Tensor:
-        x = x.reshape(len(x), *self.layout or (self.dim,))
-        self.kind = self.kind or output_kind(member, x)
-        # The copy protects the sample from a first layer that works in place.
-        return module_scores(member(x.clone()), len(x), self.task, self.kind)
+    def call_like(self, other: "ModuleModel") -> None:
+        """:meta private:"""
+        for name in ("form", "cast", "kind", "random", "frozen"):
+            setattr(self, name, getattr(other, name))
+
+    def member_inputs(self, flat: Tensor) -> Any:
+        inputs = self.form.restore(flat)
+        return inputs if self.form.numbered else inputs.reshape(len(flat), *self.layout or (self.dim,))
+
+    def _scores(self, member: nn.Module, inputs: Any) -> Tensor:
+        self.kind = self.kind or output_kind(member, inputs, self.cast)
+        return module_scores(call_module(member, inputs, self.cast), count_rows(inputs), self.task, self.kind)
 
 
 class TrialModels(_Members):
     """Models that were fitted one trial at a time, and may differ in size. `model[7]` is one of them."""
 
-    def __init__(self, models: Sequence[Model], like: Tensor, task: Task, shape: tuple[int, ...]) -> None:
+    def __init__(self, models: Sequence[Model], like: Tensor, task: Task) -> None:
         super().__init__(len(models), like.shape[-1], task, None)
-        self.members, self.shape = nn.ModuleList(models), shape
+        self.members, self.form, self.shape = nn.ModuleList(models), models[0].form, models[0].form.shape
         self.anchor = self.anchor.to(like.device, like.dtype)
         self.eval()
 
@@ -153,21 +194,44 @@ class TrialModels(_Members):
         mapped = super().map_trials(function)
         return mapped if mapped.batch_shape else mapped.members[0]
 
-    def _scores(self, member: Model, x: Tensor) -> Tensor:
-        return member(x.clone())
+    def member_inputs(self, flat: Tensor) -> Tensor:
+        return flat.clone()
+
+    def _scores(self, member: Model, inputs: Any) -> Tensor:
+        return member(inputs)
 
 
 @dataclass(frozen=True)
 class Recoded:
-    """An estimator fitted on inputs in `dtype` and, if `classes` are given, on the labels' ranks in them."""
+    """An estimator, with the form in which it was fitted. It predicts class indices, or values.
+
+    Arrays reach it in `dtype`, if one is given, and flattened if `flat`. `labels` lists the labels that it
+    was given for the classes in `classes`; without `labels` it was given their ranks.
+    """
 
     estimator: Any
-    dtype: type
+    dtype: type | None
     classes: np.ndarray | None
+    labels: np.ndarray | None = None
+    flat: bool = True
 
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        predicted = np.asarray(self.estimator.predict(x.astype(self.dtype)))
-        return predicted if self.classes is None else self.classes[predicted.astype(int)]
+    def given(self, inputs: Any) -> Any:
+        """Return a copy of the inputs as the estimator takes them, since it may write to them."""
+        if not is_array(inputs):
+            return as_batch(inputs)
+        x = np.array(as_array(inputs), dtype=self.dtype)
+        return x.reshape(len(x), -1) if self.flat else x
+
+    def predict(self, inputs: Any) -> np.ndarray:
+        predicted = np.asarray(self.estimator.predict(self.given(inputs))).ravel()
+        if self.classes is None:
+            return predicted
+        ranks = predicted.astype(int) if self.labels is None else pd.Index(self.labels).get_indexer(predicted)
+        if (ranks < 0).any():
+            raise InputError(
+                f"the estimator predicts {predicted[ranks < 0][0]!r}, which is none of its labels"
+            )
+        return self.classes[ranks]
 
 
 class EstimatorModel(_Members):
@@ -203,16 +267,16 @@ class EstimatorModel(_Members):
         self.members = list(state)
 
     @torch.enable_grad()
-    def _scores(self, member: Any, x: Tensor) -> Tensor:
-        points = x.detach().cpu().numpy().copy()
-        scores = np.asarray(member.predict(points), dtype=np.float64).reshape(len(points))
+    def _scores(self, member: Any, inputs: Any) -> Tensor:
+        member = member if isinstance(member, Recoded) else Recoded(member, None, None)
+        scores = np.asarray(member.predict(inputs), dtype=np.float64).reshape(count_rows(inputs))
         if self.task.classes > 2:
             scores = scores[:, None] == np.arange(self.task.classes)
         elif self.task.classes == 2:
-            if isinstance(member, Recoded):
-                member, points = member.estimator, points.astype(member.dtype)
-            size = member.decision_function(points) if hasattr(member, "decision_function") else 1.0
-            size = np.asarray(size, dtype=np.float64)
+            decide = getattr(member.estimator, "decision_function", None)
+            size = np.asarray(decide(member.given(inputs)) if decide else 1.0, dtype=np.float64)
             # A score of 0 would count as +1, whatever the estimator predicts.
-            scores = np.where(scores > 0, 1, -1) * np.abs(size).clip(torch.finfo(x.dtype).tiny).ravel()
-        return torch.from_numpy(scores).to(x.device, x.dtype)
+            scores = (
+                np.where(scores > 0, 1, -1) * np.abs(size).clip(torch.finfo(self.anchor.dtype).tiny).ravel()
+            )
+        return torch.from_numpy(scores).to(self.anchor.device, self.anchor.dtype)

@@ -5,11 +5,14 @@ from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import InputError
 from pacexp._core.inheritance import is_ours
+from pacexp._core.resources import without_autocast
+from pacexp.models.input_form import FLAT, InputForm
 from pacexp.tasks import BINARY, Task, as_inputs, as_tensor
 
 
@@ -28,6 +31,10 @@ class Model(nn.Module):
 
     task: Task = BINARY
     shared: ClassVar[tuple[str, ...]] = ()
+    #: The user's label for each class, which `predict` gives. None stands for ±1 or class indices.
+    class_labels: np.ndarray | None = None
+    #: The inputs that a user's own module, estimator or feature map inside this model is given.
+    form: InputForm = FLAT
 
     @property
     def batch_shape(self) -> torch.Size:
@@ -35,21 +42,31 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def config(self) -> dict[str, Any]:
-        """JSON-ready constructor arguments for a model that accepts this one's `state_dict`."""
+        """Return JSON-ready constructor arguments for a model that accepts this one's `state_dict`."""
         raise NotImplementedError
 
     @torch.no_grad()
-    def predict(self, x: Any) -> Tensor:
-        """Labels in {-1, +1}, class indices or values, of shape (..., n)."""
-        return self.task.decide(self(as_inputs(as_tensor("x", x, borrowed=is_ours(type(self))))))
+    def predict(self, x: Any) -> Any:
+        """Return labels or values of shape (..., n).
+
+        A model from `Learner.fit` answers in the labels that it was fitted on, as a tensor, or as an array
+        if they are text. Any other model answers ±1 or class indices.
+        """
+        if not self.form.numbered:
+            x = as_inputs(as_tensor("x", x, borrowed=is_ours(type(self))))
+        decided = self.task.decide(self(x))
+        if self.class_labels is None:
+            return decided
+        labels = self.class_labels[decided.clamp_min(0).long().cpu().numpy()]
+        return torch.from_numpy(labels).to(decided.device) if labels.dtype.kind in "biuf" else labels
 
     @classmethod
     def forward_many(cls, models: Sequence[Self], x: Tensor) -> list[Tensor]:
-        """The scores of several models on the same inputs. Override it where they can share work."""
+        """Return the scores of several models on the same inputs. Override it where they can share work."""
         return [model(x) for model in models]
 
     def map_trials(self, function: Callable[[Tensor], Tensor]) -> Self:
-        """A copy with `function`, which acts on leading axes, applied to each per-trial tensor."""
+        """Return a copy with `function`, which acts on leading axes, applied to each per-trial tensor."""
         # Most of a plain deep copy's time goes on each module's empty tables of hooks.
         tables = (each for module in self.modules() for each in vars(module).values())
         replaced: dict[int, Any] = {
@@ -69,19 +86,22 @@ class Model(nn.Module):
             raise IndexError(f"too many indices for a model with trial axes {tuple(self.batch_shape)}")
         # An index on the CPU serves tensors on any device, and one on a GPU only those beside it.
         on_cpu = tuple(part.cpu() if isinstance(part, Tensor) else part for part in parts)
-        return self.map_trials(lambda tensor: tensor[on_cpu])
+        picked = self.map_trials(lambda tensor: tensor[on_cpu])
+        picked.class_labels = self.class_labels
+        return picked
 
 
 def model_inputs(x: Any, dim: int, like: Tensor) -> Tensor:
-    """Inputs (..., n, dim) in the dtype and on the device of one of the model's tensors."""
+    """Return the inputs (..., n, dim) in the dtype and on the device of one of the model's tensors."""
     x = as_tensor("x", x)
     if x.ndim < 2 or x.shape[-1] != dim:
         raise InputError(f"x must have shape (..., n, {dim}), not {tuple(x.shape)}")
     return x.to(like.device, like.dtype)
 
 
+@without_autocast
 def full_matmul(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b, never in TF32 or bfloat16: training errors must be those of the rule whose risk is exact."""
+    """Multiply without TF32 or bfloat16, so that errors are counted for the rule whose risk is exact."""
     backend: Any = torch.backends.mkldnn if a.is_cpu else torch.backends.cuda
     if a.dtype == torch.float32 and backend.matmul.fp32_precision in ("tf32", "bf16"):
         return (a.double() @ b.double()).float()

@@ -38,7 +38,7 @@ class DrawnModel(ModuleModel):
     def __init__(self, networks: ModuleModel, vectors: Sequence[Tensor]) -> None:
         like = networks
         super().__init__(list(like.members), like.dim, like.task, shape=like.shape, layout=like.layout)
-        self.kind = like.kind
+        self.call_like(like)
         for name, vector in zip(_VECTORS, vectors, strict=True):
             self.register_buffer(name, vector)
 
@@ -49,7 +49,7 @@ class DrawnModel(ModuleModel):
         return mapped
 
     def redrawn(self, seed: int | Sequence[int]) -> Self:
-        """A copy with another draw, which the first's bound does not cover. Give a seed, or one a trial."""
+        """Return a copy with another draw, which the bound does not cover. Each trial may have a seed."""
         count, size = len(self.members), self.mean.shape[-1]
         keys = (
             [(seed, trial) for trial in range(count)]
@@ -60,7 +60,7 @@ class DrawnModel(ModuleModel):
         return self._with(self.mean + self.scale * noise.to(self.mean).view(self.mean.shape))
 
     def prior_network(self) -> Self:
-        """A copy with the prior's mean as its weights: the network trained on the prior's examples."""
+        """Return a copy with the prior's mean as its weights: the network trained on the prior's examples."""
         return self._with(self.prior_mean)
 
     def _with(self, weights: Tensor) -> Self:

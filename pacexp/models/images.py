@@ -18,7 +18,7 @@ def _colours_last(shape: Sequence[int]) -> bool:
 
 
 def _as_images(x: Tensor) -> Tensor:
-    """A view (n, channels, height, width) of grey images, or of those with their channels first or last."""
+    """View images as (n, channels, height, width), whether they are grey or have channels first or last."""
     return x[:, None] if x.ndim == 3 else x.movedim(-1, 1) if _colours_last(x.shape[1:]) else x
 
 
@@ -100,6 +100,8 @@ class RandomAffine:
     def __call__(self, x: Tensor) -> Tensor:
         if x.ndim not in (3, 4):
             return x
+        if not x.is_floating_point():
+            return self(x.float()).round().to(x.dtype)
         images, move = _as_images(x), 2 * self.shift
         reach = torch.tensor([[self.stretch, self.shear, move], [self.shear, self.stretch, move]])
         maps = (torch.eye(2, 3) + reach * torch.empty(len(x), 2, 3).uniform_(-1, 1)).to(x)

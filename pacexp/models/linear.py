@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import require_int
-from pacexp._core.resources import without_autocast
 from pacexp.models.base import Model, full_matmul, model_inputs
 from pacexp.tasks import Task
 
@@ -45,7 +44,6 @@ class Linear(Model):
         has_bias = isinstance(self.bias, nn.Parameter)
         return {"dim": self.weight.shape[-1], "bias": has_bias, "batch": list(self.batch_shape)}
 
-    @without_autocast
     def forward(self, x: Tensor) -> Tensor:
         x = model_inputs(x, self.weight.shape[-1], self.weight)
         return full_matmul(self.weight.unsqueeze(-2), x.mT).squeeze(-2) + self.bias.unsqueeze(-1)
@@ -80,7 +78,6 @@ class MulticlassLinear(Model):
     def config(self) -> dict[str, Any]:
         return {"dim": self.weight.shape[-1], "classes": self.task.classes, "batch": list(self.batch_shape)}
 
-    @without_autocast
     def forward(self, x: Tensor) -> Tensor:
         x = model_inputs(x, self.weight.shape[-1], self.weight)
         return full_matmul(x, self.weight.mT) + self.bias.unsqueeze(-2)

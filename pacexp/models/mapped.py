@@ -6,23 +6,36 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pacexp._core.errors import InputError, require_int, require_number
-from pacexp._core.fields import set_fields
+from pacexp._core.errors import InputError
+from pacexp._core.fields import CheckedFields, Count, Natural, Positive
+from pacexp._core.inputs import as_rows, count_rows, take_rows
 from pacexp._core.resources import slices
-from pacexp._core.seeding import generator_for
+from pacexp._core.seeding import generator_for, isolated
 from pacexp.models.base import Model
-from pacexp.models.foreign import evaluating, require_rowwise_module
+from pacexp.models.calling import (
+    CALL_FAILURES,
+    Cast,
+    batches,
+    call_module,
+    describe_inputs,
+    evaluating,
+    find_cast,
+    logits_of,
+)
+from pacexp.models.input_form import FLAT, InputForm, exact_floats
 from pacexp.models.kernels import Kernel
+from pacexp.models.probes import probe_module
 from pacexp.tasks import as_tensor, require_finite
 
 _NUMBERS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
-class RandomFourier:
+class RandomFourier(CheckedFields):
     """Random Fourier features: φ(x)·φ(x′) is about exp(−γ|x − x′|²), and |φ(x)| ≤ 1.
 
     They are the cosines and sines of `features` / 2 random projections, which depend on `seed` alone.
@@ -33,16 +46,12 @@ class RandomFourier:
     (1.0, 0.4)
     """
 
-    features: int = 256
-    gamma: float = 1.0
-    seed: int = 0
+    features: Count = 256
+    gamma: Positive = 1.0
+    seed: Natural = 0
 
     #: A number that |φ(x)| never exceeds, rounding included.
     radius = 1 + 1e-6
-
-    def __post_init__(self) -> None:
-        gamma, seed = require_number("gamma", self.gamma, 0, ends="(]"), require_int("seed", self.seed, 0)
-        set_fields(self, features=require_int("features", self.features), gamma=gamma, seed=seed)
 
     def __call__(self, x: Tensor) -> Tensor:
         pairs, rows = -(-self.features // 2), x.flatten(1).double()
@@ -50,7 +59,7 @@ class RandomFourier:
             rows @ _directions(pairs, rows.shape[-1], self.seed).to(x.device).T * math.sqrt(2 * self.gamma)
         )
         waves = torch.stack([angles.cos(), angles.sin()], -1).flatten(1)
-        return (waves[:, : self.features] / math.sqrt(pairs)).to(x.dtype)
+        return (waves[:, : self.features] / math.sqrt(pairs)).to(exact_floats(x[:0]).dtype)
 
 
 @functools.lru_cache(maxsize=8)
@@ -59,62 +68,61 @@ def _directions(count: int, dim: int, seed: int) -> Tensor:
 
 
 class _Called(nn.Module):
-    def __init__(self, function: Callable[[Tensor], Any]) -> None:
+    """Makes a module of φ, so that it is called and probed as any module is."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         self.function = function
 
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.as_tensor(self.function(x), device=x.device).reshape(len(x), -1)
+    def forward(self, *inputs: Any, **named: Any) -> Tensor:
+        features = as_tensor("what phi gives", logits_of(self.function(*inputs, **named)))
+        features = features if features.is_floating_point() else features.double()
+        return features.reshape(count_rows(inputs or named), -1)
 
 
 class FixedMap:
-    """Applies a user's φ to flattened inputs (..., n, d), giving (..., n, k). Its holders share it."""
+    """Applies a user's φ to flat rows (..., n, d), giving (..., n, k). Copies of a model share it."""
 
-    def __init__(self, phi: Callable[[Tensor], Any], shape: tuple[int, ...] = ()) -> None:
-        self.module, self.shape = _Called(phi), shape
+    # A saved predictor may lack these attributes, and the defaults then keep its predictions.
+    form = FLAT
+    cast: Cast | None = Cast.FLOATS
+
+    def __init__(self, phi: Callable[..., Any], form: InputForm = FLAT) -> None:
+        self.module, self.form, self.shape = _Called(phi), form, form.shape
+        if form.numbered or form.dtype is not None:
+            self.cast = None  # The first call finds the cast under which φ takes the user's inputs.
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
-    def _shaped(self, x: Tensor) -> Tensor:
-        """The rows as φ takes them: in their shape, and where a module has its weights, in their type."""
-        rows = x.reshape(-1, *self.shape or x.shape[-1:])
-        like = next((each for each in self.module.parameters() if each.is_floating_point()), rows)
-        return rows.to(like.device, like.dtype, copy=True)
+    def _restored(self, x: Tensor) -> Any:
+        inputs = self.form.restore(x.reshape(-1, x.shape[-1]))
+        return inputs.reshape(-1, *self.shape) if self.shape else inputs
 
-    @torch.no_grad()
     def __call__(self, x: Tensor) -> Tensor:
-        flat = x.reshape(-1, x.shape[-1])
-        with evaluating(self.module):
+        return self.of_inputs(self._restored(x)).to(x.device, x.dtype).unflatten(0, x.shape[:-1])
+
+    def of_inputs(self, inputs: Any) -> Tensor:
+        """Return the features (n, k) of inputs in the user's own form."""
+        if isinstance(inputs, Tensor) and inputs.is_floating_point():
+            parts: Any = (inputs[part] for part in slices(len(inputs), _NUMBERS_AT_ONCE // inputs[0].numel()))
+        else:
+            parts = batches(inputs)
+        with isolated(0), evaluating(self.module):
             try:
-                parts = [
-                    self.module(self._shaped(flat[part]))
-                    for part in slices(len(flat), _NUMBERS_AT_ONCE // x.shape[-1])
-                ]
-            except (RuntimeError, TypeError, ValueError) as error:
-                shape = ", ".join(map(str, self.shape or x.shape[-1:]))
-                raise InputError(
-                    f"phi must map a tensor (n, {shape}) to features (n, ...), but: {error}"
-                ) from error
-        features = torch.cat(parts).to(x.device, x.dtype)
+                self.cast = self.cast or find_cast(self.module, take_rows(inputs, np.zeros(2, np.int64)))[0]
+                features = torch.cat([call_module(self.module, part, self.cast) for part in parts])
+            except CALL_FAILURES as error:
+                given = describe_inputs(inputs)
+                raise InputError(f"phi must map {given} to features (n, ...), but: {error}") from error
         require_finite("what phi gives", features)
-        return features.unflatten(0, x.shape[:-1])
+        return features
 
     def require_fixed(self, x: Tensor) -> None:
         """Refuse a φ that is random, or that looks at other rows as a standardisation does."""
-        rows = self._shaped(x)
-        if not torch.equal(self(x[:8]), self(x[:8])) or _varies_with_seed(self.module, rows[:8]):
+        repeatable = torch.equal(self(x[:8]), self(x[:8]))
+        if not repeatable or probe_module(self.module, self._restored(x), self.cast or Cast.NONE):
             raise InputError("phi gives other features each time that it is called, and it must be fixed")
-        require_rowwise_module(self.module, rows)
-
-
-@torch.no_grad()
-def _varies_with_seed(module: nn.Module, rows: Tensor) -> bool:
-    outputs = []
-    for seed in (1, 2):
-        with evaluating(module, seed):
-            outputs.append(module(rows.clone()))
-    return not torch.equal(*outputs)
 
 
 class MappedModel(Model):
@@ -128,7 +136,7 @@ class MappedModel(Model):
 
     def __init__(self, features: FixedMap, model: Model) -> None:
         super().__init__()
-        self.features, self.model, self.task = features, model, model.task
+        self.features, self.model, self.task, self.form = features, model, model.task, features.form
 
     @property
     def batch_shape(self) -> torch.Size:
@@ -138,6 +146,8 @@ class MappedModel(Model):
         return type(self)(self.features, self.model.map_trials(function))
 
     def forward(self, x: Any) -> Tensor:
+        if self.form.numbered and not self.form.holds_positions(x):
+            return self.model(self.features.of_inputs(as_rows(x)).double())
         x, shape = as_tensor("x", x), self.features.shape
         x = x.flatten(-len(shape)) if shape and x.shape[-len(shape) :] == shape else x
         return self.model(self.features(x if x.is_floating_point() else x.double()))

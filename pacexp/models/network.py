@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import InputError, require_choice, require_int
-from pacexp._core.resources import slices, without_autocast
+from pacexp._core.resources import slices
 from pacexp.backends.constants import SIGN_SLOPE
 from pacexp.backends.table import tuning
 from pacexp.models.base import Model, full_matmul, model_inputs
@@ -124,7 +124,6 @@ class LayeredNetwork(Model):
     def extra_repr(self) -> str:
         return f"{list(self.widths)}, activation={self.activation!r}, num_edges={self.num_edges}"
 
-    @without_autocast
     def forward(self, x: Tensor) -> Tensor:
         activation = ACTIVATIONS[self.activation]
         x, layers = model_inputs(x, self.widths[0], self.weight), self.layers()

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from pacexp._core.fields import set_fields
+from pacexp._core.monitor import Monitor
 from pacexp._core.schema import UPPER_MODES
 from pacexp.bounds.declaration import Bound
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.finite_support import FiniteSupport
 from pacexp.engine.chunks import Measured, run_jobs
 from pacexp.engine.measurement import DEFAULT_TEST_SIZE, Measurement, known_facts
-from pacexp.engine.monitor import Monitor, RunOptions, monitor_of
+from pacexp.engine.options import RunOptions, monitor_of
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant
 from pacexp.engine.tables import Point
@@ -39,6 +40,7 @@ class Case:
     known: Facts = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
+        set_fields(self, source=self.source.presented_for(self.variant.learner))
         set_fields(self, known=known_facts(self.source, self.shaped_variant.learner, self.m, self.delta))
 
     @property

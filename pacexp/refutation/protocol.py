@@ -21,7 +21,7 @@ from pacexp.bounds.declaration import Bound, select_bounds
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.gaussians import TwoGaussians
 from pacexp.engine.audit import LEAST_TRIALS_FOR_MEANS
-from pacexp.engine.monitor import RunOptions, checked
+from pacexp.engine.options import RunOptions, checked
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Learners, Sweep, expand
 from pacexp.learners.logistic import Logistic

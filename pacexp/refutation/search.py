@@ -15,7 +15,7 @@ from pacexp._core.resources import CPU
 from pacexp._core.seeding import seeds
 from pacexp.bounds.declaration import require_premises
 from pacexp.engine.audit import LEAST_TRIALS_FOR_MEANS
-from pacexp.engine.monitor import monitor_of
+from pacexp.engine.options import monitor_of
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant
 from pacexp.refutation.battery import Family

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import oslex
 import pandas as pd
 
 from pacexp._core.schema import FALSE_ALARM
-from pacexp._core.shell import shell_command
 from pacexp._core.wording import counted
 from pacexp.bounds.declaration import Bound, shipped_bounds
 from pacexp.distributions.base import registered
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 from pacexp.engine.tables import frames
 from pacexp.refutation.battery import GIVEN
 from pacexp.refutation.cases import OUT_OF_TIME, TOO_COSTLY, Case, Run, Runner
@@ -237,7 +237,7 @@ def _replay_command(case: Case, bound: Bound, trials: int, options: RunOptions) 
         keys["sweep"] = _as_override(swept)
     keys |= {key: _as_override(value) for key, value in settings.items()}
     words = [f"{'+' * (key == 'exp')}{key}={value}" for key, value in keys.items()]
-    return shell_command(
+    return oslex.join(
         ["python", "-m", "pacexp", *words, *(f"--config-dir={each}" for each in command["config_dirs"])]
     )
 

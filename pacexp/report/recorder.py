@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from pacexp._core.errors import InputError
-from pacexp.engine.monitor import Arrays, Monitor
+from pacexp._core.monitor import Arrays, Monitor
 from pacexp.report.events import EventWriter
 from pacexp.report.figures import write_figures
 from pacexp.report.page import write_page

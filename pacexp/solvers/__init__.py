@@ -10,6 +10,3 @@
 
 A solver asks `pacexp.backends.table` for a faster routine, and runs its own code where there is none.
 """
-
-from pacexp.solvers import gradient_descent as descent  # noqa: F401
-from pacexp.solvers import interior_point as interior  # noqa: F401

@@ -10,7 +10,7 @@ from pacexp._core.errors import InputError, require_int
 from pacexp._core.resources import with_cpu_default
 from pacexp.distributions.base import Distribution
 from pacexp.engine.measurement import Measurement
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 from pacexp.engine.sweep import Learners, Sweep
 from pacexp.engine.tables import Point
 from pacexp.losses import as_loss

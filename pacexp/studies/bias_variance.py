@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError, require_choice, require_int
+from pacexp._core.inheritance import is_ours
 from pacexp._core.resources import CPU, require_memory, with_cpu_default
-from pacexp._core.seeding import generator_for
+from pacexp._core.seeding import generator_for, globals_follow
 from pacexp.distributions.base import Distribution, checked_draw
 from pacexp.engine.measurement import known_facts
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 from pacexp.engine.sweep import Learners, Sweep
 from pacexp.engine.tables import Point
 from pacexp.facts import Facts
@@ -57,7 +58,8 @@ class _FixedInputs(Distribution):
         inputs = self.inputs(m)
         x = inputs.expand(*batch, -1, -1)
         if hasattr(self.base, "sample_targets"):
-            return x, self.base.sample_targets(x, generator)
+            with globals_follow(None if is_ours(type(self.base)) else generator):
+                return x, self.base.sample_targets(x, generator)
         if (posterior := self.base.posterior(inputs)) is None:
             name = type(self.base).__name__
             raise InputError(f"fixed_inputs needs {name}.posterior, or for regression {name}.sample_targets")

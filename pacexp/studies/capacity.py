@@ -16,7 +16,7 @@ from pacexp.bounds.declaration import Bounds, to_numpy
 from pacexp.bounds.growth import vc_from_growth
 from pacexp.distributions.base import Distribution
 from pacexp.engine.chunks import Job, Measured
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Learners, Sweep
 from pacexp.learners.base import Samples, fit_all

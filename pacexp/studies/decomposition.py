@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from pacexp._core.inheritance import is_ours
 from pacexp.engine.sampling import Source
 from pacexp.learners.base import Learner
 from pacexp.measures.tails import tail_index
@@ -27,9 +26,6 @@ def with_infinite_moments(terms: dict[str, Any], source: Source, learner: Learne
 
     An average over trials is finite all the same, and estimates nothing there.
     """
-    # A user's subclass may draw or train in another way than the theory of the tails assumes.
-    if not (is_ours(type(source.distribution)) and is_ours(type(learner))):
-        return terms
     order, infinite = tail_index(source.distribution, learner, m, source.dim), []
     if order <= 2:
         infinite += [f"{name}_stderr" for name in _UNBOUNDED]

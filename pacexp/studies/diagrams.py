@@ -19,7 +19,7 @@ from pacexp._core.resources import CPU, with_cpu_default
 from pacexp._core.seeding import generator_for, seeds
 from pacexp.distributions.base import Nodes
 from pacexp.distributions.mixture import Mixture
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 from pacexp.engine.sampling import Source
 from pacexp.learners.base import Fit, Learner, Samples, fit_all
 from pacexp.losses import ZERO_ONE

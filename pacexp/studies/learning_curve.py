@@ -6,7 +6,7 @@ from typing import Unpack
 from pacexp._core.resources import with_cpu_default
 from pacexp.bounds.declaration import Bounds
 from pacexp.distributions.base import Distribution
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 from pacexp.engine.sweep import Learners, Sweep
 from pacexp.report.result import Result
 from pacexp.studies.pictures import Pictures

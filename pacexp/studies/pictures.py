@@ -75,7 +75,7 @@ def _pictured_points(
         for source, variants in groups
         for variant in variants
         for m in sizes
-        if source.dim in _GRID_STEPS
+        if source.dim in _GRID_STEPS and not source.form.numbered
     ]
 
     def matches(selector: Mapping[str, Any]) -> list[tuple[Source, Learner, dict[str, Any]]]:

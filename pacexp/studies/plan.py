@@ -14,7 +14,7 @@ from pacexp.distributions.base import Distribution
 from pacexp.engine.chunks import Job, run_jobs
 from pacexp.engine.devices import Work
 from pacexp.engine.measurement import Measurement, known_facts, require_recordable
-from pacexp.engine.monitor import RunOptions, device_of, with_chosen_device
+from pacexp.engine.options import RunOptions, device_of, with_chosen_device
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import (
     Learners,
@@ -30,6 +30,7 @@ from pacexp.engine.sweep import (
 )
 from pacexp.engine.tables import Point, frames, study_tables
 from pacexp.facts import Facts
+from pacexp.learners.base import Learner
 from pacexp.losses import Loss, as_loss, losses_of
 from pacexp.report.arrangement import risk_figure
 from pacexp.report.result import Result
@@ -90,12 +91,9 @@ class Plan:
         rows = trials * points
         require_memory(f"trials: a table of {rows:,} rows", rows * _TABLE_BYTES_PER_TRIAL, CPU)
 
-        groups = []
-        for each_distribution, variants in expanded:
-            source = Source.of(each_distribution, seed)
-            shaped = {id(each): source.learner_for_inputs(each) for each in distinct_learners(variants)}
-            groups.append((source, [replace(each, learner=shaped[id(each.learner)]) for each in variants]))
-
+        groups = [
+            group for each, variants in expanded for group in _by_input_form(Source.of(each, seed), variants)
+        ]
         work = [
             Work(distinct_learners(variants), m, source.dim, trials)
             for source, variants in groups
@@ -197,6 +195,27 @@ class Plan:
         if len({loss.name for loss in measured}) < len(measured):
             raise InputError("losses: two of them have the same name")
         return measured
+
+
+def _by_input_form(source: Source, variants: Sequence[Variant]) -> list[tuple[Source, list[Variant]]]:
+    """Group the learners by whether they take a user's rows untouched. The groups draw the same rows."""
+    sources: dict[bool, Source] = {}
+    learners: dict[int, tuple[bool, Learner]] = {}
+    for learner in distinct_learners(variants):
+        presented = source.presented_for(learner)
+        presented = sources.setdefault(presented.form.numbered, presented)
+        learners[id(learner)] = presented.form.numbered, presented.learner_for_inputs(learner)
+    return [
+        (
+            presented,
+            [
+                replace(each, learner=learners[id(each.learner)][1])
+                for each in variants
+                if learners[id(each.learner)][0] == numbered
+            ],
+        )
+        for numbered, presented in sources.items()
+    ]
 
 
 def checked_sizes(sizes: Any, name: str = "sizes") -> list[int]:

@@ -16,7 +16,7 @@ from pacexp.bounds.growth import log_growth, sauer
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.boxes import Boxes, Intervals
 from pacexp.classes.search import search_shattered
-from pacexp.engine.monitor import RunOptions, monitor_of
+from pacexp.engine.options import RunOptions, monitor_of
 from pacexp.models.regions import Box
 from pacexp.report.result import Result
 from pacexp.store.layout import Figure, Panel

@@ -14,7 +14,7 @@ from pacexp.classes.base import HypothesisClass
 from pacexp.distributions.base import Distribution
 from pacexp.engine.chunks import run_jobs
 from pacexp.engine.measurement import Measurement
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 from pacexp.engine.sweep import Learners, Variant
 from pacexp.engine.tables import Point
 from pacexp.learners.erm import ERM

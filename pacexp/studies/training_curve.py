@@ -7,7 +7,7 @@ from pacexp._core.errors import InputError, as_list, require_int, unwrapped
 from pacexp._core.resources import with_cpu_default
 from pacexp.bounds.declaration import Bounds
 from pacexp.distributions.base import Distribution
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 from pacexp.engine.sweep import Learners, Sweep, Variant, count_values, require_few_points
 from pacexp.learners.trajectory import AtStep, last_step_of
 from pacexp.report.result import Result

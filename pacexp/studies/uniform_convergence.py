@@ -15,7 +15,7 @@ from pacexp.bounds.declaration import Bound, Bounds, select_bounds
 from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_upper
 from pacexp.bounds.sample_complexity import first_size
 from pacexp.distributions.base import Distribution
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 from pacexp.engine.sweep import Learners, Sweep
 from pacexp.report.result import Result
 from pacexp.report.selection import series_name

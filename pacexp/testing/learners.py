@@ -65,7 +65,7 @@ def check_learner(
     expect(isinstance(learner, Learner), f"{learner!r} is not an instance of pacexp.learners.Learner")
     with checking(learner.label, "setting"):
         given = [distribution] if distribution is not None else _default_distributions(learner, m)
-    for source in (Source.of(each, seed=0) for each in given):
+    for source in (Source.of(each, seed=0).presented_for(learner) for each in given):
         name, learner = (
             f"{learner.label} on {type(source.distribution).__name__}",
             source.learner_for_inputs(learner),

@@ -10,8 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import pacexp
 from pacexp.bounds import clopper_pearson_upper, pac_bayes_draw, stable_compression
-from pacexp.certificates import long_training
-from pacexp.cli import main
+from pacexp.cli import main, training_log
 from pacexp.data import load_predictor
 from pacexp.distributions import Glyphs
 
@@ -53,7 +52,7 @@ def test_the_certificate_is_the_learners_own_and_survives_an_interruption(
     ]
     assert any(tag.endswith("objective") for chart in charts for tag in chart.Tags()["scalars"])
 
-    heard, advance = [], long_training.RunWatch.advance
+    heard, advance = [], training_log.TrainingLog.advance_stage
 
     def interrupted(watch, done, state, **measured):
         advance(watch, done, state, **measured)
@@ -61,8 +60,8 @@ def test_the_certificate_is_the_learners_own_and_survives_an_interruption(
         if len(heard) in (2, 6):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(long_training, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    monkeypatch.setattr(long_training.RunWatch, "advance", interrupted)
+    monkeypatch.setattr(training_log, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(training_log.TrainingLog, "advance_stage", interrupted)
     folder = tmp_path / "again"
     assert main([*arguments, f"hydra.run.dir={folder}"]) != 0
     assert main([f"resume={folder}"]) != 0
@@ -121,20 +120,23 @@ def test_a_network_named_by_its_file_is_saved_and_loads_without_that_file(
         error = np.mean(predictor.predict(arrays["x_test"]) != arrays["y_test"])
     assert error == result.documents["certificate"]["test_error"]
 
-    monkeypatch.setattr("pacexp.data.predictor._PYTHON", "3.99")
+    monkeypatch.setattr("pacexp.store.predictor._PYTHON", "3.99")
     with pytest.raises(pacexp.InputError, match=r"this is Python 3\.99; load it under 3\.\d+"):
         load_predictor(tmp_path / "run0", allow_pickle=True)
 
 
 @pytest.mark.parametrize("errors", [0, 12, 30, 200])
-def test_test_rows_that_contradict_the_certificate_get_a_warning(errors):
+def test_test_rows_that_refute_the_certificate_withdraw_it(errors):
     x = np.tile([[-1.0], [1.0]], (100, 1)) + np.random.default_rng(0).uniform(-0.1, 0.1, (200, 1))
     y = x[:, 0] > 0
     with warnings.catch_warnings(record=True, action="always") as caught:
         result = pacexp.certify(x, y, test=(x + 0.01, y ^ (np.arange(200) < errors)))
     certificate = result.documents["certificate"]
     assert certificate["test_error"] == errors / 200
-    contradicted = binom.sf(errors - 1, 200, certificate["upper"]) < 0.001
-    assert contradicted == (errors >= 30)
-    assert any("another distribution" in str(each.message) for each in caught) == contradicted
-    assert any("another distribution" in line for line in certificate["statement"]) == contradicted
+    plain = pacexp.certify(x, y).documents["certificate"]["upper"]
+    refuted = binom.sf(errors - 1, 200, plain) < 1e-6
+    assert refuted == (errors >= 30)
+    assert certificate["upper"] == (None if refuted else plain)
+    assert any("WITHDRAWN" in str(each.message) for each in caught) == refuted
+    assert result.tables["bounds"].empty == refuted
+    assert len(load_predictor(result).predict(x)) == 200

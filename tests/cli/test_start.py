@@ -13,7 +13,7 @@ from pacexp.cli import building, keys, main
 from pacexp.cli.catalogue import built_in_folder
 from pacexp.data.reading.options import ReadKeywords
 from pacexp.engine import chunks
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 
 pytestmark = pytest.mark.usefixtures("empty_folder", "undrawn")
 

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
 from pacexp import InputError, certify, certify_model
-from pacexp.certificates.from_table import example_table
+from pacexp.certificates.certify import example_table
 from pacexp.classes import Boxes
 from pacexp.data import load_predictor, read_table
 from pacexp.data.preprocessing import OneHot, Preprocessing
@@ -92,8 +92,8 @@ def test_predictors_of_format_version_1_still_load(model):
 
 
 def test_a_newer_format_asks_for_an_upgrade(content):
-    with pytest.raises(InputError, match=r"format version 3.*upgrade pacexp"):
-        load_predictor(rewritten(content, format_version=3))
+    with pytest.raises(InputError, match=r"format version 4.*upgrade pacexp"):
+        load_predictor(rewritten(content, format_version=4))
 
 
 def test_a_damaged_or_foreign_file_is_refused(content, tmp_path):

@@ -86,8 +86,8 @@ class Augmented(Dataset):
         (TRAIN, None, "needs test"),
         (TRAIN, TRAIN, "the training set itself"),
         (TRAIN, (X[40:, 0], Y[40:]), r"shape \(2, 3\), and test's \(3,\)"),
-        (TRAIN, (X[40:], Y[41:]), "one target a row"),
-        (TRAIN, (X[40:], np.arange(30)), "targets are"),
+        (TRAIN, (X[40:], Y[41:]), "one label for each"),
+        (TRAIN, (X[40:], np.arange(30)), "are text"),
         (Augmented(), TEST, "random transforms"),
         (DataLoader(Augmented(), sampler=WeightedRandomSampler([1] * 20, 20)), TEST, "each example once"),
         ("absent.npz", TEST, "no file absent.npz"),
@@ -98,5 +98,9 @@ def test_what_would_give_a_wrong_risk_is_refused(train, test, message):
         Pool(train, test)
 
 
-def test_test_rows_that_copy_training_rows_are_pointed_out():
-    assert "5 of the test rows" in Pool(TRAIN, (X[35:], Y[35:])).notes[-1]
+def test_test_rows_that_copy_training_rows_are_refused_or_dropped():
+    test = X[35:], Y[35:]
+    with pytest.raises(InputError, match="copies=drop"):
+        Pool(TRAIN, test)
+    assert torch.equal(Pool(TRAIN, test, copies="drop").nodes().x, Pool(TRAIN, TEST).nodes().x)
+    assert len(Pool(TRAIN, test, copies="independent").nodes().x) == len(X) - 35

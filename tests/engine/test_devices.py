@@ -8,11 +8,11 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from pacexp import InputError, certify_model, learning_curve
+from pacexp._core.monitor import Monitor
 from pacexp.distributions import TwoGaussians
 from pacexp.engine import chunks, devices
 from pacexp.engine.devices import Work, choose_device
 from pacexp.engine.measurement import Measurement
-from pacexp.engine.monitor import Monitor
 from pacexp.learners import Fit, Learner, ModuleLearner, Network, SoftSVM
 from pacexp.models import Linear
 

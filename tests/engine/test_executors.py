@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from pacexp import InputError, learning_curve
+from pacexp._core.monitor import Monitor
 from pacexp.bounds import bound
 from pacexp.distributions import Distribution, TwoGaussians
 from pacexp.engine.executors import WorkersLost, executor_for
-from pacexp.engine.monitor import Monitor
 from pacexp.learners import Logistic, SoftSVM
 
 

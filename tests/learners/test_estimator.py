@@ -135,7 +135,7 @@ def test_liblinear_fits_do_not_depend_on_other_threads():
         (SVC(C=-1), 8, "'C' parameter"),
         (LogisticRegression(l1_ratio=1, solver="lbfgs"), 8, "fails at m = 8: .*lbfgs"),
         (MultinomialNB(), 8, "Negative values"),
-        (SVC(class_weight={-1: 1, 1: 5}), 8, "class_weight"),
+        (SVC(class_weight={0: 1, 2: 5}), 8, "class_weight"),
         (make_pipeline(FunctionTransformer(lambda x: x - x.mean(0)), SVC()), 100, "rest of the batch"),
     ],
 )

@@ -60,7 +60,7 @@ def test_the_classifier_regresses_indicators(classes, degree):
     peer = make_pipeline(PolynomialFeatures(degree), LinearRegression()).fit(x, np.eye(classes)[y])
     expected = peer.predict(queries).argmax(-1)
     found = LeastSquares(degree).fit(x, y).model.predict(queries)
-    np.testing.assert_array_equal(found, 2 * expected - 1 if classes == 2 else expected)
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_the_classifier_is_bounded_as_a_halfspace_but_not_as_erm():

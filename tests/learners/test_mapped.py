@@ -87,7 +87,7 @@ def test_a_frozen_encoder_gets_images_and_is_left_as_it_was():
         (lambda x: x - x.mean(0), "rest of the batch"),
         (lambda x: x @ torch.randn(2, 3), "must be fixed"),
         (lambda x: x.numpy() + np.random.default_rng().normal(size=2), "must be fixed"),
-        (nn.Linear(5, 2), r"phi must map a tensor \(n, 2\)"),
+        (nn.Linear(5, 2), r"phi must map inputs of shape \(n, 2\)"),
         (torch.log, "NaN or infinite"),
     ],
 )

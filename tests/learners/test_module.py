@@ -100,13 +100,14 @@ def test_learns_through_the_engine():
     assert trials["zero_one/test_risk"].median() < XOR().bayes_risk() + 0.04
 
 
-def test_weights_never_carry_over():
+def test_each_trial_fine_tunes_its_own_copy_of_a_module():
     layer = nn.Linear(2, 1)
     before = layer.weight.clone()
     for factory in (layer, lambda: layer, partial(nn.Sequential, layer)):
         starts = [next(each.module.parameters()) for each in ModuleLearner(factory, steps=0).fit(X, Y).model]
-        assert len(torch.cat([before, *starts]).unique()) == 8
-        ModuleLearner(factory, steps=3).fit(X, Y)
+        assert all(torch.equal(start, before) for start in starts)
+        ends = [next(each.module.parameters()) for each in ModuleLearner(factory, steps=30).fit(X, Y).model]
+        assert len(torch.cat([before, *ends]).unique()) == 8
         assert torch.equal(layer.weight, before)
 
 
@@ -194,16 +195,12 @@ class Gained(nn.Linear):
         return super().forward(self.last)
 
 
-def test_a_parameter_that_no_method_resets_does_not_carry_over():
-    trained, other = Gained(), Gained()
-    trained.shift.data.fill_(6.0)
+def test_a_module_that_caches_its_activations_is_copied_with_its_weights():
+    trained = Gained()
     trained(X[0])
-    with pytest.warns(UserWarning, match="covers 'shift', so each trial resets"):
-        first, second = (ModuleLearner(each, steps=0).fit(X, Y).model for each in (trained, other))
-    torch.testing.assert_close(dict(first.named_parameters()), dict(second.named_parameters()))
-    assert first[0].module.gain.tolist() == [1, 1]
-    assert not torch.equal(first[0].module.shift, first[1].module.shift)
-    assert trained.shift.tolist() == [6, 6]
+    for member in ModuleLearner(trained, steps=0).fit(X, Y).model.members:
+        assert member is not trained
+        torch.testing.assert_close(dict(member.named_parameters()), dict(trained.named_parameters()))
 
 
 def test_trials_do_not_share_a_tensor_that_the_factory_wraps():
@@ -273,7 +270,7 @@ def test_cuda_equals_cpu():
         (lambda a, b, c: None, r"\(dim, outputs\)"),
         (lambda: 3, "must return an nn.Module"),
         (nn.Tanh(), "weights to train"),
-        (nn.Linear(5, 1), r"fails on inputs \(n, 2\)"),
+        (nn.Linear(5, 1), r"fails on inputs of shape \(n, 2\)"),
         (nn.Linear(2, 3), r"not \(32, 3\)"),
         (ending_in(nn.ReLU(), 1), "never negative"),
         (ending_in(nn.Softplus(), 1), "never negative"),

@@ -82,7 +82,7 @@ def test_logistic_reports_a_sample_with_no_minimiser(dim, learner, one_class):
 def test_logistic_reports_a_sample_that_is_separable_but_for_a_tie():
     with pytest.warns(ConvergenceWarning):
         fit = Logistic(0).fit(torch.tensor([[-1.0], [0.0], [0.0], [1.0]]), [0, 0, 1, 1])
-    assert fit.model.predict([[-1.0], [1.0]]).tolist() == [-1, 1]
+    assert fit.model.predict([[-1.0], [1.0]]).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("learner", [Logistic(0), HingeMinimizer(tol=1e-9)])

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pacexp import InputError, Result, certify
-from pacexp.certificates.from_table import example_table
+from pacexp.certificates.certify import example_table
 from pacexp.data import load_predictor
 from pacexp.learners import LeastSquares
 from pacexp.report.joining import combine

@@ -7,7 +7,7 @@ import torch
 from pacexp import ConvergenceWarning, InputError, draw_training, learning_curve, training_curve
 from pacexp.distributions import BallHalfspace, TwoGaussians
 from pacexp.learners import KNN, Logistic, Network, SoftSVM
-from pacexp.solvers import descent
+from pacexp.solvers import gradient_descent
 
 GAUSSIANS = TwoGaussians(dim=3)
 
@@ -36,8 +36,8 @@ def test_each_step_is_the_learner_stopped_there(learner, field):
 
 
 def test_it_is_one_pass(monkeypatch):
-    calls, step = [], descent._step
-    monkeypatch.setattr(descent, "_step", lambda *given: calls.append(1) or step(*given))
+    calls, step = [], gradient_descent._step
+    monkeypatch.setattr(gradient_descent, "_step", lambda *given: calls.append(1) or step(*given))
     training_curve(GAUSSIANS, SoftSVM(tol=1e-9), 32, 3, steps=range(12), bounds=[], workers=1)
     assert len(calls) == 12
 

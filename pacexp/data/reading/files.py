@@ -17,10 +17,10 @@ MOST_BYTES = 2 * 10**9
 MOST_CELLS = 200 * 10**6
 _MEMORY_PER_BYTE = 4
 _BLOCK_BYTES = 2**24
-#: Each further code page makes chardet misread more files. With cp1251 it reads "España" as Cyrillic.
+#: Each further code page makes chardet misread more files.
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *("cp1252", "cp932", "gb18030"),
+    *("cp1252", "cp1251", "cp932", "gb18030"),
 )
 
 

@@ -11,7 +11,7 @@ from pacexp.bounds.declaration import Bound, Bounds, select_bounds
 from pacexp.bounds.sample_complexity import LEAST_EPS, held_out_m
 from pacexp.classes.base import HypothesisClass
 from pacexp.distributions.base import Distribution
-from pacexp.engine.monitor import RunOptions, with_chosen_device
+from pacexp.engine.options import RunOptions, with_chosen_device
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Learners, Sweep, Variant, expand
 from pacexp.facts import Facts
@@ -92,8 +92,9 @@ def sample_size(
     answers = []
     learners = ERM(learner) if isinstance(learner, HypothesisClass) else learner
     for varied, variants in expand(distribution, learners, sweep, ["low", "high"]):  # type: ignore[arg-type]
-        source = None if varied is None else Source.of(varied, seed)
+        drawn = None if varied is None else Source.of(varied, seed)
         for variant in variants:
+            source = drawn and drawn.presented_for(variant.learner)
             if source is not None:
                 variant = replace(variant, learner=source.learner_for_inputs(variant.learner))
             answer = _theoretical_answer(variant, source, dim, selected, eps, delta, every_goal=not sweep)

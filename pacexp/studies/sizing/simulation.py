@@ -12,7 +12,7 @@ from pacexp.bounds.inversions import clopper_pearson_lower, clopper_pearson_uppe
 from pacexp.engine.audit import allowance
 from pacexp.engine.chunks import run_jobs
 from pacexp.engine.measurement import Measurement
-from pacexp.engine.monitor import RunOptions
+from pacexp.engine.options import RunOptions
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant
 from pacexp.engine.tables import Point

@@ -8,8 +8,8 @@ from torch import nn
 
 from pacexp import InputError, draw_test, draw_training, evaluate, learning_curve
 from pacexp.bounds import Growth, hypergeometric_vc, least_of, margin_linear_any_norm, shipped_bounds
-from pacexp.certificates.overlap import are_copies
 from pacexp.classes import Boxes, Thresholds
+from pacexp.data.dependence import share_rows
 from pacexp.distributions import Discrete, GaussianMixture, Pool, TwoGaussians, make
 from pacexp.learners import ERM, KNN, LeastSquares, Logistic, Network, SoftSVM
 from pacexp.models import Linear
@@ -219,7 +219,7 @@ def test_a_pool_gives_its_test_rows_with_whole_errors():
 def test_examples_that_recur_by_nature_are_not_taken_for_copies():
     random = np.random.default_rng(0)
     for domain, m, n in [(2, 5, 5000), (30, 40, 40), (1000, 500, 500), (10**5, 100, 5000)] * 50:
-        assert not are_copies(*(random.integers(domain, size=size, dtype=np.uint64) for size in (m, n)))
+        assert not share_rows(*(random.integers(domain, size=size, dtype=np.uint64) for size in (m, n)))
     points = Discrete(16, noise=0.1)
     x, y = draw_training(points, 300, 2)
     assert "held_out" in given(values(nn.Linear(1, 1), x[0], y[0], test=(x[1], y[1])))
@@ -235,7 +235,7 @@ def test_a_model_on_another_device_gives_the_same(lazy_device):
     ("model", "keywords", "cause"),
     [
         (len, {}, "must be an nn.Module"),
-        (nn.Linear(3, 1), {}, r"fails on x of shape \(400, 2\)"),
+        (nn.Linear(3, 1), {}, r"fails on inputs of shape \(n, 2\)"),
         (nn.Linear(2, 1), {"y": Y + 3}, "0/1 or ±1"),
         (nn.Linear(2, 3), {}, "class indices from 0 to 2"),
         (nn.Linear(2, 1), {"y": Y[:9]}, "one label for each input"),

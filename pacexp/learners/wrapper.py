@@ -1,4 +1,4 @@
-"""What the learners that wrap another share: the claim that each makes, and what they ask of the other."""
+"""The base of the learners that wrap another, and the guarantee that some of them earn."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,10 +9,11 @@ from torch import Tensor
 
 from pacexp._core.errors import InputError, require_instance
 from pacexp._core.inheritance import is_stale
+from pacexp._core.monitor import Monitor, training_reported_to
 from pacexp._core.seeding import generator_for
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.watch import Watch, watched_by
-from pacexp.models.foreign import require_deterministic
+from pacexp.models.input_form import InputForm
+from pacexp.models.probes import require_deterministic
 from pacexp.tasks import Task
 
 UNSEEN = "no pretrained weights, scaler or other part of the learner was fitted to these examples beforehand"
@@ -20,7 +21,7 @@ UNSEEN = "no pretrained weights, scaler or other part of the learner was fitted 
 
 @dataclass(frozen=True)
 class Guarantee:
-    """A learner's own claim: the shipped bound that covers its model, which words describe.
+    """Names the shipped bound that a learner earns for its model, and says in words what that covers.
 
     `any_loss_bound` serves for other bounded losses. `beside` names bounds that speak of other
     predictors, with the words for those; each spends a δ of its own.
@@ -33,14 +34,8 @@ class Guarantee:
     beside: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
 class Wrapper(Learner):
-    """Trains `learner` in a way that earns a bound. None of that learner's own facts are passed on.
-
-    BatchNorm's statistics, and any layer that sets itself up on data, see only the training part, the
-    picked examples or the prior's examples. Augmentation, shuffling and dropout are seeded, come after the
-    split, and are off when errors are counted. The length of the training is fixed beforehand.
-    """
+    """A learner that trains another, held in its field `learner`, and answers as that one does by default."""
 
     learner: Learner
 
@@ -48,6 +43,7 @@ class Wrapper(Learner):
         if isinstance(self.learner, torch.nn.Module) or hasattr(self.learner, "predict"):
             raise InputError("learner: wrap a module in ModuleLearner, and an estimator in EstimatorLearner")
         require_instance("learner", self.learner, Learner)
+        super().__post_init__()
 
     @property
     def tasks(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -59,20 +55,48 @@ class Wrapper(Learner):
 
     @property
     def label(self) -> str:
-        return f"{type(self).__name__}({self.learner.label})"
+        return self.learner.label
+
+    @property
+    def surrogate(self) -> str | None:
+        return self.learner.surrogate
 
     def require_task(self, task: Task) -> None:
         super().require_task(task)
         self.learner.require_task(task)
 
-    def for_inputs(self, shape: tuple[int, ...]) -> Self:
-        return replace(self, learner=self.learner.for_inputs(shape))
+    def takes_as_given(self, inputs: Any) -> bool:
+        return self.learner.takes_as_given(inputs)
+
+    def for_inputs(self, form: InputForm) -> Self:
+        inner = self.learner.for_inputs(form)
+        return self if inner is self.learner else replace(self, learner=inner)  # type: ignore[call-arg]
 
     def gains_from_gpu(self, m: int, dim: int, trials: int) -> bool:
         return self.learner.gains_from_gpu(m, dim, trials)
 
     def trial_bytes(self, m: int, dim: int) -> int:
         return self.learner.trial_bytes(m, dim) + 8 * m * dim
+
+
+@dataclass(frozen=True)
+class CertifyingWrapper(Wrapper):
+    """Trains `learner` in a way that earns a `Guarantee`. None of that learner's own facts are passed on.
+
+    BatchNorm's statistics, and any layer that sets itself up on data, see only the training part, the
+    picked examples or the prior's examples. Augmentation, shuffling and dropout are seeded, come after the
+    split, and are off when errors are counted. The length of the training is fixed beforehand.
+    """
+
+    learner: Learner
+
+    @property
+    def label(self) -> str:
+        return f"{type(self).__name__}({self.learner.label})"
+
+    @property
+    def surrogate(self) -> None:
+        return None
 
     @property
     def _continues(self) -> bool:
@@ -84,21 +108,21 @@ class Wrapper(Learner):
         return self.learner.train_from(start, samples, length)  # type: ignore[attr-defined]
 
     def _refuse_early(self, samples: Samples) -> None:
-        """A module that is not deterministic shows it before a long training does."""
+        """Refuse a module that is not deterministic before its long training, and not after it."""
         if self._continues:
             first = rows_of(samples, 0, torch.arange(min(16, samples.y.shape[1])))
-            with watched_by(Watch()):
+            with training_reported_to(Monitor()):
                 require_deterministic(self._train_from(None, first, 0).model, first.x[0])
 
 
 def rows_of(samples: Samples, trial: int, rows: Tensor) -> Samples:
-    """Some examples of one trial, as a sample of their own."""
+    """Return some examples of one trial, as a sample of their own."""
     rows, own = rows.to(samples.x.device), slice(trial, trial + 1)
     return Samples(samples.x[own, rows], samples.y[own, rows], samples.task, samples.seeds[own])
 
 
 def split(samples: Samples, kept: int) -> tuple[Samples, Tensor]:
-    """`kept` examples of each trial, drawn by its seed alone, and a mask (trials, m) of the others."""
+    """Return `kept` examples of each trial, drawn by its seed alone, and a mask (trials, m) of the others."""
     m, dim = samples.x.shape[1:]
     orders = torch.stack(
         [torch.randperm(m, generator=generator_for(seed, "split")) for seed in samples.seeds]

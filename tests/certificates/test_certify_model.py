@@ -75,13 +75,16 @@ def test_one_score_or_two_are_read_against_the_usual_labels(y):
     assert errors(linear([0, 0, 0], [1, 0, 0]), torch.tensor(X), y) == FIRST_ERRS
 
 
-def test_other_labels_and_probabilities_are_never_guessed():
+def test_other_labels_are_never_guessed_and_probabilities_are_cut_at_a_half():
     with pytest.raises(InputError, match="labels="):
         certify_model(linear([1, 0, 0]), X, 2 * Y + 2)
     assert errors(linear([1, 0, 0]), X, 2 * Y + 2, labels=[2, 4]) == FIRST_ERRS
     probabilities = nn.Sequential(linear([1, 0, 0]), nn.Sigmoid())
-    with pytest.raises(InputError, match=r"threshold=0\.5"):
-        certify_model(probabilities, X, Y)
+    assert (
+        errors(probabilities, X, Y)
+        == errors(nn.Sequential(linear([1, 0, 0]), nn.LogSigmoid()), X, Y)
+        == FIRST_ERRS
+    )
     assert errors(probabilities, X, Y, threshold=0.5) == FIRST_ERRS
 
 
@@ -125,7 +128,7 @@ def test_a_constant_predictor_of_a_rare_class_stands_beside_the_majority_rule():
 
 def test_a_model_of_pacexp_is_certified_one_trial_at_a_time():
     models = Logistic().fit(X[:500].reshape(2, 250, 3), Y[:500].reshape(2, 250)).model
-    wrong = (models[1].predict(X[500:]).numpy() != 2 * Y[500:] - 1).sum()
+    wrong = (models[1].predict(X[500:]).numpy() != Y[500:]).sum()
     assert errors(models[1], X[500:], Y[500:]) == wrong
     with pytest.raises(InputError, match="one trial"):
         certify_model(models, X, Y)
@@ -137,7 +140,7 @@ def test_a_model_of_pacexp_is_certified_one_trial_at_a_time():
         (len, X, Y, "nn.Module or have a predict"),
         (linear([1, 0, 0]), X, Y[:9], "one label for each"),
         (linear([1, 0, 0]), X[:0], Y[:0], "no rows"),
-        (nn.Sequential(linear([1, 0, 0]), nn.LogSigmoid()), X, Y, "their logarithms"),
+        (nn.Sequential(linear([1, 0, 0]), nn.ReLU()), X, Y, "never negative"),
         (nn.LazyLinear(1), X, Y, "lazy layers"),
         (linear([1, 0, 0]), X * np.nan, Y, "NaN"),
         (linear([1, 0, 0]), X, np.where(Y, 1, np.nan), "missing"),

@@ -3,6 +3,7 @@
 Only a model's exact type vouches for its form, since a subclass or a hook may compute anything else.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import NotApplicable
+from pacexp.bounds.growth import Growth
 from pacexp.bounds.networks import network_growth
 from pacexp.classes import AllFunctions, Boxes, PolynomialSigns
 from pacexp.classes.halfspace_facts import halfspace_facts, norm_of
@@ -47,7 +49,7 @@ class Family:
 
 
 def family_of(model: Model, name: str) -> Family:
-    """The family of a model with one trial axis. Where none is known, the facts say so."""
+    """Return the family of a model with one trial axis. Where none is known, the facts say so."""
     describe = _FAMILIES.get(type(model))
     # Counting a network's bits is the one argument that serves for more than two classes.
     suits = model.task.classes == 2 or (model.task.classes and describe is _network)
@@ -67,7 +69,7 @@ def _is_altered(module: nn.Module) -> bool:
 
 
 def as_linear(module: nn.Module, dim: int, task: Task) -> Linear | None:
-    """The same rule as a float64 `Linear` of one trial, if the module is an `nn.Linear` and no more."""
+    """Return the same rule as a float64 `Linear` of one trial, if the module is just an `nn.Linear`."""
     parts = (part for _, part in module.named_modules(remove_duplicate=False))
     applied = [part for part in parts if type(part) not in (nn.Sequential, *_INERT)]
     if not applied or type(layer := applied[0]) is not nn.Linear or _is_altered(module):
@@ -87,7 +89,7 @@ def as_linear(module: nn.Module, dim: int, task: Task) -> Linear | None:
 
 
 def ties_to_first(difference: Tensor) -> Tensor:
-    """The second logit less the first, lowered so that a tie goes to the first, as `argmax` has it."""
+    """Lower the second logit's lead over the first, so that a tie goes to the first, as under `argmax`."""
     return difference.nextafter(torch.full_like(difference, -math.inf)) - torch.finfo(difference.dtype).tiny
 
 
@@ -116,17 +118,30 @@ def _polynomial(model: Polynomial) -> Family:
     return Family(f"signs of polynomials of degree {model.degree}", known)
 
 
+def _dense_growth(model: LayeredNetwork, dim: int) -> Growth:
+    return network_growth(_dense(model, dim))
+
+
+def _dense(model: LayeredNetwork, dim: int) -> LayeredNetwork:
+    widths = [dim, *model.widths[1:]]
+    return LayeredNetwork(widths, model.activation, classes=model.task.classes, generator=torch.Generator())
+
+
 def _network(model: LayeredNetwork) -> Family:
-    bits = torch.finfo(model.weight.dtype).bits * model.num_edges
+    # A sparse graph may have been chosen from the sample, so only the dense one counts as fixed.
+    dense = _dense(model, model.widths[0])
+    bits = torch.finfo(model.weight.dtype).bits * dense.num_edges
     known: dict[str, Any] = {"log_class_size": bits * math.log(2)}
     try:
-        known["growth"] = network_growth(model)
+        known |= {"growth": network_growth(dense), "affine_growth": functools.partial(_dense_growth, model)}
     except NotApplicable as refusal:
         known["growth"] = Unavailable(str(refusal))
     if model.activation == "sign" and model.task.classes == 2:
-        known["sign_edges"] = model.num_edges
+        known["sign_edges"] = dense.num_edges
     observed = {"description_bits": torch.full(model.batch_shape, bits)}
-    return Family(f"{model.activation} networks on its graph of {model.num_edges:,} edges", known, observed)
+    return Family(
+        f"dense {model.activation} networks of its widths, with {dense.num_edges:,} edges", known, observed
+    )
 
 
 def _sign_changes(model: SignChanges) -> Family:

@@ -1,46 +1,14 @@
-"""The options every protocol takes, and the hooks through which a run is watched and kept."""
+"""The options that every protocol takes: its device, its workers and its monitor."""
 
 from collections.abc import Sequence
-from typing import Any, TypedDict
+from typing import TypedDict
 
-import numpy as np
 import torch
 
 from pacexp._core.errors import require_choice
+from pacexp._core.monitor import Monitor
 from pacexp._core.resources import CPU
 from pacexp.engine.devices import Work, choose_device, resolve_device
-
-Arrays = dict[str, np.ndarray]
-
-
-class Monitor:
-    """Hears of a run's progress and may keep its finished chunks. This one does nothing."""
-
-    def device_chosen(self, device: str, reason: str) -> None:
-        """The next trials run on that device. There is a reason if "auto" chose it."""
-
-    def begin(self, trials: int) -> None:
-        """That many more trials are about to run."""
-
-    def advance(self, trials: int, label: str) -> None:
-        """That many trials have finished."""
-
-    def kept(self, key: str) -> dict[int, int]:
-        """The start and stop of each chunk of the job `key` that an earlier attempt finished."""
-        return {}
-
-    def recall(self, key: str, start: int, stop: int) -> Arrays:
-        raise NotImplementedError
-
-    def keep(self, key: str, start: int, stop: int, arrays: Arrays) -> None:
-        """A chunk has finished."""
-
-    def wants_update(self, point_finished: bool) -> bool:
-        """Whether to build the partial result now."""
-        return False
-
-    def update(self, partial: Any) -> None:
-        """The `Result` so far."""
 
 
 class RunOptions(TypedDict, total=False):
@@ -64,7 +32,7 @@ def checked(options: RunOptions) -> RunOptions:
 
 
 def with_chosen_device(options: RunOptions, work: Sequence[Work]) -> RunOptions:
-    """The options, with the device chosen for this work. Their monitor hears of it."""
+    """Return the options with the device that is chosen for this work, and tell their monitor."""
     remote = checked(options).get("scheduler") is not None
     device, reason = choose_device(options.get("device", "auto"), work, remote)
     monitor_of(options).device_chosen(device, reason)
@@ -72,7 +40,7 @@ def with_chosen_device(options: RunOptions, work: Sequence[Work]) -> RunOptions:
 
 
 def device_of(options: RunOptions) -> torch.device:
-    """The device of this process, once the options are `placed`. A cluster's workers have their own."""
+    """Return the device of this process, after `with_chosen_device`. A cluster's workers have their own."""
     name = checked(options).get("device", "auto")
     return CPU if name == "auto" or options.get("scheduler") is not None else resolve_device(name)
 

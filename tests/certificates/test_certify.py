@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from pacexp import InputError, certify
 from pacexp.bounds import Growth, bound, declaration, hypergeometric_vc
 from pacexp.bounds.budget import Budget
-from pacexp.certificates.from_table import example_table
+from pacexp.certificates.certify import example_table
 from pacexp.certificates.pipeline_class import pipeline_class
 from pacexp.classes import Intervals
 from pacexp.data import load_predictor, read_table
@@ -115,11 +115,13 @@ def test_the_shares_of_delta_add_up():
     assert certified(TABLE, bounds=[])["total_delta"] == 0.05
 
 
-def test_a_newly_shipped_bound_shares_delta_only_if_it_is_named_or_alone(monkeypatch):
-    before = given_bounds(certified(TABLE))
+def test_every_shipped_bound_that_applies_shares_delta(monkeypatch):
+    before = given_bounds(certified(TABLE, reserve=0.2))
+    assert {"reference_rule", "reference_pac_bayes", "shifted_pac_bayes"} <= before.keys()
     monkeypatch.setitem(declaration._SHIPPED, "new", bound(mode="HP", name="new")(lambda m, delta: 1 - delta))
-    assert given_bounds(certified(TABLE)) == before
-    assert given_bounds(certified(TABLE, bounds=["all", "new"])).keys() == {*before, "new"}
+    after = given_bounds(certified(TABLE, reserve=0.2))
+    assert after.keys() == {*before, "new"}
+    assert [row["delta"] for row in after.values()] == pytest.approx([0.05 / len(after)] * len(after))
     assert given_bounds(certified(TABLE, None, KNN(k=1)))["new"]["upper"] == 0.95
 
 
@@ -165,7 +167,11 @@ def test_duplicates_ids_and_unlabelled_rows_are_reported():
     table = TABLE.assign(serial=range(200), passed=TABLE["passed"].mask(TABLE.index < 2))
     result = certify(table, "passed", bounds=[])
     assert result.documents["certificate"]["id_like_columns"] == ["serial"]
-    for words in ("look like ids: 'serial'", "Left out 2 rows without a target: 1, 2", "lost it at random"):
+    for words in (
+        "give away the labels: 'serial'",
+        "Left out 2 rows without a target: 1, 2",
+        "lost it at random",
+    ):
         assert words in " ".join(result.notes)
 
 
@@ -262,10 +268,10 @@ def test_awkward_names_stay_text(run_exp, tmp_path, capsys):
     ("name", "keywords", "rows", "features", "ids", "most"),
     [
         ("sonar.csv", {}, 208, 60, 0, 0.4),
-        ("banknote_authentication.csv", {}, 1372, 4, 0, 0.05),
+        ("banknote_authentication.csv", {"copies": "independent"}, 1372, 4, 0, 0.05),
         ("breast-cancer-wisconsin.data", {}, 699, 10, 1, 0.08),
-        ("wdbc.csv", {"target": "diagnosis"}, 569, 31, 1, 0.08),
-        ("winequality-red.csv", {"positive": [6, 7, 8]}, 1599, 11, 0, 0.32),
+        ("wdbc.csv", {"target": "diagnosis"}, 569, 30, 1, 0.08),
+        ("winequality-red.csv", {"positive": [6, 7, 8], "copies": "independent"}, 1599, 11, 0, 0.32),
     ],
 )
 def test_uci_files_work_as_they_are(outside_data, name, keywords, rows, features, ids, most):

@@ -1,0 +1,152 @@
+"""Find signs that rows are not independent draws: copies, shared rows, ids and a fitted scaler."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pacexp._core.fingerprints import column_blocks, fingerprints, hash_block, width_of
+from pacexp._core.inputs import count_rows, is_array, is_sparse, leaves
+from pacexp.data.examples import FEW_VALUES, id_like, is_named_like_id
+
+#: About the chance that independent samples are said to share rows.
+_FALSE_ALARM = 1e-6
+#: A column's mean or deviation comes this close to 0 or 1, in standard errors, about once in 400 samples.
+_BY_CONSTRUCTION = 3e-3
+NO_ROWS = np.empty(0, np.uint64)
+
+
+def repeated(prints: np.ndarray) -> np.ndarray:
+    """Mark the rows whose fingerprint occurs more than once."""
+    return pd.Series(prints).duplicated(keep=False).to_numpy()
+
+
+def _count_repeats(prints: Sequence[np.ndarray], earlier: np.ndarray) -> int:
+    """Count the rows that repeat one before them, or one of `earlier`."""
+    return int(pd.Series(np.concatenate([earlier, *prints])).duplicated()[len(earlier) :].sum())
+
+
+def _shuffled_fingerprints(inputs: Any, random: np.random.Generator) -> np.ndarray:
+    """Return the fingerprints after each column is shuffled alone. One-hot columns move as a block."""
+    rows, column = count_rows(inputs), 0
+    hashes, order = np.zeros(rows, np.uint64), np.arange(rows)
+    hot: np.ndarray | None = None
+    for block in column_blocks(inputs):
+        if is_sparse(block):
+            cells = block.tocoo(copy=True)
+            cells.row = random.integers(rows, size=cells.nnz)
+            hashes += hash_block(cells.tocsr(), column)
+            column += width_of(block)
+            continue
+        for values in block.T if is_array(block) else [block]:
+            ones = values == 1 if is_array(block) and ((values == 0) | (values == 1)).all() else None
+            if ones is not None and hot is not None and not (hot & ones).any():
+                hot |= ones
+            else:
+                order, hot = random.permutation(rows), ones
+            hashes += hash_block(values[:, None] if is_array(block) else values, column)[order]
+            column += 1
+            # Once all rows differ, further columns cannot make any equal.
+            if column % 64 == 0 and not repeated(hashes).any():
+                return hashes
+    return hashes
+
+
+def has_copies(parts: Sequence[Any], prints: Sequence[np.ndarray], earlier: np.ndarray = NO_ROWS) -> bool:
+    """Return whether the inputs in `parts`, with these fingerprints, repeat more often than is natural.
+
+    Repeats are natural on a small discrete domain. They count as copies if they are more than twice those
+    that remain when each column is shuffled alone. Among texts or other objects, any repeat is a copy.
+    A row that has one of the `earlier` fingerprints is a repeat too.
+    """
+    if not (repeats := _count_repeats(prints, earlier)):
+        return False
+    if not all(
+        is_array(leaf) or is_sparse(leaf) or isinstance(leaf, pd.DataFrame) for leaf in leaves(parts[0])
+    ):
+        return True
+    random = np.random.default_rng(0)
+    return repeats > 2 * _count_repeats([_shuffled_fingerprints(part, random) for part in parts], earlier)
+
+
+def first_of_each_input(inputs: Any) -> np.ndarray:
+    """Return the positions of the rows that repeat no earlier one."""
+    return np.flatnonzero(~pd.Series(fingerprints(inputs)).duplicated().to_numpy())
+
+
+def share_rows(first: np.ndarray, second: np.ndarray) -> bool:
+    """Return whether two samples' fingerprints have more in common than independent samples would."""
+    short, long = sorted((first, second), key=len)
+    if not len(short):
+        return False
+    total = len(short) + len(long)
+    _, codes, counts = np.unique(np.concatenate([short, long]), return_inverse=True, return_counts=True)
+    # The rows are exchangeable, so an example that occurs twice lies in both samples with a known chance.
+    pairs, in_short = counts == 2, np.bincount(codes[: len(short)], minlength=len(counts))
+    across, chance = int((pairs & (in_short == 1)).sum()), 2 * len(short) * len(long) / (total * (total - 1))
+    if across and special.bdtrc(across - 1, int(pairs.sum()), chance) < _FALSE_ALARM:
+        return True
+    # On a small domain every example recurs, but a whole sample does not recur in its order.
+    surprise = math.log(_FALSE_ALARM) - np.log(counts[codes[: len(short)]] / total).sum()
+    if surprise > math.log(len(long)) and short.tobytes() in long.tobytes():
+        return True
+    ways = (
+        special.gammaln(len(long) + 1) - special.gammaln([len(short) + 1, len(long) - len(short) + 1]).sum()
+    )
+    remaining = iter(long.tolist())
+    return bool(surprise > ways) and all(each in remaining for each in short.tolist())
+
+
+def identifier_columns(features: pd.DataFrame) -> list[Any]:
+    """Return the columns that name or number the rows. In a file that is sorted, they give away the label."""
+
+    def identifies(name: Any, column: pd.Series) -> bool:
+        if len(column) < FEW_VALUES or column.astype(
+            str if column.dtype == object else column.dtype
+        ).nunique() < 0.9 * len(column):
+            return False
+        if is_named_like_id(str(name)):
+            return True
+        # Independent draws are never a run of consecutive numbers, nor all distinct and in order.
+        if not (pd.api.types.is_any_real_numeric_dtype(column.dtype) and column.is_unique):
+            return False
+        ordered = column.is_monotonic_increasing or column.is_monotonic_decreasing
+        return ordered or column.max() - column.min() == len(column) - 1
+
+    suspects = set(id_like(features))
+    found = [name for name, column in features.items() if str(name) in suspects and identifies(name, column)]
+    return found if len(found) < features.shape[1] else []
+
+
+def is_scaled_by_itself(parts: Sequence[Any]) -> bool:
+    """Return whether these rows were centred or scaled by their own statistics, as a fitted scaler does."""
+    columns = [[each for each in column_blocks(part) if is_array(each)] for part in parts]
+    rows = sum(map(count_rows, parts))
+    tolerance = max(1e-6, _BY_CONSTRUCTION / math.sqrt(rows))
+    centred, unit, varying = [], [], 0
+    for blocks in zip(*columns, strict=True):
+        if blocks[0].dtype.kind != "f" or rows < 3:
+            continue
+        x = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
+        low, high = x.min(0), x.max(0)
+        # A balanced column of ±1 has mean 0 and deviation 1 by nature.
+        counted = (low < high) & ~((low == -1) & (high == 1) & (np.abs(x) == 1).all(0))
+        mean, deviation = x.mean(0, dtype=np.float64), x.std(0, dtype=np.float64)
+        own_centred = counted & (np.abs(mean) < tolerance * deviation)
+        own_unit = counted & (
+            np.minimum(abs(deviation - 1), abs(deviation * (rows / (rows - 1)) ** 0.5 - 1)) < tolerance
+        )
+        spanning = np.flatnonzero((low == 0) & (np.abs(high - 1) < 1e-6) & (rows >= FEW_VALUES))
+        # Only a min-max scaler puts exactly one row at each end of [0, 1].
+        if (own_centred & own_unit).any() or any(
+            (x[:, j] == 0).sum() == (x[:, j] == high[j]).sum() == 1 and len(np.unique(x[:, j])) > rows / 2
+            for j in spanning
+        ):
+            return True
+        centred.append(own_centred.sum())
+        unit.append(own_unit.sum())
+        varying += int(counted.sum())
+    return varying > 1 and varying in (sum(centred), sum(unit))
