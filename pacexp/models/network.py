@@ -14,7 +14,7 @@ from pacexp.backends.table import tuning
 from pacexp.models.base import Model, full_matmul, model_inputs
 from pacexp.tasks import Task, as_tensor, sign
 
-Activation = Literal["sign", "sigmoid", "relu"]
+Activation = Literal["sign", "sigmoid", "relu", "tanh"]
 _MOST_BITS = 20
 
 
@@ -30,6 +30,7 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sign": straight_through_sign,
     "sigmoid": torch.sigmoid,
     "relu": torch.relu,
+    "tanh": torch.tanh,
 }
 
 
@@ -39,13 +40,13 @@ class LayeredNetwork(Model):
     `widths` runs from the input dimension to the outputs: 1 for a binary task or, with `classes=0`,
     for regression, and one for each of three or more classes. The scores are the outputs' weighted
     inputs. `activation` is "sign" (±1 with sign(0) = +1, and the gradient of tanh(4z)),
-    "sigmoid" or "relu". A bias is an edge from a constant unit, and counts in `num_edges`.
+    "sigmoid", "relu" or "tanh". A bias is an edge from a constant unit, and counts in `num_edges`.
 
     `masks` gives each layer's edges: None for all, 0/1 entries (units, inputs) with every bias kept,
     or (units, inputs + 1) with the biases last. The only parameter is `weight`, (*batch, num_edges),
     so no optimiser can move an absent edge from zero; `layers()` shows it as matrices. Weights start
     uniform within ±1/√(the unit's inputs), as in `nn.Linear`. `pacexp.bounds.network_growth` and
-    `network_vc` give its growth and VC bounds.
+    `network_vc` give its growth and VC bounds, for sign and ReLU units.
 
     >>> LayeredNetwork([2, 16, 1], activation="sign").num_edges
     65

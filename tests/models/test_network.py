@@ -88,7 +88,7 @@ def test_parity_of_ten_bits():
         (lambda: LayeredNetwork([3]), "widths"),
         (lambda: LayeredNetwork([3, 0, 1]), "widths"),
         (lambda: LayeredNetwork([3, 2]), "must end in 1"),
-        (lambda: LayeredNetwork([3, 1], "tanh"), "sign, sigmoid, relu"),
+        (lambda: LayeredNetwork([3, 1], "gelu"), "sign, sigmoid, relu, tanh"),
         (lambda: LayeredNetwork([3, 2, 1], masks=[None]), "each of 2 layers"),
         (lambda: LayeredNetwork([3, 1], masks=[[[1, 1]]]), r"masks\[0\]"),
         (lambda: LayeredNetwork([2, 1], masks=[[[1, 0.5]]]), "0s and 1s"),
