@@ -61,7 +61,9 @@ def risk_figure(summary: pd.DataFrame, **options: Any) -> Figure:
             {"log_y": name == "objective_gap"} | options | {"quantities": [name], "bounds": "none"}
             for name in recorded
         ]
-    cells = _panel_filters(wanted, options.get("x"), options.get("hue"))
+    # The points of all trials belong on one pair of axes, where they can be compared.
+    together = options.get("statistic") == "trials"
+    cells = [{}] if together else _panel_filters(wanted, options.get("x"), options.get("hue"))
     titles = [
         series_name({key: value for key, value in cell.items() if key != "learner" or len(labels) > 1})
         for cell in cells
@@ -127,6 +129,8 @@ def check_names(result: ResultData, options: Mapping[str, Any]) -> None:
     """Refuse a key, loss, quantity or bound that the result lacks, and warn of a bound that has no values."""
     summary = result.summary
     measured = [name for name in summary["quantity"].unique() if not Column.of(name).kind]
+    if options.get("x") in set(summary["quantity"]) - set(measured):
+        measured.append(options["x"])
     allowed = {"x": [*result.keys, *measured], "hue": result.keys, "loss": list(summary["loss"].unique())}
     for option, choices in allowed.items():
         if option in options:

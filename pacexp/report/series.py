@@ -38,6 +38,8 @@ _NAMES = {"bayes_risk": "Bayes risk", "m": "sample size m", "lam": "regularisati
 _NAMES |= {"sup_gap": "largest gap in the class", "best_risk": "least risk in the class"}
 _NAMES |= {"step": "training step", "objective_gap": "duality gap", "delta": "δ"}
 _NAMES |= {"unseen_risk": "risk on unseen rows"}
+#: Without a `hue`, the points of up to this many learners get a colour for each learner.
+_MOST_COLOURED_LEARNERS = 10
 
 
 def in_words(key: str) -> str:
@@ -68,11 +70,18 @@ class CurveOptions(CheckedFields):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("statistic", self.statistic, STATISTICS)
+        if self.each_trial and self.band not in (None, "none"):
+            raise InputError("band: statistic='trials' draws every trial, so it has no band")
         if self.y_range is not None and len(as_list(self.y_range)) != 2:
             raise InputError(f"y_range must be a pair (bottom, top), not {self.y_range!r}")
         slopes = {name: require_number("each of slopes", each) for name, each in (self.slopes or {}).items()}
         quantities, labels, marks = as_list(self.quantities), self.labels or {}, self.marks or {}
         set_fields(self, quantities=quantities, labels=labels, marks=marks, slopes=slopes)
+
+    @property
+    def each_trial(self) -> bool:
+        """Return whether every trial is drawn as a point, in place of a statistic of the trials."""
+        return self.statistic == "trials"
 
     @property
     def on_risk(self) -> bool:
@@ -126,10 +135,12 @@ def curves_of(result: ResultData, options: CurveOptions) -> Curves | None:
     x = options.x or axis_of(shown, result.keys, hue)
     if "seed" not in (x, hue):
         result = pool_seeds(result)
-    table, along = _along(result, x)
+    table, along = _along(result, x, loss)
     # Facts with no loss of their own are listed under the first loss, and may be marked beside any.
     marks = {name: table["mean"][table["quantity"] == name].unique() for name in options.marks}
     table = table[table["loss"] == loss]
+    if options.each_trial:
+        table, along = _trial_rows(result, table, x, options), []
     if not (table["quantity"].isin(options.quantities) & table["x"].notna()).any():
         return None
     places, numeric = table["x"].dropna().unique(), table["x"].dtype.kind in "iuf"
@@ -138,7 +149,12 @@ def curves_of(result: ResultData, options: CurveOptions) -> Curves | None:
             x=table["x"].map({place: index for index, place in enumerate(places)}).astype(float)
         )
     coloured = [hue] if hue and hue not in along else []
-    keys = varying(table, coloured) + distinguishing(table, result.keys, along + coloured)
+    if not options.each_trial:
+        keys = varying(table, coloured) + distinguishing(table, result.keys, along + coloured)
+    elif hue or table["learner"].nunique() > _MOST_COLOURED_LEARNERS:
+        keys = varying(table, coloured)
+    else:
+        keys = varying(table, ["learner"])
     groups = list(split(table, keys))
     declared, trivial = declarations(result), trivial_risk(result, loss) if options.on_risk else np.inf
     # A single point has room for every bound.
@@ -161,14 +177,37 @@ def curves_of(result: ResultData, options: CurveOptions) -> Curves | None:
     return Curves(x, loss, series, declared, trivial, np.asarray(places), numeric, marks)
 
 
-def _along(result: ResultData, x: str) -> tuple[pd.DataFrame, list[str]]:
+def _along(result: ResultData, x: str, loss: str) -> tuple[pd.DataFrame, list[str]]:
     """Return the summary with a column "x", and the keys that change along it. x is a key or a quantity."""
     summary, keys = result.summary, result.keys
     if x in keys:
         return summary.assign(x=summary[x]), [x]
-    positions = summary[summary["quantity"] == x].drop_duplicates(keys)[[*keys, "mean"]]
+    rows = summary[summary["quantity"] == x]
+    positions = pd.concat([rows[rows["loss"] == loss], rows]).drop_duplicates(keys)[[*keys, "mean"]]
     table = summary.merge(positions.rename(columns={"mean": "x"}), on=keys)
     return table, [key for key in varying(table, keys) if key not in NAMING_KEYS][-1:]
+
+
+def _trial_rows(result: ResultData, summary: pd.DataFrame, x: str, options: CurveOptions) -> pd.DataFrame:
+    """Return a row like the summary's for each trial and each quantity drawn, with a column "x".
+
+    All of a row's statistics are that trial's value. Bounds have rows only if the options ask for them.
+    """
+    trials, loss = result.trials, options.loss_in(result.summary) or ""
+
+    def recorded(quantity: str) -> pd.Series:
+        # A fact with no loss of its own is recorded under none, or under the first.
+        others = [label for label in trials if Column.parse(label).quantity == quantity]
+        labels = [label for label in (Column.of(quantity, loss).label, *others) if label in trials]
+        return trials[labels[0]].astype(float) if labels else pd.Series(np.nan, trials.index)
+
+    points = trials.reindex(columns=result.keys).assign(x=trials[x] if x in result.keys else recorded(x))
+    rows = [
+        points.assign(quantity=name, **dict.fromkeys(STATISTICS, recorded(name))).dropna(subset=["x", "mean"])
+        for name in summary["quantity"].unique()
+        if name in options.quantities or (Column.of(name).kind and options.bounds not in ("best", "none"))
+    ]
+    return pd.concat(rows, ignore_index=True) if rows else summary[:0]
 
 
 def _bounds(

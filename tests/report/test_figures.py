@@ -9,7 +9,7 @@ from matplotlib.figure import Figure as Canvas
 import pacexp.distributions
 from pacexp import InputError, learning_curve
 from pacexp.distributions import BallHalfspace, Distribution, LinearGaussian, TwoGaussians
-from pacexp.learners import LeastSquares
+from pacexp.learners import LeastSquares, Logistic
 from pacexp.losses import Loss
 from pacexp.report.style import bound_look
 from pacexp.report.words import distribution_words
@@ -83,6 +83,7 @@ def test_a_single_point_is_drawn_as_bars(swept):
         ({"x": "m", "hue": "m"}, "hue: m runs along the axis"),
         ({"y_range": 3}, "y_range must be a pair"),
         ({"band": "wide"}, "band must be"),
+        ({"statistic": "trials", "band": "spread"}, "it has no band"),
         ({"ax": "left"}, "ax must be"),
     ],
 )
@@ -276,3 +277,40 @@ def test_a_figure_that_the_user_saves_has_no_type_3_font(pair):
     pair.plot().savefig(pdf := io.BytesIO(), format="pdf")
     assert b"/FontFile2" in pdf.getvalue()
     assert b"/Type3" not in pdf.getvalue()
+
+
+@pytest.fixture(scope="module")
+def recorded():
+    options = {"sweep": {"lam": [0.01, 1]}, "record": ["gap", "w_norm"], "losses": ["zero_one", "hinge"]}
+    return learning_curve(TwoGaussians(), Logistic(), [16, 64], 25, bounds=["vc_classic"], **options)
+
+
+def points_of(axes):
+    return [sorted(map(tuple, line.get_xydata())) for line in axes.lines if len(line.get_xdata())]
+
+
+def test_every_trial_is_a_point_in_the_colour_of_its_hue(recorded):
+    options = {"x": "w_norm", "quantities": ["gap"], "statistic": "trials", "hue": "m", "log_x": True}
+    stored = replace(recorded, figures=[Figure("own", [Panel(options=options)])])
+    pairs = [rows[["w_norm", "zero_one/gap"]].to_numpy() for _, rows in recorded.trials.groupby("m")]
+    for figure in (recorded.plot(**options), stored.plot()):
+        (axes,) = figure.axes
+        assert points_of(axes) == [sorted(map(tuple, own)) for own in pairs]
+        assert legend(axes) == ["m = 16", "m = 64", "gap, a point for each trial"]
+        assert axes.get_xscale() == "log"
+        drawn = [line for line in axes.lines if len(line.get_xdata())]
+        assert {(line.get_linestyle(), line.get_markevery()) for line in drawn} == {("None", 1)}
+
+
+def test_points_off_the_axes_are_counted(recorded):
+    above = (recorded.trials["zero_one/gap"] > 0.1).sum()
+    (axes,) = recorded.plot(x="w_norm", quantities="gap", statistic="trials", y_range=(0, 0.1)).axes
+    assert legend(axes)[-1] == f"{above} of 100 points are off the axes"
+
+
+@pytest.mark.parametrize("statistic", ["mean", "trials"])
+def test_a_risk_along_the_axis_is_under_the_loss_that_is_drawn(recorded, statistic):
+    one = recorded.where(lam=1)
+    (axes,) = one.plot(x="empirical_risk", quantities="test_risk", loss="hinge", statistic=statistic).axes
+    risks = one.trials.groupby("m" if statistic == "mean" else one.trials.index)["hinge/empirical_risk"]
+    assert list(axes.lines[0].get_xdata()) == pytest.approx(sorted(risks.mean()))

@@ -17,7 +17,8 @@ from pacexp.store.data import ResultData
 
 _MOST_BANDS = 3
 _REFERENCES = {"bayes_risk": ":", "best_risk": "-.", "best_hinge_within_norm": "-."}
-_MARKERS = "osD^v"
+_MARKERS, _BOUND_MARKERS = "osD^v", "x+1*2"
+_POINTS: dict[str, Any] = {"linestyle": "", "markevery": 1, "alpha": 0.7}
 _MOST_MARKERS = 40
 _LANE, _MOST_LANES = 1.045, 5
 _HOLLOW: dict[str, Any] = {"linestyle": "", "marker": "^", "markerfacecolor": "white", "markersize": 7}
@@ -39,7 +40,7 @@ def draw_curve(axes: Axes, result: ResultData, **given: Any) -> bool:
     learners = result.select({"loss": curves.loss}).summary["learner"].unique()
     if len(learners) == 1 < result.summary["learner"].nunique():
         axes.set_title(readable(learners[0]))
-    if options.x is None and len(curves.series) == len(curves.places) == 1:
+    if options.x is None and len(curves.series) == len(curves.places) == 1 and not options.each_trial:
         _draw_as_bars(axes, curves, options, options.y_label or label)
         return True
 
@@ -59,13 +60,29 @@ def draw_curve(axes: Axes, result: ResultData, **given: Any) -> bool:
     for index, (label_of_slope, exponent) in enumerate(options.slopes.items() if curves.numeric else ()):
         _draw_slope(axes, curves, options, exponent, label=label_of_slope, linestyle=(":", "-.")[index % 2])
 
-    places = curves.places if curves.numeric else np.arange(len(curves.places))
+    places = curves.places[np.isfinite(curves.places)] if curves.numeric else np.arange(len(curves.places))
     x_label, log_x = options.x_label or in_words(curves.x), options.log_x if curves.numeric else False
     style.set_axes(axes, places, x_label, options.y_label or label, log_x)
     if not curves.numeric:
         style.name_ticks(axes, [options.labels.get(name, readable(name)) for name in map(str, curves.places)])
     _scale_y(axes, curves, options, lanes, trivial_risk(result, curves.loss))
+    if options.each_trial:
+        _count_hidden_trials(axes, curves, options)
     return True
+
+
+def _count_hidden_trials(axes: Axes, curves: Curves, options: CurveOptions) -> None:
+    """Say in the legend how many points have no place on the axes, such as 0 on a logarithmic one."""
+    points = _drawn_rows(curves, options)[["x", options.statistic]].to_numpy(float)
+    places = (axes.transScale + axes.transLimits).transform(points)
+    if hidden := (~(abs(places - 0.5) <= 0.5 + 1e-9).all(axis=1)).sum():
+        axes.plot([], [], linestyle="", label=f"{hidden:,} of {len(points):,} points are off the axes")
+
+
+def _drawn_rows(curves: Curves, options: CurveOptions) -> pd.DataFrame:
+    """Return the rows of all the series' quantities, without the bounds."""
+    lines = [(name, rows) for each in curves.series for name, rows in each.quantities.items()]
+    return pd.concat([rows for name, rows in lines if name in options.quantities])
 
 
 def _draw_quantities(axes: Axes, curves: Curves, colours: list[Any], options: CurveOptions) -> None:
@@ -87,6 +104,8 @@ def _draw_quantities(axes: Axes, curves: Curves, colours: list[Any], options: Cu
         if quantity not in _REFERENCES and not curves.numeric:
             line |= {"linestyle": "", "markersize": 9}
         line["markevery"] = 1 + len(curves.places) // _MOST_MARKERS
+        if options.each_trial and not (quantity in _REFERENCES and _is_level(own)):
+            line = {"marker": "_"} | line | _POINTS
         single = (
             style.INK if quantity in _REFERENCES or several else style.quantity_colour(quantity, position)
         )
@@ -95,7 +114,7 @@ def _draw_quantities(axes: Axes, curves: Curves, colours: list[Any], options: Cu
             banded |= not faint and _draw_band(axes, rows, band, colour, curves.numeric)
         label = options.labels.get(quantity, max((each.label(quantity) for each in curves.series), key=len))
         if statistic != "mean" and quantity not in _REFERENCES:
-            label += f", {statistic}"
+            label += ", a point for each trial" if options.each_trial else f", {statistic}"
         axes.plot([], [], color=single, label=label, **line)
     if banded:
         axes.fill_between([], [], [], color=style.GREY, alpha=0.25, linewidth=0, label=style.BANDS[band])
@@ -103,17 +122,14 @@ def _draw_quantities(axes: Axes, curves: Curves, colours: list[Any], options: Cu
 
 def _draw_slope(axes: Axes, curves: Curves, options: CurveOptions, exponent: float, **look: Any) -> None:
     """Draw a guide ∝ x^exponent that passes a little above the quantities."""
-    rows = pd.concat(
-        [
-            rows
-            for each in curves.series
-            for name, rows in each.quantities.items()
-            if name in options.quantities
-        ]
-    )
+    rows = _drawn_rows(curves, options)
     x = np.geomspace(rows["x"][rows["x"] > 0].min(), rows["x"].max())
     scale = 1.4 * (rows[options.statistic] / rows["x"] ** exponent).max()
     axes.plot(x, scale * x**exponent, color=style.GREY, linewidth=1.8, **look)
+
+
+def _is_level(lines: list[tuple[pd.DataFrame, Any]]) -> bool:
+    return all(rows["mean"].nunique() == 1 for rows, _ in lines)
 
 
 def _all_alike(lines: list[pd.DataFrame], statistic: str) -> bool:
@@ -144,7 +160,7 @@ def _draw_bounds(axes: Axes, curves: Curves, colours: list[Any], options: CurveO
     Returns the number of lanes.
     """
     several, lanes = len(colours) > 1, 0
-    for name in dict.fromkeys(name for each in curves.series for name in each.bounds):
+    for position, name in enumerate(dict.fromkeys(name for each in curves.series for name in each.bounds)):
         pairs, declared = zip(curves.series, colours, strict=True), curves.declared.loc[name]
         own = [(each.bounds[name], colour) for each, colour in pairs if name in each.bounds]
         exact = declared["mode"] == "EXACT"
@@ -154,6 +170,8 @@ def _draw_bounds(axes: Axes, curves: Curves, colours: list[Any], options: CurveO
             # The simulation lies on its exact law, and would hide it.
             own = [(rows, single) for rows, _ in own]
             line |= {"linewidth": 1.5, "zorder": 6}
+        if options.each_trial:
+            line |= _POINTS | {"marker": _BOUND_MARKERS[position % len(_BOUND_MARKERS)]}
         common = len(own) == len(colours) and _all_alike([rows for rows, _ in own], options.statistic)
         for rows, colour in [(own[0][0], single)] if common else own:
             x, values = rows["x"].to_numpy(), rows[options.statistic].to_numpy()
@@ -163,7 +181,9 @@ def _draw_bounds(axes: Axes, curves: Curves, colours: list[Any], options: CurveO
                 lanes = min(lanes + 1, _MOST_LANES)
                 values = np.where(vacuous, curves.trivial * _lane(lanes, options), values)
                 axes.plot(x[vacuous], values[vacuous], color=colour, zorder=5, **_HOLLOW)
-            if curves.numeric:
+            if options.each_trial:
+                axes.plot(x[~vacuous], values[~vacuous], color=colour, **line)
+            elif curves.numeric:
                 axes.plot(x, values, color=colour, marker="_" if len(x) == 1 else "", markersize=14, **line)
             else:
                 axes.hlines(values, x - 0.3, x + 0.3, color=colour, **line)
@@ -177,8 +197,7 @@ def _draw_bounds(axes: Axes, curves: Curves, colours: list[Any], options: CurveO
 
 def _scale_y(axes: Axes, curves: Curves, options: CurveOptions, lanes: int, trivial: float) -> None:
     """Set the y axis. It turns logarithmic for a high peak, unless the peak stays near the `trivial` risk."""
-    lines = [(name, rows) for each in curves.series for name, rows in each.quantities.items()]
-    drawn = pd.concat([rows for name, rows in lines if name in options.quantities])
+    drawn = _drawn_rows(curves, options)
     values = drawn[options.statistic][np.isfinite(drawn[options.statistic])]
     # An interpolating fit has no empirical risk but rounding, which must not set the scale.
     true = values[~drawn["quantity"].isin(["empirical_risk", *_REFERENCES])]
