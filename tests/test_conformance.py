@@ -128,9 +128,8 @@ def check_on_suited_inputs(learner, distribution, **settings):
 def applicable_bounds(learner, distribution):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        result = learning_curve(
-            shipped("distribution", distribution), shipped("learner", learner), SIZES, 1, device="cpu"
-        )
+        setting = shipped("distribution", distribution), shipped("learner", learner)
+        result = learning_curve(*setting, SIZES, 1, bounds=list(shipped_bounds()), device="cpu")
     return {column.partition("/bound/")[2] for column in result.trials}
 
 

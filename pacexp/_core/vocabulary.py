@@ -75,6 +75,10 @@ OBSERVED = {
         "and stay the same when others are deleted"
     ),
     "held_out": "the examples that `HeldOut` kept from the training, as a mask (trials, m)",
+    "reference_held_out_errors": "a reference model's errors on the labelled rows held out from it",
+    "reference_held_out_rows": "the number of labelled rows that were held out from that reference model",
+    "disagreements": "the number of unlabelled inputs on which the model and its reference model differ",
+    "unlabelled_rows": "the number of unlabelled inputs on which the two models were compared",
     "beyond_prior": "the examples that the prior of `PACBayes` never saw, as a mask (trials, m)",
     "log_ratio": "ln(Q(w)/P(w)) of a drawn network, plus the cost of choosing the prior and the draw",
     "posterior_kl": "KL(Q‖P) over a network's weights, plus the cost of choosing the prior",

@@ -1,7 +1,7 @@
 """Each theorem is a plain function here, and is declared as a bound that runs can audit."""
 
 # Importing a module declares its bounds.
-from pacexp.bounds import held_out, linear_pac_bayes  # noqa: F401
+from pacexp.bounds import linear_pac_bayes  # noqa: F401
 from pacexp.bounds.declaration import Bound, bound, shipped_bounds
 from pacexp.bounds.exact_laws import (
     coins_expected_sup_gap,
@@ -25,6 +25,7 @@ from pacexp.bounds.growth import (
     sauer,
     vc_from_growth,
 )
+from pacexp.bounds.held_out import disagreement_bound
 from pacexp.bounds.hypergeometric import hypergeometric_vc
 from pacexp.bounds.inversions import betting_upper, clopper_pearson_lower, clopper_pearson_upper, kl_inverse
 from pacexp.bounds.least import least_of
@@ -83,6 +84,7 @@ __all__ = [
     "clopper_pearson_upper",
     "coins_expected_sup_gap",
     "compression_binomial",
+    "disagreement_bound",
     "finite_class_gap",
     "finite_class_m_pac",
     "finite_class_m_uc",

@@ -29,6 +29,7 @@ SOURCES = {
     "Anthony and Shawe-Taylor 1993": "vapnik_relative",
     "Bartlett and Mendelson 2002": "rademacher symmetrization margin",
     "Baum and Haussler 1989": "edge_count",
+    "Bazinet et al. 2026": "disagreement",
     "Belkin et al. 2020": "min_norm_risk ols_risk",
     "Blumer et al. 1987": "finite_class_zero_error mdl",
     "Blumer et al. 1989": "vc_zero_error",
@@ -52,6 +53,7 @@ SOURCES = {
     "stability_zero_one stability_tuned stability_empirical nfl_textbook nfl_probability minimax_agnostic "
     "memorize_consistency",
     "Vapnik and Chervonenkis 1971": "vc_classic",
+    "Waudby-Smith and Ramdas 2024": "held_out_betting",
     "Wolpert 1996": "no_free_lunch nfl_exact nfl_exact_tail",
 }
 #: Where the other bounds come from.
