@@ -25,17 +25,18 @@ def row(workload: Workload, device: str, repeats: int, clock: Callable[[], float
     sides = [(workload.peer, workload.peer_trials)]
     for ours in filter(None, (workload.ours, workload.same_test_set)):
         sides.append((partial(lambda run, trials: run(trials, device), ours), workload.trials))
-    for side, _ in sides:
-        side(2)
+    for side, trials in sides:
+        side(trials if workload.compiles else 2)
     # The sides take turns, so that a slow spell of the machine falls on all of them.
     rounds = [[timed(side, trials, clock) for side, trials in sides] for _ in range(repeats)]
     (peer, peer_accuracy), (seconds, accuracy), *others = map(min, zip(*rounds, strict=True))
+    ratio = peer / seconds
     cells = [
         workload.name,
         workload.peer_name,
         f"{1e3 * seconds:.3g}",
         f"{1e3 * peer:.3g}",
-        f"**{peer / seconds:.0f}×**" + (" (short)" if peer / seconds < workload.floor else ""),
+        f"**{ratio:.{1 if ratio < 20 else 0}f}×**" + (" (short)" if ratio < workload.floor else ""),
         f"{peer / others[0][0]:.0f}×" if others else "",
         f"{workload.floor:g}×",
         f"{workload.accuracy} {accuracy:.4f}, {peer_accuracy:.4f}",

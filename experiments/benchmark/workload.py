@@ -23,3 +23,5 @@ class Workload:
     trials: int
     peer_trials: int
     same_test_set: Callable[[int, str], float] | None = None
+    #: Whether a side compiles for its number of trials, so that it must warm up on all of them.
+    compiles: bool = False
