@@ -1,7 +1,7 @@
 """Choose a figure's panels: the default ones, and those that the options of `plot` ask for."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from pacexp._core.errors import InputError, as_list, require_choice, unwrapped
 from pacexp._core.schema import Column
 from pacexp.report.selection import OBJECTIVES, RISKS, axis_of, distinguishing, series_name, split, varying
+from pacexp.report.series import CurveOptions, curves_of
 from pacexp.store.data import ResultData
 from pacexp.store.layout import Figure, Panel
 
@@ -141,6 +142,8 @@ def check_names(result: ResultData, options: Mapping[str, Any]) -> None:
     for name in as_list(options.get("quantities", [])):
         if name not in set(summary["quantity"]):
             require_choice("each of quantities (a run's `record` adds more)", name, measured)
+    for name in options.get("marks", ()):
+        require_choice("each of marks", name, measured)
     drawable = set(result.select({"loss": options.get("loss", allowed["loss"])}).summary["quantity"])
     for name in as_list(options.get("bounds", [])):
         if name not in ("best", "all", "none") and Column(name, kind="bound").quantity not in drawable:
@@ -151,3 +154,41 @@ def check_names(result: ResultData, options: Mapping[str, Any]) -> None:
                 row["reason"] if row["verdict"] == "not_applicable" else f"it is on the {row['loss']} loss"
             )
             warnings.warn(f"{name} is not drawn: {reason}", stacklevel=4)
+
+
+def warn_of_unused(result: ResultData, panels: Sequence[Panel], options: Mapping[str, Any]) -> None:
+    """Warn of each of the user's options, and each name in them, that none of these panels can show."""
+    if not options or any(panel.kind != "curve" for panel in panels):
+        return
+    found = [curves_of(result.select(panel.where), CurveOptions(**panel.options)) for panel in panels]
+    drawn = [curves for curves in found if curves is not None]
+    series = [each for curves in drawn for each in curves.series]
+    present = {name for each in series for name in each.quantities}
+    bounds = {name for each in series for name in each.bounds}
+    unused = {}
+    if all(curves.as_bars for curves in drawn):
+        unused = dict.fromkeys(("x_label", "log_x", "marks", "slopes"), "one point is drawn as bars; give x")
+    elif not any(curves.numeric for curves in drawn):
+        unused = dict.fromkeys(("log_x", "marks", "slopes"), f"the values of {drawn[0].x} are not numbers")
+    messages = [f"{option} is not used: {reason}" for option, reason in unused.items() if options.get(option)]
+    messages += [
+        f"{name} is not drawn: it has no values in these panels"
+        for name in as_list(options.get("quantities", []))
+        if name not in present
+    ]
+    messages += [
+        f"{name} is not drawn: it has no slack, which is what these panels show of a bound"
+        for name in as_list(options.get("bounds", []))
+        if name not in bounds and Column(name, kind="bound").quantity in present
+    ]
+    # One set of labels may serve many figures, so only a name that the whole result lacks is a mistake.
+    known = {*result.summary["quantity"], *result.audit["bound"]}
+    known |= {series_name(each.setting) for each in series}
+    for key in result.keys:
+        for value in result.summary[key].dropna().unique():
+            known |= {str(value), series_name({key: value})}
+    messages += [
+        f"labels: nothing is named {name!r}" for name in options.get("labels", ()) if name not in known
+    ]
+    for message in messages:
+        warnings.warn(message, stacklevel=4)

@@ -1,20 +1,18 @@
-"""Put panels on matplotlib axes: their grid, titles, legends, ticks and text."""
+"""Put one panel on matplotlib axes, with its title, legend, ticks and text."""
 
 import inspect
-import io
 import math
 import re
 import textwrap
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib
 import matplotlib.figure
-import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.font_manager import FontProperties
 from matplotlib.mathtext import MathTextParser
 from matplotlib.patches import Rectangle
 from matplotlib.text import Text
@@ -22,34 +20,20 @@ from matplotlib.transforms import ScaledTranslation
 
 from pacexp._core.errors import InputError, require_choice
 from pacexp.report import style
-from pacexp.report.description import caption, fixed_size
 from pacexp.report.panels import KINDS
 from pacexp.report.series import CurveOptions
-from pacexp.report.words import power_of_ten, readable
+from pacexp.report.words import power_of_ten, relabelled
 from pacexp.store.data import ResultData
-from pacexp.store.layout import Figure, Panel
+from pacexp.store.layout import Panel
 
-_PANEL_WIDTH, _PANEL_HEIGHT, _LEGEND_ROW = 6.6, 4.7, 0.27
-_CHARACTERS_PER_INCH = 9.4
 #: matplotlib leaves a label that begins with "_" out of the legend. Its own such labels should stay out,
 #: and a user's name is shielded by a space of no width until the legend is made.
 _USERS_UNDERSCORE = re.compile(r"^_(?!(child\d+|container\d+|nolegend_)?$)")
 _SHIELD = "\u200b"
-
-
-class Canvas(matplotlib.figure.Figure):
-    """A figure that saves TrueType fonts, and that a notebook shows even before pyplot has been used."""
-
-    def savefig(self, *arguments: Any, **options: Any) -> None:
-        # The type of font is read when the figure is saved, which is after our style has been left.
-        fonts = {key: value for key, value in style.rc().items() if key == "pdf.fonttype"}
-        with matplotlib.rc_context(fonts):
-            super().savefig(*arguments, **options)
-
-    def _repr_png_(self) -> bytes:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=72)
-        return buffer.getvalue()
+_CHARACTERS_PER_INCH = 9.4
+_LEGEND_SPACING = {"columnspacing": 1.1, "handletextpad": 0.5}
+#: The values of `plot`'s option `legend`. None puts it below our own figure, and inside a user's axes.
+Place = Literal["below", "right", False] | None
 
 
 def _signature(kind: str) -> inspect.Signature:
@@ -81,27 +65,24 @@ def _artists(axes: Axes) -> list[Any]:
     return [*axes.get_children(), *axes.containers]
 
 
-def _draw(axes: Axes, result: ResultData, panel: Panel) -> bool:
+def draw_panel(axes: Axes, result: ResultData, panel: Panel) -> bool:
     earlier = {id(each) for each in _artists(axes)}
     has_data = drawing_of(panel)(axes, result.select(panel.where), **panel.options)
-    for each in _artists(axes):
-        if id(each) not in earlier and isinstance(each.get_label(), str):
+    added = [each for each in _artists(axes) if id(each) not in earlier]
+    style.scale_marks(added)
+    for each in added:
+        if isinstance(each.get_label(), str):
             each.set_label(_USERS_UNDERSCORE.sub(f"{_SHIELD}_", each.get_label()))
     return has_data
 
 
 def can_draw(result: ResultData, panel: Panel) -> bool:
     """Return whether the panel has any data, by drawing it on axes that are thrown away."""
-    return _draw(matplotlib.figure.Figure().add_subplot(), result, panel)
+    return draw_panel(matplotlib.figure.Figure().add_subplot(), result, panel)
 
 
-def _handles(axes: Axes) -> dict[str, Any]:
+def legend_entries(axes: Axes) -> dict[str, Any]:
     return {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-
-
-def _add_legend(owner: Any, handles: dict[str, Any], **layout: Any) -> None:
-    for text in owner.legend(handles.values(), handles, **layout).get_texts():
-        text.set_text(text.get_text().removeprefix(_SHIELD))
 
 
 def _log_tick(value: float, _: object) -> str:
@@ -137,25 +118,15 @@ def _remove_ticks_from_vacuous_strip(axes: Axes) -> None:
             axes.set_yticks(ticks[~inside & (ticks >= low) & (ticks <= high)], minor=minor)
 
 
-def _legend_columns(labels: list[str], inches: float) -> int:
-    """Return the most columns in which the labels fit. A legend fills column by column."""
-    for columns in range(min(len(labels), 5), 1, -1):
-        rows = math.ceil(len(labels) / columns)
-        widths = [max(map(len, labels[start : start + rows])) + 6 for start in range(0, len(labels), rows)]
-        if len(widths) == columns and sum(widths) <= _CHARACTERS_PER_INCH * inches * 1.08:
-            return columns
-    return 1
-
-
-def _wrapped(text: str, width: float) -> str:
+def wrapped(text: str, width: float) -> str:
     # A line break would cut a formula in two.
     if "$" in text:
         return text
     kept_whole = re.sub(r" = |\([^()]{,12}\)", lambda found: found[0].replace(" ", "\0"), text)
-    return textwrap.fill(kept_whole, int(width)).replace("\0", " ")
+    return textwrap.fill(kept_whole, max(12, int(width))).replace("\0", " ")
 
 
-def _typeset_only_formulas(texts: Iterable[Text], result: ResultData) -> None:
+def typeset_only_formulas(texts: Iterable[Text], result: ResultData) -> None:
     """Typeset labels such as "$L_D$", but leave names from the data and broken formulas as text."""
     if not (formulas := [text for text in texts if "$" in text.get_text()]):
         return
@@ -173,116 +144,73 @@ def _typeset_only_formulas(texts: Iterable[Text], result: ResultData) -> None:
             text.set_parse_math(False)
 
 
-def _finish_panel(axes: Axes, panel: Panel, inches: float) -> None:
+def finish_panel(axes: Axes, panel: Panel, inches: float) -> None:
+    """Set the title and the ticks of a drawn panel that is `inches` wide."""
+    room = inches / style.type_scale()
     if panel.title:
-        axes.set_title(_wrapped(readable(panel.title), 7.2 * inches))
+        axes.set_title(wrapped(relabelled(panel.title, panel.options.get("labels")), 7.2 * room))
+    if isinstance(axes.xaxis.get_major_locator(), ticker.FixedLocator):
+        style.slant_crowded_ticks(axes, 11 * room - 22)
     for axis in (axes.xaxis, axes.yaxis):
         _plain_log_ticks(axis)
     _remove_ticks_from_vacuous_strip(axes)
 
 
-def draw_on(axes: Axes, result: ResultData, panel: Panel) -> None:
-    """Draw on a user's own axes, in their style, with an ordinary legend."""
-    _draw(axes, result, panel)
-    _finish_panel(axes, panel, axes.bbox.width / axes.figure.dpi)
-    if handles := _handles(axes):
-        _add_legend(axes, handles)
-    _typeset_only_formulas(axes.findobj(Text), result)
-
-
-def _caption_and_titled_panels(result: ResultData, drawn: list[Panel]) -> tuple[str, list[Panel]]:
-    """Return the figure's caption, and its panels with m in their titles if they differ in m."""
-    parts = [result.select(each.where) if each.kind in ("curve", "histogram") else None for each in drawn]
-    if not (rows := [each.summary for each in parts if each is not None]):
-        return "", drawn
-    shown = replace(result, summary=pd.concat(rows))
-    sizes = ["" if each is None or fixed_size(shown) else fixed_size(each) for each in parts]
-    titles = [
-        each.title
-        if not size or re.search(r"\bm = ", each.title)
-        else f"{each.title}, {size}".removeprefix(", ")
-        for each, size in zip(drawn, sizes, strict=True)
-    ]
-    return caption(shown), [replace(each, title=title) for each, title in zip(drawn, titles, strict=True)]
-
-
-def _can_share_legend(legends: list[tuple[Panel, list[str]]]) -> bool:
-    """Return whether each colour and line style means the same in all the panels."""
-    return all(labels == legends[0][1] for _, labels in legends) or all(
-        panel.kind in ("separators", "shattered")
-        or (panel.kind == "curve" and labels[:1] == ["empirical risk"])
-        for panel, labels in legends
-    )
-
-
-def render(result: ResultData, figure: Figure, captioned: bool = True) -> Canvas | None:
-    """Draw the panels that have data in a grid. Returns None if none has any."""
-    # The grid and the size depend on what is drawn, so they are set afterwards.
-    canvas, drawn = Canvas(layout="constrained"), []
-    for panel in figure.panels:
-        if _draw(axes := canvas.add_subplot(), result, panel):
-            drawn.append(panel)
-        else:
-            axes.remove()
-    if not drawn:
-        return None
-    subtitle, titled = _caption_and_titled_panels(result, drawn)
-    legends = [(panel, list(_handles(axes))) for panel, axes in zip(titled, canvas.axes, strict=True)]
-    count = len(legends)
-    columns = min(count, figure.columns or (2 if count == 4 else 3))
-    rows, width = math.ceil(count / columns), _PANEL_WIDTH if count > 1 else 1.5 * _PANEL_WIDTH
-    if count > 2 and all(panel.kind == "separators" for panel, _ in legends):
-        width = _PANEL_HEIGHT
-    union = list(dict.fromkeys(label for _, labels in legends for label in labels))
-    shared = count > 1 and _can_share_legend(legends)
-    listed, legend_width = ([union], width * columns) if shared else ([own for _, own in legends], width)
-    legend_rows = max(math.ceil(len(labels) / _legend_columns(labels, legend_width)) for labels in listed)
-    height = rows * _PANEL_HEIGHT + (1 if shared else rows) * legend_rows * _LEGEND_ROW + 0.8
-    canvas.set_size_inches(width * columns, height)
-    grid = canvas.add_gridspec(rows, columns)
-
-    def place_legend(owner: Any, handles: dict[str, Any], **place: Any) -> None:
-        ncols = _legend_columns(list(handles), legend_width)
-        _add_legend(owner, handles, ncols=ncols, columnspacing=1.1, handletextpad=0.5, **place)
-
-    for position, (panel, labels) in enumerate(legends):
-        axes = canvas.axes[position]
-        axes.set_subplotspec(grid[position])
-        _finish_panel(axes, panel, width)
-        if labels and not shared:
-            below = axes.transAxes + ScaledTranslation(0, -_inches_below(axes), canvas.dpi_scale_trans)
-            place_legend(
-                axes, _handles(axes), loc="upper center", bbox_to_anchor=(0.47, 0), bbox_transform=below
-            )
-    if shared and union:
-        handles = {label: handle for axes in canvas.axes for label, handle in _handles(axes).items()}
-        place_legend(canvas, handles, loc="outside lower center")
-
-    title = _wrapped(readable(figure.title), 6.3 * width * columns)
-    _add_heading(canvas, result, title, subtitle.removeprefix(f"{title} · ") if captioned else "")
-    return canvas
+def legend_columns(labels: list[str], inches: float) -> int:
+    """Return the most columns in which the labels fit. A legend fills column by column."""
+    room = 1.08 * _CHARACTERS_PER_INCH * inches / style.type_scale()
+    for columns in range(min(len(labels), 5), 1, -1):
+        rows = math.ceil(len(labels) / columns)
+        widths = [max(map(len, labels[start : start + rows])) + 6 for start in range(0, len(labels), rows)]
+        if len(widths) == columns and sum(widths) <= room:
+            return columns
+    return 1
 
 
 def _inches_below(axes: Axes) -> float:
     """Estimate the height of the ticks and the label below the axes."""
     slanted = [len(tick.label1.get_text()) for tick in axes.xaxis.majorTicks if tick.label1.get_rotation()]
-    return (0.58 + 0.055 * max(slanted, default=0)) * matplotlib.rcParams["font.size"] / 14
+    return (0.58 + 0.055 * max(slanted, default=0)) * style.type_scale()
 
 
-def _add_heading(canvas: Canvas, result: ResultData, title: str, subtitle: str) -> None:
-    # The blank last line of the title keeps room for the subtitle, which is in smaller type.
-    lines = [line for line in (title, " " if subtitle else "") if line]
-    heading = canvas.suptitle("\n".join(lines)) if lines else None
-    _typeset_only_formulas(canvas.findobj(Text), result)
-    if heading and subtitle:
-        inches = canvas.get_figwidth()
-        subtitle = textwrap.shorten(subtitle, int(15 * inches), placeholder=" …")
-        look: dict[str, Any] = {
-            "size": min(12.5, 118 * inches / len(subtitle)),
-            "color": style.GREY,
-            "parse_math": False,
-        }
-        note = canvas.axes[0].annotate(
-            subtitle, (0.5, 0.05), xycoords=heading, ha="center", va="bottom", **look
-        )
-        note.set_in_layout(False)
+def add_legend(owner: Any, entries: dict[str, Any], place: Place, inches: float, **look: Any) -> None:
+    """Give axes or a whole figure a legend. One that is below takes as many columns as fit in `inches`."""
+    if not entries or place is False:
+        return
+    layout: dict[str, Any] = {}
+    if place == "below":
+        layout = {"ncols": legend_columns(list(entries), inches), **_LEGEND_SPACING}
+    if not isinstance(owner, Axes):
+        layout["loc"] = "outside lower center" if place == "below" else "outside right center"
+    elif place == "below":
+        below = owner.transAxes + ScaledTranslation(0, -_inches_below(owner), owner.figure.dpi_scale_trans)
+        layout |= {"loc": "upper center", "bbox_to_anchor": (0.47, 0), "bbox_transform": below}
+    elif place == "right":
+        layout = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+    for text in owner.legend(entries.values(), entries, **layout | look).get_texts():
+        text.set_text(text.get_text().removeprefix(_SHIELD))
+
+
+def add_compact_legend(canvas: matplotlib.figure.Figure, entries: dict[str, Any], may_shrink: bool) -> None:
+    """Put the lowest legend that fits below a figure. Its type `may_shrink` a little to gain a column."""
+    full = FontProperties(size=matplotlib.rcParams["legend.fontsize"]).get_size()
+    shares = (1, 0.92, 0.84) if may_shrink else (1,)
+    looks = [
+        {"ncols": columns, "fontsize": full * share, "labelspacing": 0.3, "borderaxespad": 0.1}
+        for columns in dict.fromkeys(math.ceil(len(entries) / rows) for rows in range(1, len(entries) + 1))
+        for share in shares
+    ]
+    for look in looks:
+        add_legend(canvas, entries, "below", 0, **look)
+        if look is looks[-1] or canvas.legends[-1].get_window_extent().width < 0.98 * canvas.bbox.width:
+            return
+        canvas.legends[-1].remove()
+
+
+def draw_on(axes: Axes, result: ResultData, panel: Panel, legend: Place = None) -> None:
+    """Draw on a user's own axes, in their style."""
+    inches = axes.bbox.width / axes.figure.dpi
+    draw_panel(axes, result, panel)
+    finish_panel(axes, panel, inches)
+    add_legend(axes, legend_entries(axes), legend, inches)
+    typeset_only_formulas(axes.findobj(Text), result)

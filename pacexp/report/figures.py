@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,8 +15,16 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from pacexp._core.errors import InputError, require_choice, require_instance
 from pacexp._core.schema import Column
 from pacexp.report import style
-from pacexp.report.arrangement import CONTENT_OPTIONS, check_names, risk_figure, stored_figures, with_options
-from pacexp.report.canvas import can_draw, draw_on, options_of, render
+from pacexp.report.arrangement import (
+    CONTENT_OPTIONS,
+    check_names,
+    risk_figure,
+    stored_figures,
+    warn_of_unused,
+    with_options,
+)
+from pacexp.report.canvas import Place, can_draw, draw_on, options_of
+from pacexp.report.grid import Frame, render
 from pacexp.store.data import ResultData
 from pacexp.store.folder import write_bytes
 from pacexp.store.layout import Figure, Panel
@@ -65,7 +72,14 @@ def _on_one_axes(result: ResultData, options: dict[str, Any]) -> Panel:
 
 
 def plot(
-    result: ResultData, name: str | None = None, *, ax: Any = None, title: str | None = None, **options: Any
+    result: ResultData,
+    name: str | None = None,
+    *,
+    ax: Any = None,
+    title: str | None = None,
+    figsize: tuple[float, float] | None = None,
+    legend: Place = None,
+    **options: Any,
 ) -> matplotlib.figure.Figure:
     """See `Result.plot`."""
     options = _given_options(options)
@@ -74,27 +88,34 @@ def plot(
     axes = [] if ax is None else list(np.ravel(ax))
     for each in axes:
         require_instance("ax", each, Axes)
+    if ax is not None and figsize is not None:
+        raise InputError("figsize is for a new figure; with ax, give your own figure its size")
+    if ax is None and figsize is None:
+        figsize = style.users_setting("figure.figsize")
+    frame = Frame(figsize, legend, captioned=title != "")
     for figure in _candidates(result, name, options):
         if ax is None:
-            with matplotlib.rc_context(style.rc()):
-                titled = figure if title is None else replace(figure, title=title)
-                canvas = render(result, titled, captioned=title != "")
-            if canvas is not None:
+            titled = figure if title is None else replace(figure, title=title)
+            if (canvas := render(result, titled, frame)) is not None:
+                warn_of_unused(result, figure.panels, options)
                 return canvas
         elif panels := [panel for panel in figure.panels if can_draw(result, panel)]:
             if name is None and len(axes) == 1 < len(panels) and {each.kind for each in panels} == {"curve"}:
                 panels = [_on_one_axes(result, options)]
-            return _draw_on_axes(axes, result, panels, title)
+            warn_of_unused(result, panels, options)
+            return _draw_on_axes(axes, result, panels, title, legend)
     raise InputError("this result has nothing to draw" + (" with these options" if options else ""))
 
 
-def _draw_on_axes(axes: Sequence[Any], result: ResultData, panels: list[Panel], title: str | None) -> Any:
+def _draw_on_axes(
+    axes: Sequence[Any], result: ResultData, panels: list[Panel], title: str | None, legend: Place
+) -> Any:
     if len(axes) < len(panels):
         raise InputError(
             f"ax: this figure has {len(panels)} panels; give as many axes, or pick one with where()"
         )
     for each, panel in zip(axes, panels, strict=False):
-        draw_on(each, result, panel if title is None else replace(panel, title=title))
+        draw_on(each, result, panel if title is None else replace(panel, title=title), legend)
         if title == "":
             each.set_title("")
     return axes[0].figure
@@ -105,11 +126,11 @@ def _rendered_files(
 ) -> dict[tuple[str, str], bytes]:
     """Return the content of each figure's file, by its name and format."""
     files = {}
-    with matplotlib.rc_context(style.rc()), warnings.catch_warnings():
+    with warnings.catch_warnings():
         # A label in a script that the font lacks is drawn as boxes; that is no reason for alarm.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         for figure in figures:
-            if (canvas := render(result, figure)) is None:
+            if (canvas := render(result, figure, Frame())) is None:
                 continue
             # Left to itself, `savefig` lays the figure out and draws it twice for each format.
             FigureCanvasAgg(canvas)

@@ -1,9 +1,10 @@
 """Define what every protocol returns: a run's data, with the methods that draw, print and save it."""
 
 import difflib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pacexp._core.errors import InputError, as_list
 from pacexp.store.data import ResultData, study_folder
@@ -61,7 +62,14 @@ class Result(ResultData):
         return replace(self, documents=own(self.documents), files=own(self.files))
 
     def plot(
-        self, name: str | None = None, *, ax: Any = None, title: str | None = None, **options: Any
+        self,
+        name: str | None = None,
+        *,
+        ax: Any = None,
+        title: str | None = None,
+        figsize: tuple[float, float] | None = None,
+        legend: Literal["below", "right", False] | None = None,
+        **options: Any,
     ) -> "matplotlib.figure.Figure":
         """Draw the figure of that name, by default the first, from the tables alone.
 
@@ -70,10 +78,13 @@ class Result(ResultData):
         `y_label`, `labels`, `marks` and `slopes` are as in docs/results.md. Any other key that varies
         gets a panel for each value, and seeds are pooled. `ax` is matplotlib axes to draw on: one
         for everything, or one for each panel.
+
+        `figsize` is the exact size in inches, by default your `figure.figsize` or else one that suits
+        the panels. `legend` is "below", "right" or False.
         """
         from pacexp.report.figures import plot
 
-        return plot(self, name, ax=ax, title=title, **options)
+        return plot(self, name, ax=ax, title=title, figsize=figsize, legend=legend, **options)
 
     def fit_rate(
         self,
@@ -93,11 +104,25 @@ class Result(ResultData):
 
         return fit_rate(self, quantity, x, minus, confidence)
 
-    def to_latex(self, name: str | None = None) -> str:
-        """Return the printed tables with all their rows, or `tables[name]`, in LaTeX. They need booktabs."""
+    def to_latex(
+        self,
+        name: str | None = None,
+        *,
+        quantities: Sequence[str] | None = None,
+        spread: Literal["stderr"] | None = None,
+        digits: int | None = None,
+        caption: str | None = None,
+        label: str | None = None,
+    ) -> str:
+        """Return the means at each point, or `tables[name]`, as LaTeX tables that need booktabs.
+
+        `quantities` lists the columns, such as "test_risk" and "bound/vc_classic". `spread="stderr"` adds
+        ± one standard error, and `digits` is the number of decimals. A `caption` with a backslash or a
+        formula is LaTeX, and any other is text. Each study and loss gets a table, and seeds are pooled.
+        """
         from pacexp.report.latex import to_latex
 
-        return to_latex(self, name)
+        return to_latex(self, name, quantities, spread, digits, caption, label)
 
     def save(self, folder: str | Path) -> Path:
         """Write a run folder, with figures and TensorBoard events. It never overwrites a run."""

@@ -165,3 +165,12 @@ def leading_bounds(
     useful = [name for name in tightest.values() if values[name].min() < trivial]
     chosen = upper[:1] if most == 1 else [*textbook[:most], *(useful or upper[:1])]
     return list(dict.fromkeys(chosen)) + others
+
+
+def textbook_and_tightest(
+    values: Mapping[str, np.ndarray], declared: pd.DataFrame, trivial: float, ranked: bool
+) -> list[str]:
+    """Return one textbook bound and one tightest bound, then all but the upper bounds."""
+    textbook = {name: own for name, own in values.items() if declared.at[name, "textbook"]}
+    leading = [leading_bounds(each, declared, trivial, 1, ranked) for each in (textbook, values)]
+    return list(dict.fromkeys(leading[0] + leading[1]))

@@ -22,6 +22,7 @@ from pacexp.report.selection import (
     leading_bounds,
     pool_seeds,
     split,
+    textbook_and_tightest,
     trivial_risk,
     varying,
 )
@@ -54,7 +55,7 @@ class CurveOptions(CheckedFields):
     hue: str | None = None
     loss: str | None = None
     quantities: Sequence[str] = RISKS
-    bounds: str | Sequence[str] = "best"
+    bounds: str | Sequence[str] | None = None
     slack: bool = False
     statistic: str = "mean"
     band: Literal["spread", "stderr", "none"] | None = None
@@ -82,6 +83,11 @@ class CurveOptions(CheckedFields):
     def each_trial(self) -> bool:
         """Return whether every trial is drawn as a point, in place of a statistic of the trials."""
         return self.statistic == "trials"
+
+    @property
+    def picks_bounds(self) -> bool:
+        """Return whether the leading bounds are to be picked from the data."""
+        return self.bounds in (None, "best")
 
     @property
     def on_risk(self) -> bool:
@@ -123,6 +129,8 @@ class Curves:
     places: np.ndarray
     numeric: bool
     marks: dict[str, np.ndarray]
+    #: Whether there is only one point, which is drawn as a bar for each quantity and bound.
+    as_bars: bool
 
 
 def curves_of(result: ResultData, options: CurveOptions) -> Curves | None:
@@ -135,7 +143,7 @@ def curves_of(result: ResultData, options: CurveOptions) -> Curves | None:
     x = options.x or axis_of(shown, result.keys, hue)
     if "seed" not in (x, hue):
         result = pool_seeds(result)
-    table, along = _along(result, x, loss)
+    table, along = _along(result, x, loss, hue)
     # Facts with no loss of their own are listed under the first loss, and may be marked beside any.
     marks = {name: table["mean"][table["quantity"] == name].unique() for name in options.marks}
     table = table[table["loss"] == loss]
@@ -158,10 +166,8 @@ def curves_of(result: ResultData, options: CurveOptions) -> Curves | None:
     groups = list(split(table, keys))
     declared, trivial = declarations(result), trivial_risk(result, loss) if options.on_risk else np.inf
     # A single point has room for every bound.
-    alone = len(groups) == len(places) == 1 and options.x is None
-    most = (
-        None if options.bounds != "best" or chosen_bounds(result) or alone else 2 if len(groups) == 1 else 1
-    )
+    alone = len(groups) == len(places) == 1 and options.x is None and not options.each_trial
+    picked = options.picks_bounds and not alone and not chosen_bounds(result)
     series = []
     for setting, rows in groups:
         if rows["x"].isna().all():
@@ -169,15 +175,19 @@ def curves_of(result: ResultData, options: CurveOptions) -> Curves | None:
             rows = rows.drop(columns="x").merge(table[["x"]].dropna().drop_duplicates(), how="cross")
         quantities = dict(list(rows.dropna(subset="x").sort_values("x", kind="stable").groupby("quantity")))
         bounds = _bounds(quantities, declared, options)
-        if most:
+        if picked:
             values = {name: rows[options.statistic].to_numpy() for name, rows in bounds.items()}
             ranked = can_rank_bounds(result, min((own["trials"].min() for own in bounds.values()), default=0))
-            bounds = {name: bounds[name] for name in leading_bounds(values, declared, trivial, most, ranked)}
+            if options.bounds == "best" and len(groups) > 1:
+                names = textbook_and_tightest(values, declared, trivial, ranked)
+            else:
+                names = leading_bounds(values, declared, trivial, 2 if len(groups) == 1 else 1, ranked)
+            bounds = {name: bounds[name] for name in names}
         series.append(Series(setting, quantities, bounds))
-    return Curves(x, loss, series, declared, trivial, np.asarray(places), numeric, marks)
+    return Curves(x, loss, series, declared, trivial, np.asarray(places), numeric, marks, alone)
 
 
-def _along(result: ResultData, x: str, loss: str) -> tuple[pd.DataFrame, list[str]]:
+def _along(result: ResultData, x: str, loss: str, hue: str | None) -> tuple[pd.DataFrame, list[str]]:
     """Return the summary with a column "x", and the keys that change along it. x is a key or a quantity."""
     summary, keys = result.summary, result.keys
     if x in keys:
@@ -185,7 +195,7 @@ def _along(result: ResultData, x: str, loss: str) -> tuple[pd.DataFrame, list[st
     rows = summary[summary["quantity"] == x]
     positions = pd.concat([rows[rows["loss"] == loss], rows]).drop_duplicates(keys)[[*keys, "mean"]]
     table = summary.merge(positions.rename(columns={"mean": "x"}), on=keys)
-    return table, [key for key in varying(table, keys) if key not in NAMING_KEYS][-1:]
+    return table, [key for key in varying(table, keys) if key not in (*NAMING_KEYS, hue)][-1:]
 
 
 def _trial_rows(result: ResultData, summary: pd.DataFrame, x: str, options: CurveOptions) -> pd.DataFrame:
@@ -205,7 +215,7 @@ def _trial_rows(result: ResultData, summary: pd.DataFrame, x: str, options: Curv
     rows = [
         points.assign(quantity=name, **dict.fromkeys(STATISTICS, recorded(name))).dropna(subset=["x", "mean"])
         for name in summary["quantity"].unique()
-        if name in options.quantities or (Column.of(name).kind and options.bounds not in ("best", "none"))
+        if name in options.quantities or (Column.of(name).kind and not options.picks_bounds)
     ]
     return pd.concat(rows, ignore_index=True) if rows else summary[:0]
 
@@ -214,7 +224,7 @@ def _bounds(
     rows: Mapping[str, pd.DataFrame], declared: pd.DataFrame, options: CurveOptions
 ) -> dict[str, pd.DataFrame]:
     """Return the rows of the bounds that the options name, or else of all bounds on their quantities."""
-    if options.bounds in ("best", "all"):
+    if options.picks_bounds or options.bounds == "all":
         kinds = [kind for quantity in options.quantities for kind in _BOUND_KINDS.get(quantity, (quantity,))]
         names = list(declared.index[declared["quantity"].isin(kinds)])
     else:

@@ -1,15 +1,20 @@
 """Set the look that every figure shares: large type, and colours that colour-blind readers can tell apart."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import getp
 from matplotlib.axes import Axes
+from matplotlib.collections import Collection, PathCollection
 from matplotlib.colors import to_rgb
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Annotation
 
 from pacexp.report.selection import is_geometric
 
@@ -51,13 +56,24 @@ _BOUND_LOOKS = {
 #: For each figure and colour, the dashes of the bounds that are drawn so far, by title.
 _DRAWN: WeakKeyDictionary[Any, dict[str, dict[str, int]]] = WeakKeyDictionary()
 
-_SIZES: dict[Any, float] = {
-    "font.size": 14,
+#: The size of type, in points, for which all lengths here and in the panels are chosen.
+TYPE_SIZE = 14
+_TYPE: dict[Any, float] = {
+    "font.size": TYPE_SIZE,
     "axes.titlesize": 16,
     "axes.labelsize": 15,
     "figure.titlesize": 19,
     "legend.fontsize": 12.5,
+    "xtick.labelsize": TYPE_SIZE,
+    "ytick.labelsize": TYPE_SIZE,
 }
+_LENGTHS: dict[Any, float] = {"lines.linewidth": 2.4, "lines.markersize": 5.5}
+#: These keep matplotlib's default values at `TYPE_SIZE`.
+_DEFAULT_LENGTHS: list[Any] = [
+    *("axes.linewidth", "axes.labelpad", "axes.titlepad", "grid.linewidth", "lines.markeredgewidth"),
+    *("figure.constrained_layout.h_pad", "figure.constrained_layout.w_pad"),
+    *(f"{x}tick.{kind}.{of}" for x in "xy" for kind in ("major", "minor") for of in ("size", "width", "pad")),
+]
 _RC: dict[Any, Any] = {
     "legend.frameon": False,
     "axes.prop_cycle": cycler(color=PALETTE),
@@ -66,23 +82,55 @@ _RC: dict[Any, Any] = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "grid.color": "#E8E8E8",
-    "lines.linewidth": 2.4,
-    "lines.markersize": 5.5,
     # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
     "pdf.fonttype": 42,
 }
 
 
-def rc() -> dict[Any, Any]:
+def users_setting(key: Any) -> Any:
+    """Return the value of one of matplotlib's settings if the user has changed it, and otherwise None."""
+    value = matplotlib.rcParams[key]
+    return None if value == matplotlib.rcParamsDefault[key] else value
+
+
+def user_sets_type() -> bool:
+    return any(users_setting(key) is not None for key in _TYPE)
+
+
+def rc(type_size: float = TYPE_SIZE, shrink: float = 1) -> dict[Any, Any]:
     """Return our settings of matplotlib, except those that the user has made.
 
-    Type grows with their `font.size`.
+    Lengths follow the user's `font.size`, or else `type_size`. `shrink` scales the user's type as well.
     """
-    own = {key for key in [*_SIZES, *_RC] if matplotlib.rcParams[key] != matplotlib.rcParamsDefault[key]}
-    scale = matplotlib.rcParams["font.size"] / _SIZES["font.size"] if "font.size" in own else 1
-    settings = _RC | {key: size * scale for key, size in _SIZES.items()}
+    scale = shrink * (users_setting("font.size") or type_size) / TYPE_SIZE
+    lengths = _TYPE | _LENGTHS | {key: matplotlib.rcParamsDefault[key] for key in _DEFAULT_LENGTHS}
+    ours = _RC | {key: length * scale for key, length in lengths.items()}
+    settings = {key: value for key, value in ours.items() if users_setting(key) is None}
+    settings |= {key: shrink * size for key in _TYPE if isinstance(size := users_setting(key), float)}
     # Our labels hold δ and %, which LaTeX would refuse.
-    return {key: value for key, value in settings.items() if key not in own} | {"text.usetex": False}
+    return settings | {"text.usetex": False}
+
+
+def type_scale() -> float:
+    """Return the size of the type in force, as a multiple of `TYPE_SIZE`."""
+    return float(matplotlib.rcParams["font.size"] / TYPE_SIZE)
+
+
+def scale_marks(artists: Iterable[Any]) -> None:
+    """Scale the lines, markers and offsets whose sizes a panel has set, so that they suit the type."""
+    if (scale := type_scale()) == 1:
+        return
+    for each in artists:
+        if isinstance(each, Line2D):
+            for name in ("linewidth", "markersize", "markeredgewidth"):
+                if (size := getp(each, name)) != matplotlib.rcParams[f"lines.{name}"]:  # type: ignore[index]
+                    each.set(**{name: scale * size})
+        elif isinstance(each, Collection | Patch):
+            each.set(linewidth=scale * np.asarray(each.get_linewidth()))
+        elif isinstance(each, Annotation) and each.anncoords == "offset points":
+            each.xyann = (scale * each.xyann[0], scale * each.xyann[1])
+        if isinstance(each, PathCollection):
+            each.set_sizes(scale**2 * each.get_sizes())
 
 
 def colour(index: int) -> str:
@@ -128,10 +176,17 @@ def bound_look(figure: Any, name: str, title: str, in_ink: bool = False) -> dict
 
 def name_ticks(axes: Axes, names: Sequence[str]) -> None:
     """Label the places 0, 1, 2, ... along x, at a slant if the names are long."""
-    crowded = len(names) * max(map(len, names)) > 50
-    slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(range(len(names)), names, **slant)
+    axes.set_xticks(range(len(names)), names)
     axes.set_xlim(-0.5, len(names) - 0.5)
+    slant_crowded_ticks(axes, 50)
+
+
+def slant_crowded_ticks(axes: Axes, room: float) -> None:
+    """Slant the labels along x if they need more than `room` characters."""
+    labels = axes.get_xticklabels()
+    if labels and len(labels) * max(len(each.get_text()) for each in labels) > room:
+        for each in labels:
+            each.set(rotation=30, ha="right", rotation_mode="anchor")
 
 
 def set_axes(

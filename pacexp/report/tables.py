@@ -1,4 +1,4 @@
-"""Turn a result's tables into text, for the terminal, the web page, notebooks and LaTeX alike."""
+"""Turn a result's tables into text, for the terminal, the web page and notebooks alike."""
 
 import itertools
 from collections import defaultdict
@@ -57,7 +57,7 @@ class Table:
     remark: str = ""
 
     def is_numeric(self, heading: str) -> bool:
-        return bool(self.cells[heading].str.fullmatch(r"-?[\d.,]+(e[-+]\d+)?").any())
+        return bool(self.cells[heading].str.fullmatch(r"-?[\d.,]+(e[-+]\d+)?( ± .+)?").any())
 
     def thinned(self, most: int) -> "Table":
         """Drop places along the axis to leave about `most` rows. Every curve keeps its last row."""
@@ -76,7 +76,7 @@ class Table:
         return replace(self, title=self.title + count, cells=shown)
 
 
-def _as_text(rows: Sequence[Row]) -> pd.DataFrame:
+def text_cells(rows: Sequence[Row]) -> pd.DataFrame:
     def text(value: Any) -> str:
         return "" if value is None or (isinstance(value, float) and np.isnan(value)) else number_text(value)
 
@@ -86,7 +86,7 @@ def _as_text(rows: Sequence[Row]) -> pd.DataFrame:
     return pd.DataFrame([[text(row.get(name)) for name in headings] for row in rows], columns=headings)
 
 
-def _risk_text(value: float) -> str:
+def risk_text(value: float) -> str:
     if np.isnan(value):
         return ""
     return f"{value:.4f}" if 1e-4 <= abs(value) < 10 or abs(value) < 1e-9 else f"{value:.4g}"
@@ -138,7 +138,7 @@ def _featured_columns(result: ResultData, panels: list[CurveOptions], listed: li
     return headings
 
 
-def _by_point(table: pd.DataFrame, keys: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:
+def by_point(table: pd.DataFrame, keys: Sequence[str]) -> dict[tuple[Any, ...], list[Row]]:
     points = defaultdict(list)
     for row in table.to_dict("records"):
         points[tuple(None if pd.isna(row.get(key)) else row[key] for key in keys)].append(row)
@@ -156,7 +156,7 @@ def _upper_bounds(numbers: dict[str, Row], audit: list[Row]) -> list[Row]:
     ]
 
 
-def _without_repeats(cells: list[tuple[Row, Row]]) -> list[Row]:
+def without_repeats(cells: list[tuple[Row, Row]]) -> list[Row]:
     """Give one row to a learner that lacks the swept parameter, since its values are the same all along."""
     rows: list[Row] = []
     for _, group in itertools.groupby(cells, lambda cell: (cell[0].get("learner"), cell[0].get("m"))):
@@ -169,7 +169,7 @@ def _without_repeats(cells: list[tuple[Row, Row]]) -> list[Row]:
     return rows
 
 
-def _title(result: ResultData, loss: str) -> str:
+def table_title(result: ResultData, loss: str) -> str:
     counts = result.select({"quantity": ["empirical_risk", "test_risk"]}).summary["trials"]
     trials = f"{counts.max():,}" if counts.nunique() == 1 else f"{counts.min():,} to {counts.max():,}"
     parts = [loss_title(result, loss) + (f", mean of {trials} trials" if counts.max() > 1 else "")]
@@ -181,7 +181,7 @@ def _title(result: ResultData, loss: str) -> str:
     return "; ".join(parts)
 
 
-def _shown_keys(result: ResultData) -> list[str]:
+def shown_keys(result: ResultData) -> list[str]:
     """Return the keys that vary, except the settings that the learner determines."""
     risks = result.select({"quantity": RISKS}).summary
     implied = set(result.info.get("settings", [])) - set(free_settings(result))
@@ -198,33 +198,38 @@ def _tightest(upper: list[Row]) -> list[Row]:
 
 
 def _leading_cells(upper: list[Row]) -> Row:
-    textbook = [{"textbook": _risk_text(row["value"])} for row in upper if row["textbook"]]
+    textbook = [{"textbook": risk_text(row["value"])} for row in upper if row["textbook"]]
     best, *averaged = _tightest(upper)
-    cells = {"tightest": _risk_text(best["value"]), "which": bound_label(best, with_delta=False)}
-    cells |= {"on average": _risk_text(averaged[0]["value"])} if averaged else {}
+    cells = {"tightest": risk_text(best["value"]), "which": bound_label(best, with_delta=False)}
+    cells |= {"on average": risk_text(averaged[0]["value"])} if averaged else {}
     return next(iter(textbook), {}) | cells
+
+
+def shown_columns(part: ResultData, study: str, loss: str, listed: list[str]) -> dict[str, tuple[str, str]]:
+    """Map headings to a quantity and its statistic: the risks, and what the figures or the user add."""
+    panels = _panel_options(part, study, loss)
+    shown = {heading: (name, "mean") for name, heading in _HEADINGS.items()}
+    if any(each.statistic == "median" and "test_risk" in each.quantities for each in panels):
+        shown["median test risk"] = ("test_risk", "median")
+    featured = _featured_columns(part.select({"loss": loss}), panels, listed)
+    return shown | {heading: (name, "mean") for heading, name in featured.items()}
 
 
 def _risk_table(part: ResultData, study: str, loss: str, listed: list[str]) -> Table:
     """Tabulate the risks, the bounds and the audit's verdict at each point."""
-    own, panels, keys = part.select({"loss": loss}), _panel_options(part, study, loss), _shown_keys(part)
-    featured = _featured_columns(own, panels, listed)
-    named = {Column.of(quantity).name for quantity in featured.values()}
-    shown = {heading: (name, "mean") for name, heading in _HEADINGS.items()}
-    if any(each.statistic == "median" and "test_risk" in each.quantities for each in panels):
-        shown["median test risk"] = ("test_risk", "median")
-    shown |= {heading: (name, "mean") for heading, name in featured.items()}
+    own, keys, shown = part.select({"loss": loss}), shown_keys(part), shown_columns(part, study, loss, listed)
+    named = {Column.of(quantity).name for quantity, _ in shown.values()}
     sized = own.select({"quantity": "num_edges"}).summary["mean"].nunique() > 1
     # A result about one trained model lists its bounds in a table of its own.
     compared = own.audit[(own.audit["verdict"] != "not_applicable") & part.info.get("tightest", True)]
-    audits, cells = _by_point(compared, keys), []
+    audits, cells = by_point(compared, keys), []
     titles: dict[str, list[str]] = {"The textbook bound": [], "The tightest on average": [], _UNRANKED: []}
     declared = declarations(own)
-    for point, rows in _by_point(own.summary, keys).items():
+    for point, rows in by_point(own.summary, keys).items():
         numbers = {row["quantity"]: row for row in rows}
         cell = {"edges": numbers["num_edges"]["mean"]} if sized and "num_edges" in numbers else {}
         cell |= {
-            heading: _risk_text(numbers[name][of]) for heading, (name, of) in shown.items() if name in numbers
+            heading: risk_text(numbers[name][of]) for heading, (name, of) in shown.items() if name in numbers
         }
         upper = _upper_bounds(numbers, audits[point])
         if upper and not any(row["bound"] in named for row in upper):
@@ -238,7 +243,7 @@ def _risk_table(part: ResultData, study: str, loss: str, listed: list[str]) -> T
             else:
                 chosen = unranked_bounds([row["bound"] for row in upper], declared)
                 cell |= {
-                    bound_label(row, False): _risk_text(row["value"])
+                    bound_label(row, False): risk_text(row["value"])
                     for row in upper
                     if row["bound"] in chosen
                 }
@@ -249,8 +254,8 @@ def _risk_table(part: ResultData, study: str, loss: str, listed: list[str]) -> T
     order = list(own.summary["learner"].unique())
     cells.sort(key=lambda cell: order.index(cell[0].get("learner", order[0])))
     return Table(
-        f"{study}: {_title(own, loss)}" if study else _title(own, loss),
-        _as_text(_without_repeats([cell for cell in cells if cell[1]])),
+        f"{study}: {table_title(own, loss)}" if study else table_title(own, loss),
+        text_cells(without_repeats([cell for cell in cells if cell[1]])),
         keys,
         axis_of(own.summary, part.keys),
         " ".join(f"{name}: {'; '.join(dict.fromkeys(own))}." for name, own in titles.items() if own),
@@ -266,7 +271,12 @@ def own_table(result: ResultData, name: str) -> Table:
         table = table.assign(
             upper=[float(digits.create_decimal(f"{value:.12g}")) for value in table["upper"]]
         )
-    return Table(name.replace("_", " "), _as_text(table.to_dict("records")))
+    return Table(name.replace("_", " "), text_cells(table.to_dict("records")))
+
+
+def shown_tables(result: ResultData) -> list[str]:
+    """Return the names of the protocol's further tables that are printed."""
+    return [name for name in result.info.get("show", []) if len(result.tables.get(name, ()))]
 
 
 def tables_of(result: ResultData) -> list[Table]:
@@ -275,5 +285,4 @@ def tables_of(result: ResultData) -> list[Table]:
     for study, part in studies(result):
         for loss in part.select({"quantity": RISKS}).summary["loss"].unique():
             tables.append(_risk_table(part, study, loss, listed))
-    shown = [name for name in result.info.get("show", []) if len(result.tables.get(name, ()))]
-    return tables + [own_table(result, name) for name in shown]
+    return tables + [own_table(result, name) for name in shown_tables(result)]

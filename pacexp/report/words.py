@@ -4,6 +4,7 @@ The words come from the names and reprs that every run stores, so old folders ge
 """
 
 import re
+from collections.abc import Mapping
 
 from pacexp.report.selection import number_text
 
@@ -93,6 +94,21 @@ def readable(name: str) -> str:
     text = re.sub(r"\bkernel = (\w+)(?=$|[;:)]|, \w+ = )", lambda own: _KERNELS.get(own[1], own[0]), text)
     text = re.sub(r"(?<=\bm = )\d{4,}\b", lambda size: f"{int(size[0]):,}", text)
     return re.sub(r"(?<= )(\d\.?\d{,3})e([+-]\d+)\b", lambda n: power_of_ten(float(n[1]), int(n[2])), text)
+
+
+def relabelled(name: str, labels: Mapping[str, str] | None) -> str:
+    """Put a title or a series' name into words, using the user's `labels` for it or for its parts.
+
+    >>> relabelled("SoftSVM, lam = 0.1", {"SoftSVM": "ours"})
+    'ours, λ = 0.1'
+    """
+    if not labels:
+        return readable(name)
+    keys = "|".join(re.escape(str(key)) for key in sorted(labels, key=lambda key: -len(str(key))))
+    parts = re.split(rf"(?:^|(?<=, ))({keys})(?=$|, )", name)
+    return "".join(
+        labels.get(part, part) if index % 2 else readable(part) for index, part in enumerate(parts)
+    )
 
 
 def _settings(text: str, stated: tuple[str, ...] | None) -> list[str]:

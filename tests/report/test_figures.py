@@ -84,6 +84,11 @@ def test_a_single_point_is_drawn_as_bars(swept):
         ({"y_range": 3}, "y_range must be a pair"),
         ({"band": "wide"}, "band must be"),
         ({"statistic": "trials", "band": "spread"}, "it has no band"),
+        ({"marks": {"best_lam": "best"}}, "each of marks"),
+        ({"figsize": 3}, "figsize must be a pair"),
+        ({"figsize": (3, 0)}, "each of figsize"),
+        ({"figsize": (3, 2), "ax": Canvas().subplots()}, "figsize is for a new figure"),
+        ({"legend": "top"}, "legend must be one of"),
         ({"ax": "left"}, "ax must be"),
     ],
 )
@@ -314,3 +319,40 @@ def test_a_risk_along_the_axis_is_under_the_loss_that_is_drawn(recorded, statist
     (axes,) = one.plot(x="empirical_risk", quantities="test_risk", loss="hinge", statistic=statistic).axes
     risks = one.trials.groupby("m" if statistic == "mean" else one.trials.index)["hinge/empirical_risk"]
     assert list(axes.lines[0].get_xdata()) == pytest.approx(sorted(risks.mean()))
+
+
+def test_a_hue_colours_the_lines_along_a_recorded_quantity(recorded):
+    (axes,) = recorded.plot(x="w_norm", quantities="gap", hue="lam").axes
+    assert legend(axes)[:2] == ["λ = 0.01", "λ = 1"]
+
+
+def test_labels_name_panels_and_parts_of_a_series_name(pair, swept):
+    titles = [axes.get_title() for axes in pair.plot(labels={"new": "ours"}).axes]
+    assert titles == ["_old", "ours"]
+    figure = swept.where(lam=0.1).plot(loss="hinge", labels={"dim = 2": "plane"}, ax=Canvas().subplots())
+    assert legend(figure.axes[0])[:2] == ["plane", "d = 6"]
+
+
+@pytest.mark.parametrize(
+    ("where", "options", "message"),
+    [
+        ({"m": 16, "lam": 1}, {"log_x": True}, "log_x is not used: one point"),
+        ({"m": 16, "lam": 1}, {"x": "learner", "slopes": {"1/m": -1}}, "slopes is not used: the values of"),
+        ({}, {"quantities": ["test_risk", "gap"], "loss": "hinge"}, "gap is not drawn"),
+        ({}, {"labels": {"test_rsk": "risk"}}, "nothing is named 'test_rsk'"),
+    ],
+)
+def test_an_option_that_cannot_be_shown_gives_a_warning(recorded, where, options, message):
+    with pytest.warns(UserWarning, match=message):
+        recorded.where(**where).plot(**{"loss": "zero_one"} | options, ax=Canvas().subplots())
+
+
+def test_on_a_sweep_best_draws_the_textbook_bound_and_the_tightest():
+    result = learning_curve(
+        TwoGaussians(), LeastSquares(), [4096], 30, sweep={"lam": [0.1, 1], "dim": [1, 2]}
+    )
+    (axes,) = result.plot(x="lam", hue="dim", loss="zero_one", bounds="best", ax=Canvas().subplots()).axes
+    bounds = result.summary[result.summary["quantity"].str.startswith("bound/")]
+    for dim, rows in bounds.groupby("dim"):
+        tightest = rows.groupby("quantity")["mean"].mean().idxmin()
+        assert all(has_line(axes, result.where(dim=dim), name) for name in ("bound/vc_classic", tightest))

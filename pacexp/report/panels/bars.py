@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from pacexp._core.errors import require_number
 from pacexp._core.schema import Column
-from pacexp._core.wording import percent, rounded_up
+from pacexp._core.wording import counted, percent, rounded_up
 from pacexp.report import style
 from pacexp.report.selection import number_text, split
 from pacexp.report.words import readable
@@ -32,7 +32,7 @@ def draw_certificate(axes: Axes, result: ResultData, most: int = 4) -> bool:
     for part, rows in table.groupby("part", sort=False):
         label = f"{part} bounds, {'each ' if len(rows) > 1 else ''}at δ = {rows['delta'].iloc[0]:.2g}"
         if own is None and len(rows[["errors", "rows"]].drop_duplicates()) == 1:
-            counts = f"{rows['errors'].iloc[0]:,} errors in {rows['rows'].iloc[0]:,} {part} rows"
+            counts = f"{counted(rows['errors'].iloc[0], 'error')} in {rows['rows'].iloc[0]:,} {part} rows"
             label = label.replace(f"{part} bounds", counts)
         left, height = observed[rows.index], min(0.45, 0.2 * len(table))
         axes.barh(

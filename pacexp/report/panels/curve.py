@@ -12,7 +12,7 @@ from pacexp.report import style
 from pacexp.report.description import bound_label
 from pacexp.report.selection import loss_title, series_name, trivial_risk
 from pacexp.report.series import CurveOptions, Curves, curves_of, in_words
-from pacexp.report.words import readable
+from pacexp.report.words import relabelled
 from pacexp.store.data import ResultData
 
 _MOST_BANDS = 3
@@ -39,16 +39,15 @@ def draw_curve(axes: Axes, result: ResultData, **given: Any) -> bool:
         label = f"risk, {loss_title(result, curves.loss)}"
     learners = result.select({"loss": curves.loss}).summary["learner"].unique()
     if len(learners) == 1 < result.summary["learner"].nunique():
-        axes.set_title(readable(learners[0]))
-    if options.x is None and len(curves.series) == len(curves.places) == 1 and not options.each_trial:
+        axes.set_title(relabelled(learners[0], options.labels))
+    if curves.as_bars:
         _draw_as_bars(axes, curves, options, options.y_label or label)
         return True
 
     # Among several series, a series has a colour and a quantity has a line style.
     colours = style.series_colours([each.setting for each in curves.series], options.hue)
     for each, colour in zip(curves.series, colours, strict=True) if len(colours) > 1 else ():
-        name = series_name(each.setting) or "the default"
-        name = options.labels.get(name, readable(name))
+        name = relabelled(series_name(each.setting) or "the default", options.labels)
         axes.plot([], [], color=colour, lw=7, solid_capstyle="butt", label=name)
     _draw_quantities(axes, curves, colours, options)
     lanes = _draw_bounds(axes, curves, colours, options)
@@ -64,7 +63,7 @@ def draw_curve(axes: Axes, result: ResultData, **given: Any) -> bool:
     x_label, log_x = options.x_label or in_words(curves.x), options.log_x if curves.numeric else False
     style.set_axes(axes, places, x_label, options.y_label or label, log_x)
     if not curves.numeric:
-        style.name_ticks(axes, [options.labels.get(name, readable(name)) for name in map(str, curves.places)])
+        style.name_ticks(axes, [relabelled(name, options.labels) for name in map(str, curves.places)])
     _scale_y(axes, curves, options, lanes, trivial_risk(result, curves.loss))
     if options.each_trial:
         _count_hidden_trials(axes, curves, options)
@@ -154,6 +153,10 @@ def _lane(number: int, options: CurveOptions) -> float:
     return _LANE ** (4 * number if options.log_y else number)
 
 
+def _users_label(bound: str, options: CurveOptions) -> str | None:
+    return options.labels.get(Column(bound, kind="bound").quantity, options.labels.get(bound))
+
+
 def _draw_bounds(axes: Axes, curves: Curves, colours: list[Any], options: CurveOptions) -> int:
     """Draw the bounds, with their vacuous stretches in lanes above the trivial risk.
 
@@ -187,8 +190,8 @@ def _draw_bounds(axes: Axes, curves: Curves, colours: list[Any], options: CurveO
                 axes.plot(x, values, color=colour, marker="_" if len(x) == 1 else "", markersize=14, **line)
             else:
                 axes.hlines(values, x - 0.3, x + 0.3, color=colour, **line)
-        label = options.labels.get(Column(name, kind="bound").quantity, options.labels.get(name))
-        textbook = options.bounds == "best" and declared["textbook"] and declared["mode"] in UPPER_MODES
+        label = _users_label(name, options)
+        textbook = options.picks_bounds and declared["textbook"] and declared["mode"] in UPPER_MODES
         axes.plot([], [], color=single, label=label or bound_label(declared, textbook=textbook), **line)
     if lanes:
         axes.plot([], [], color=style.GREY, label=f"vacuous: bound ≥ {curves.trivial:.3g}", **_HOLLOW)
@@ -248,7 +251,7 @@ def _draw_as_bars(axes: Axes, curves: Curves, options: CurveOptions, label: str)
     measured = {name: series.quantities[name] for name in options.quantities if name in series.quantities}
     bounds = sorted(series.bounds.items(), key=lambda pair: pair[1][options.statistic].iloc[0])
     names = [options.labels.get(name, series.label(name)) for name in measured]
-    names += [options.labels.get(name, bound_label(curves.declared.loc[name])) for name, _ in bounds]
+    names += [_users_label(name, options) or bound_label(curves.declared.loc[name]) for name, _ in bounds]
     rows = pd.concat([*measured.values(), *(own for _, own in bounds)], ignore_index=True)
     values, is_bound = rows[options.statistic].to_numpy(), rows.index >= len(measured)
     upper = [False] * len(measured) + [curves.declared.at[name, "mode"] in UPPER_MODES for name, _ in bounds]
