@@ -1,6 +1,7 @@
 """Picture one object: a learned rule, halfspaces, a shattered set, a network, densities or losses."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pacexp.report.words import readable
 from pacexp.store.data import ResultData
 
 _RULE_LOOKS = {"learned": ("learned rule", style.INK, "-"), "bayes": ("Bayes rule", style.GREEN, "--")}
+_SIGNS = ("y = −1", "y = +1")
 _TILE_SIDE = 0.92
 _MOST_NUMBERED_EDGES = 24
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -24,12 +26,11 @@ def _class_index(labels: pd.Series, classes: int) -> np.ndarray:
 
 
 def _scatter_sample(
-    axes: Axes, sample: pd.DataFrame, height: pd.Series, classes: int, size: int | None = None
+    axes: Axes, sample: pd.DataFrame, height: pd.Series, names: Sequence[str], size: int | None = None
 ) -> None:
     size = size or (30 if len(sample) <= 250 else 14)
-    indices = _class_index(sample["y"], classes)
+    indices = _class_index(sample["y"], len(names))
     for index in np.unique(indices):
-        label = ("y = −1", "y = +1")[index] if classes == 2 else f"class {index}"
         own = indices == index
         marker = "o^sDv"[index % 5]
         axes.scatter(
@@ -40,17 +41,22 @@ def _scatter_sample(
             marker=marker,
             alpha=0.75,
             lw=0,
-            label=label,
+            label=names[index],
         )
 
 
 def _draw_rule_on_line(
-    axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: list[str], classes: int, discrete: bool
+    axes: Axes,
+    sample: pd.DataFrame,
+    rule: pd.DataFrame,
+    rules: list[str],
+    names: Sequence[str],
+    discrete: bool,
 ) -> None:
-    if classes:
+    if classes := len(names):
         # Spreading the points a little shows how many share a place.
         _scatter_sample(
-            axes, sample, sample["y"] + np.random.default_rng(0).uniform(-0.12, 0.12, len(sample)), classes
+            axes, sample, sample["y"] + np.random.default_rng(0).uniform(-0.12, 0.12, len(sample)), names
         )
         axes.set_yticks([-1, 1] if classes == 2 else range(classes))
     else:
@@ -82,20 +88,27 @@ def _border(regions: np.ndarray, index: int) -> np.ndarray:
 
 
 def _draw_rule_in_plane(
-    axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: list[str], classes: int
+    axes: Axes, sample: pd.DataFrame, rule: pd.DataFrame, rules: list[str], names: Sequence[str], shaded: bool
 ) -> None:
-    side = round(len(rule) ** 0.5)
+    side, classes = round(len(rule) ** 0.5), len(names)
     x1, x2 = (rule[name].to_numpy().reshape(side, side) for name in ("x1", "x2"))
     extent = (x1.min(), x1.max(), x2.min(), x2.max())
     if classes:
         regions = {name: _class_index(rule[name], classes).reshape(side, side) for name in rules}
         tints = to_rgba_array([style.colour(index) for index in range(classes)], alpha=0.12)
         axes.imshow(tints[regions["learned"].T], extent=extent, origin="lower", aspect="auto")
-        _scatter_sample(axes, sample, sample["x2"], classes)
+        _scatter_sample(axes, sample, sample["x2"], names)
+        for index in np.setdiff1d(regions["learned"], _class_index(sample["y"], classes)):
+            axes.fill_between([], [], color=tints[index], linewidth=0, label=names[index])
     else:
-        axes.scatter(
+        points = axes.scatter(
             sample["x1"], sample["x2"], 24, sample["y"], cmap="coolwarm", label="sample, coloured by y"
         )
+        if shaded:
+            values = points.to_rgba(rule["learned"].to_numpy().reshape(side, side).T)
+            axes.imshow(values, extent=extent, origin="lower", aspect="auto")
+            points.set(edgecolor=style.INK, linewidth=0.6)
+            axes.figure.colorbar(points, cax=axes.inset_axes((1.02, 0, 0.03, 1)))
     for name in rules:
         label, colour, dashes = _RULE_LOOKS[name]
         surfaces: list[tuple[np.ndarray, Any]]
@@ -114,17 +127,33 @@ def _draw_rule_in_plane(
     axes.set(xlabel="x₁", ylabel="x₂")
 
 
-def draw_rule(axes: Axes, result: ResultData, classes: int, discrete: bool = False) -> bool:
-    """Draw a sample in one or two dimensions, with the learned rule and the Bayes rule."""
+def draw_rule(
+    axes: Axes,
+    result: ResultData,
+    classes: int,
+    discrete: bool = False,
+    names: Sequence[str] = (),
+    shaded: bool = False,
+    x_label: str | None = None,
+    y_label: str | None = None,
+) -> bool:
+    """Draw a sample in one or two dimensions, with the learned rule and the Bayes rule.
+
+    `names` are those of the classes. If `shaded`, a regression's values colour the plane.
+    """
     sample, rule = result.tables.get("picture_sample"), result.tables.get("picture_rule")
     if sample is None or rule is None or sample.empty:
         return False
     rules = [name for name in _RULE_LOOKS if name in rule and rule[name].notna().all()]
     planar = "x2" in sample and sample["x2"].notna().all()
+    entries = names or (_SIGNS if classes == 2 else [f"class {index}" for index in range(classes)])
     if planar:
-        _draw_rule_in_plane(axes, sample, rule, rules, classes)
+        _draw_rule_in_plane(axes, sample, rule, rules, entries, shaded)
     else:
-        _draw_rule_on_line(axes, sample, rule, rules, classes, discrete)
+        _draw_rule_on_line(axes, sample, rule, rules, entries, discrete)
+        if names:
+            axes.set_yticklabels(names)
+    axes.set(xlabel=x_label or axes.get_xlabel(), ylabel=y_label or axes.get_ylabel())
     return True
 
 
@@ -141,7 +170,7 @@ def draw_separators(
     reach = 0.6 * max(np.ptp(sample["x1"]), np.ptp(sample["x2"])) or 1
     centres = [(sample[name].min() + sample[name].max()) / 2 for name in ("x1", "x2")]
     x1, x2 = np.meshgrid(*([centre - reach, centre + reach] for centre in centres))
-    _scatter_sample(axes, sample, sample["x2"], 2, size=60 if len(sample) <= 64 else None)
+    _scatter_sample(axes, sample, sample["x2"], _SIGNS, size=60 if len(sample) <= 64 else None)
     for index, line in enumerate(lines.to_dict("records")):
         scores = line["w1"] * x1 + line["w2"] * x2 + line["b"]
         colour = style.series_colour(index) if compared else style.GREY if index else style.INK
