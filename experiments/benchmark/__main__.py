@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from experiments.benchmark.workload import Workload
 
-MODULES = ("svm", "regression", "network")
+MODULES = ("svm", "regression", "network", "modules")
 
 
 def timed(side: Callable[[int], float], trials: int, clock: Callable[[], float]) -> tuple[float, float]:

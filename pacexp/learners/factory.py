@@ -1,14 +1,16 @@
 """Build a module from a user's factory, and find the shape in which it takes its inputs."""
 
+import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import InputError
+from pacexp._core.seeding import isolated
 from pacexp.models.calling import (
     CALL_FAILURES,
     Cast,
@@ -45,15 +47,27 @@ class Built(NamedTuple):
     frozen: tuple[str, ...]
 
 
-def build(factory: Callable[..., nn.Module], x: Tensor, outputs: int, form: InputForm) -> Built:
-    """Build one trial's module on the device of its flat inputs x. The caller seeds the generators."""
-    module, again = (_called(factory, x.shape[-1], outputs, form.shape) for _ in range(2))
+def build(
+    factory: Callable[..., nn.Module], x: Tensor, seeds: Sequence[int], outputs: int, form: InputForm
+) -> list[Built]:
+    """Build each trial's module under its own seed, on the device of the flat inputs x (trials, m, d)."""
+    new, built = functools.partial(_called, factory, x.shape[-1], outputs, form.shape), []
+    with isolated(0):
+        spare = new()
+    for rows, seed in zip(x, seeds, strict=True):
+        with isolated(seed):
+            built.append(_prepared(new(), spare, rows, form))
+    return built
+
+
+def _prepared(module: nn.Module, spare: nn.Module, x: Tensor, form: InputForm) -> Built:
+    """Check what one call of the factory returned. `spare` is what another call did."""
     if not isinstance(module, nn.Module) or not trainable(module):
         raise InputError(f"factory must return an nn.Module with weights to train, not {one_line(module)}")
     # Weights that two calls share are the user's own, which training must not change.
-    if _addresses(module) & _addresses(again) and (module := deep_copy(module)) is None:
+    if _addresses(module) & _addresses(spare) and (module := deep_copy(module)) is None:
         raise InputError(
-            f"factory: each trial needs its own {type(again).__name__}, and this one cannot be copied; "
+            f"factory: each trial needs its own {type(spare).__name__}, and this one cannot be copied; "
             "give a factory that builds a new one on each call, as in lambda: MyModule(...)"
         )
     frozen = _frozen_layers(module)

@@ -1,7 +1,6 @@
 """Any `nn.Module` as a learner."""
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Annotated, Any, ClassVar
@@ -18,15 +17,15 @@ from pacexp._core.resources import GPU_STEP_WORK, require_memory
 from pacexp._core.seeding import isolated
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.factory import Built, activation_count, build, one_line, required_arguments, trainable
-from pacexp.learners.steps import SCHEDULES, Schedule, Steps
+from pacexp.learners.steps import SCHEDULES, Schedule, Steps, call_cast
+from pacexp.learners.together import load_state, train_together
 from pacexp.learners.training_loss import TrainingLoss, checked_loss, training_loss
 from pacexp.models.adapters import ModuleModel
 from pacexp.models.base import Model
-from pacexp.models.calling import call_module, cast_inputs, deep_copy, logits_of
+from pacexp.models.calling import call_module, cast_inputs, deep_copy
 from pacexp.models.input_form import FLAT, InputForm
 from pacexp.models.output_kinds import SCORES, output_kind
 from pacexp.models.probes import probe_module
-from pacexp.solvers.adam import Adam
 from pacexp.tasks import REGRESSION, Task
 
 _ASSUMED_UNITS = 64
@@ -68,10 +67,13 @@ class ModuleLearner(Learner):
     - `augment`: a function of a batch, such as `pacexp.models.RandomAffine()`. The generators of torch,
       NumPy and Python are seeded for it.
     - `progress`: whether to show a progress bar.
+    - `compile`: whether trials that run together do so under `torch.compile`. By default they do on a CPU,
+      if the job would otherwise take about 20 seconds or more. Without a compiler they run as they are.
 
-    Trials of a plain training on flat inputs run together under `torch.vmap`, unless that fails, as it
-    does with dropout; the observed fact `vmapped` says so. No bound applies to it alone: `HeldOut`,
-    `PickToLearn` and `PACBayes` each give it one.
+    Three or more trials of a small module run together under `torch.vmap`, with any loss, and any optimiser
+    of `torch.optim` that updates each number by itself. Others run one by one, as do modules that draw at
+    random, as dropout does. The fits agree to rounding, and the observed fact `vmapped` says which way a
+    trial went. No bound applies to it alone: `HeldOut`, `PickToLearn` and `PACBayes` each give it one.
 
     >>> learner = ModuleLearner(lambda dim: nn.Sequential(nn.Linear(dim, 8), nn.Tanh(), nn.Linear(8, 1)))
     >>> learner.fit([[-1.0], [0.0], [1.0]], [1, -1, 1]).model.predict([[-1.0], [0.0], [1.0]]).tolist()
@@ -91,6 +93,7 @@ class ModuleLearner(Learner):
     smoothing: Annotated[float, Between(0, 1, "[)")] = 0.0
     augment: Callable[[Tensor], Tensor] | None = None
     progress: bool = False
+    compile: bool | None = None
     form: InputForm = field(default=FLAT, repr=False)
 
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")
@@ -106,6 +109,10 @@ class ModuleLearner(Learner):
             raise InputError(f"optimizer must be a class such as torch.optim.SGD, not {self.optimizer!r}")
         if self.augment is not None and not callable(self.augment):
             raise InputError(f"augment must be a function of a batch of inputs, not {self.augment!r}")
+        if not isinstance(self.compile, bool | None):
+            raise InputError(
+                f"compile must be True, False, or None to let pacexp decide, not {self.compile!r}"
+            )
         if not callable(self.schedule):
             require_choice("schedule, unless it is a function of the share done,", self.schedule, SCHEDULES)
         super().__post_init__()
@@ -138,7 +145,9 @@ class ModuleLearner(Learner):
     def _size(self, dim: int) -> tuple[int, int]:
         """Count the module's weights, and the numbers that its layers give out for one example."""
         with isolated(0):
-            model = self._model([build(self.factory, torch.zeros(2, dim), 1, self.form)], dim, REGRESSION)
+            model = self._model(
+                build(self.factory, torch.zeros(1, 2, dim), [0], 1, self.form), dim, REGRESSION
+            )
             weights = list(model.module.parameters())
             units = sum(len(weight) for weight in weights if weight.ndim > 1)
             units = _activations(model) if self.form.shape or self.form.numbered else units
@@ -183,7 +192,9 @@ class ModuleLearner(Learner):
             model, typed = fit.model, with_dtypes_of(fit.model, samples)
             with isolated(0):
                 objectives = [
-                    self._objective(module, model.member_inputs(x), y, model, trainable(module))
+                    self._objective(
+                        model, call_module(module, model.member_inputs(x), model.cast), y, trainable(module)
+                    )
                     for x, y, module in zip(typed.x, typed.y, model.members, strict=True)
                 ]
             fit.facts["objective"] = torch.stack(objectives)
@@ -194,10 +205,10 @@ class ModuleLearner(Learner):
 
         :meta private:
         """
-        task, built = samples.task, []
-        for x, seed in zip(samples.x, samples.seeds, strict=True):
-            with isolated(seed):
-                built.append(build(self.factory, x, task.classes if task.classes > 2 else 1, self.form))
+        task = samples.task
+        built = build(
+            self.factory, samples.x, samples.seeds, task.classes if task.classes > 2 else 1, self.form
+        )
         model = self._model(built, samples.x.shape[-1], task)
         rows = _probe_inputs(with_dtypes_of(model, samples).x[0], model)
         model.random = probe_module(built[0].module, rows, model.cast)
@@ -211,13 +222,20 @@ class ModuleLearner(Learner):
         """
         batch = min(m, self.batch_size or m)
         with isolated(0):
-            needed = 8 * batch * _activations(model)
+            activations = batch * _activations(model)
         what = f"batch_size: a training step on {batch:,} examples at once"
-        require_memory(what, needed, model.anchor.device)
+        require_memory(what, 8 * activations, model.anchor.device)
         count = length * self.last_step * self._stride(m)
         schedule = self.schedule if callable(self.schedule) else SCHEDULES[self.schedule]
         return Steps(
-            count, self.lr, schedule, self.batch_size, model.member_inputs, self.optimizer, self.augment
+            count,
+            self.lr,
+            schedule,
+            self.batch_size,
+            model.member_inputs,
+            activations,
+            self.optimizer,
+            self.augment,
         )
 
     def _stride(self, m: int) -> int:
@@ -241,9 +259,7 @@ class ModuleLearner(Learner):
                 if lone or name in model.frozen:
                     layer.eval()
         with progress_bar(self.progress):
-            flat = not (self.form.shape or self.form.numbered)
-            plain = flat and not (self.optimizer or self.augment or self.loss or is_training_monitored())
-            together = self._train_together(model, samples, steps, stops) if plain else None
+            together = self._train_together(model, samples, steps, stops)
             paths = together or [
                 self._train_alone(model, trial, samples, steps, stops) for trial in range(len(modules))
             ]
@@ -256,51 +272,24 @@ class ModuleLearner(Learner):
         probe_module(modules[0], _probe_inputs(samples.x[0], model), model.cast)
         return fits
 
-    def _objective(
-        self, module: nn.Module, inputs: Any, y: Tensor, model: ModuleModel, weights: Sequence[Tensor]
-    ) -> Tensor:
-        output = call_module(module, inputs, model.cast)
-        return self._penalised(training_loss(self.loss, self.smoothing, output, y, model), weights)
-
-    def _penalised(self, loss: Tensor, weights: Sequence[Tensor]) -> Tensor:
+    def _objective(self, model: ModuleModel, output: Any, y: Tensor, weights: Sequence[Tensor]) -> Tensor:
+        loss = training_loss(self.loss, self.smoothing, output, y, model)
         return loss + self.lam * sum(weight.square().sum() for weight in weights) if self.lam else loss
 
-    @torch.enable_grad()
     def _train_together(
         self, model: ModuleModel, samples: Samples, steps: Steps, stops: Sequence[int]
     ) -> list[list[nn.Module]] | None:
-        """Return each trial's module at each stop, trained under vmap. If that fails, change nothing."""
-        modules, states = list(model.members), []
-        template = deep_copy(modules[0])
-        if template is None or not _differ_only_in_weights(modules):
+        """Return each trial's module at each stop, or None if the trials must run one by one."""
+        objective = functools.partial(self._objective, model)
+        # A monitor follows, and may keep, the training of one module at a time.
+        if is_training_monitored() or not (
+            paths := train_together(model, samples, steps, objective, stops, self.compile)
+        ):
             return None
-
-        def losses(state: Any, points: Tensor, labels: Tensor) -> Tensor:
-            output = logits_of(torch.func.functional_call(template, state, (points.clone(),)))
-            return training_loss(None, self.smoothing, output, labels, model)
-
-        try:
-            parameters, buffers = torch.func.stack_module_state(modules)
-            weights = [weight for weight in parameters.values() if weight.requires_grad]
-            adam = Adam(weights, self.lr)
-            x = cast_inputs(template, model.member_inputs(samples.x.flatten(0, 1)), model.cast)
-            batches = enumerate(steps.batches(x.reshape(samples.x.shape), samples.y, samples.seeds))
-            for start, stop in itertools.pairwise([0, *stops]):
-                for step, batch in itertools.islice(batches, stop - start):
-                    loss = self._penalised(torch.vmap(losses)((parameters, buffers), *batch).sum(), weights)
-                    adam.param_groups[0]["lr"] = self.lr * steps.factor(step)
-                    adam.step(torch.autograd.grad(loss, weights, materialize_grads=True))
-                states.append({name: each.detach().clone() for name, each in (parameters | buffers).items()})
-        except (RuntimeError, ValueError, UserWarning):
-            # A fault that is not vmap's own recurs in the loop, with a plainer traceback.
-            return None
-        paths = [[*(_snapshot(module) for _ in stops[1:]), module] for module in modules]
-        with torch.no_grad():
-            for trial, path in enumerate(paths):
-                for module, state in zip(path, states, strict=True):
-                    for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
-                        tensor.copy_(state[name][trial])
-        return paths
+        return [
+            [*(load_state(_snapshot(module), state) for state in path[:-1]), load_state(module, path[-1])]
+            for module, path in zip(model.members, paths, strict=True)
+        ]
 
     def _train_alone(
         self, model: ModuleModel, trial: int, samples: Samples, steps: Steps, stops: Sequence[int]
@@ -309,8 +298,14 @@ class ModuleLearner(Learner):
         module, path = model.members[trial], []
         weights = trainable(module)
 
+        given = cast = None
+
         def objective(inputs: Any, labels: Tensor, done: float) -> Tensor:
-            return self._objective(module, inputs, labels, model, weights)
+            nonlocal given, cast
+            # Without minibatches, every step brings the same inputs.
+            if inputs is not given:
+                given, cast = inputs, cast_inputs(module, inputs, model.cast)
+            return self._objective(model, call_cast(module, cast), labels, weights)
 
         def record(step: int) -> None:
             if step in stops:
@@ -352,25 +347,6 @@ def _probe_inputs(x: Tensor, model: ModuleModel) -> Any:
     scalable = not model.form.numbered and (model.form.dtype or x.dtype).is_floating_point
     rows = torch.cat([x * (1 - shrink / 16) for shrink in range(8)]) if scalable and len(x) < 8 else x
     return model.member_inputs(rows)
-
-
-def _differ_only_in_weights(modules: Sequence[nn.Module]) -> bool:
-    """Under vmap, every trial would see the first trial's copy of any other attribute."""
-
-    def attributes(module: nn.Module) -> list[Any]:
-        public = [
-            value for layer in module.modules() for name, value in vars(layer).items() if name[0] != "_"
-        ]
-        return [item for value in public for item in (value if isinstance(value, list | tuple) else [value])]
-
-    def plain(module: nn.Module) -> list[Any]:
-        return [value for value in attributes(module) if isinstance(value, int | float | str)]
-
-    has_arrays, first = (
-        any(hasattr(value, "__array__") for value in attributes(modules[0])),
-        plain(modules[0]),
-    )
-    return not has_arrays and all(plain(module) == first for module in modules[1:])
 
 
 @torch.no_grad()

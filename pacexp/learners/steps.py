@@ -14,6 +14,7 @@ from pacexp._core.errors import InputError, require_number
 from pacexp._core.monitor import State, training_monitor
 from pacexp._core.seeding import isolated, seeds
 from pacexp.learners.factory import trainable
+from pacexp.models.calling import Cast, call_module, logits_of
 from pacexp.solvers.adam import Adam
 
 #: The factor on the learning rate, given the share of the training that is done.
@@ -28,32 +29,65 @@ SCHEDULES: dict[str, Schedule] = {
 
 @dataclass(frozen=True)
 class Steps:
-    """Takes `count` steps of an optimiser. `inputs_of` turns flat rows into what the module takes."""
+    """Takes `count` steps of an optimiser. `inputs_of` turns flat rows into what the module takes.
+
+    `activations` estimates how many numbers the module's layers give out in one step.
+    """
 
     count: int
     lr: float
     schedule: Schedule
     batch_size: int | None
     inputs_of: Callable[[Tensor], Any]
+    activations: int
     optimizer: Callable[..., Any] | None = None
     augment: Callable[[Tensor], Tensor] | None = None
 
-    def factor(self, step: int) -> float:
+    def _factor(self, step: int) -> float:
         # At the middle of the step, so that no shipped schedule wastes one on a rate of 0.
         return require_number("the schedule's value", float(self.schedule((step + 0.5) / self.count)), 0)
 
-    def batches(self, x: Tensor, y: Tensor, trial_seeds: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
+    def _batches(self, x: Tensor, y: Tensor, trial_seeds: Sequence[int]) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield each step's examples for each trial. An epoch's last, short batch is left out."""
         m, size = x.shape[1], self.batch_size
         if size is None or size >= m:
             yield from itertools.repeat((x, y))
             return
         generators = [torch.Generator().manual_seed(seed ^ 0x9E3779B9) for seed in trial_seeds]
+        trials, points, labels = len(x), x.flatten(0, 1), y.flatten()
         while True:
-            order = torch.stack([torch.randperm(m, generator=each) for each in generators]).to(x.device)
+            orders = [torch.randperm(m, generator=each) + m * trial for trial, each in enumerate(generators)]
+            order = torch.stack(orders).to(x.device)
             for start in range(0, m - size + 1, size):
-                rows = order[:, start : start + size]
-                yield x.gather(1, rows[..., None].expand(-1, -1, x.shape[-1])), y.gather(1, rows)
+                rows = order[:, start : start + size].flatten()
+                yield points.index_select(0, rows).view(trials, size, -1), labels[rows].view(trials, size)
+
+    def optimizer_of(self, weights: Sequence[Tensor]) -> Any:
+        if self.optimizer is None:
+            return Adam(weights, self.lr)
+        optimizer = self.optimizer(weights, lr=self.lr)
+        if type(optimizer) in (torch.optim.Adam, torch.optim.AdamW):
+            for group in filter(_may_fuse, optimizer.param_groups):
+                group["fused"] = True
+        return optimizer
+
+    def scheduled_batches(
+        self, optimizer: Any, x: Tensor, y: Tensor, trial_seeds: Sequence[int], kept: State | None = None
+    ) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """Yield each step's number and examples, and set the optimiser's learning rates for that step.
+
+        With `kept`, the optimiser and the steps go on from that state of an interrupted training.
+        """
+        rates, first = [group["lr"] for group in getattr(optimizer, "param_groups", [])], 0
+        if kept:
+            optimizer.load_state_dict(kept["optimizer"])
+            first = kept["step"]
+        batches = itertools.islice(self._batches(x, y, trial_seeds), first, self.count)
+        for step, (points, labels) in enumerate(batches, first):
+            if self.schedule is not SCHEDULES["constant"]:
+                for group, rate in zip(getattr(optimizer, "param_groups", []), rates, strict=True):
+                    group["lr"] = rate * self._factor(step)
+            yield step, points, labels
 
     def run(
         self,
@@ -67,9 +101,7 @@ class Steps:
         """Train on `objective(inputs, labels, share done)`. `stage` is a name, and what is being trained."""
         (x, y), weights, monitor = examples, trainable(module), training_monitor()
         with isolated(seed ^ 0x7F4A7C15), torch.enable_grad():
-            optimizer = self.optimizer(weights, lr=self.lr) if self.optimizer else Adam(weights, self.lr)
-            groups = getattr(optimizer, "param_groups", [])
-            rates, first = [group["lr"] for group in groups], 0
+            optimizer = self.optimizer_of(weights)
 
             def state(step: int) -> State:
                 kept = {"module": module.state_dict(), "optimizer": optimizer.state_dict()}
@@ -77,22 +109,22 @@ class Steps:
 
             if kept := monitor.begin_stage(stage[0], self.count, (stage[1], seed, x, y)):
                 module.load_state_dict(kept["module"])
-                optimizer.load_state_dict(kept["optimizer"])
                 torch.set_rng_state(kept["generator"])
-                first = kept["step"]
-            batches = itertools.islice(self.batches(x[None], y[None], [seed]), first, self.count)
-            for step, (points, labels) in enumerate(batches, first):
+            previous = None
+            for step, points, labels in self.scheduled_batches(optimizer, x[None], y[None], [seed], kept):
                 before_step(step)
-                if self.schedule is not SCHEDULES["constant"]:
-                    for group, rate in zip(getattr(optimizer, "param_groups", []), rates, strict=True):
-                        group["lr"] = rate * self.factor(step)
-                inputs = self._augmented(self.inputs_of(points[0]), seed, step)
-                batch_loss = functools.partial(objective, inputs, labels[0], step / self.count)
-                loss = _step(module, weights, optimizer, batch_loss)
+                if points is not previous or self.augment:
+                    batch = self.inputs_at(points[0], seed, step), labels[0]
+                    # Other inputs are taken afresh, since a collate function may draw at random.
+                    previous = points if isinstance(batch[0], Tensor) else None
+                batch_loss = functools.partial(objective, *batch, step / self.count)
+                loss = _step(weights, optimizer, batch_loss)
                 monitor.advance_stage(step + 1, functools.partial(state, step + 1), objective=loss)
         module.zero_grad()
 
-    def _augmented(self, inputs: Any, seed: int, step: int) -> Any:
+    def inputs_at(self, rows: Tensor, seed: int, step: int) -> Any:
+        """Return what one trial's module takes at this step: its flat rows restored, and then augmented."""
+        inputs = self.inputs_of(rows)
         if self.augment is None:
             return inputs
         with isolated(seeds(step, step + 1, seed, "augment")[0]), torch.no_grad():
@@ -105,12 +137,40 @@ class Steps:
         return changed
 
 
-def _step(module: nn.Module, weights: Sequence[Tensor], optimizer: Any, loss: Callable[[], Tensor]) -> Tensor:
+def _may_fuse(group: dict[str, Any]) -> bool:
+    """Return whether torch's fused Adam, three times as fast on a CPU, can do this group's update."""
+    left_to_torch = group["fused"] is group["foreach"] is None
+    plain = (each.is_cpu and each.dtype == torch.float32 and each.is_contiguous() for each in group["params"])
+    return left_to_torch and not (group["capturable"] or group["differentiable"]) and all(plain)
+
+
+def call_cast(module: nn.Module, inputs: Any) -> Any:
+    """Return the module's raw scores for a batch that `cast_inputs` has prepared."""
+    if isinstance(inputs, Tensor):
+        # The copy protects the inputs from a first layer that works in place.
+        return logits_of(module(inputs.clone()))
+    return call_module(module, inputs, Cast.NONE)
+
+
+def apply_gradients(optimizer: Any, weights: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> None:
+    """Take one step of an optimiser that needs no closure. A weight that was not used has no gradient."""
+    pairs = zip(weights, gradients, strict=True)
+    if isinstance(optimizer, Adam):
+        optimizer.step([torch.zeros_like(w) if each is None else each.to_dense() for w, each in pairs])
+        return
+    for weight, gradient in pairs:
+        # The fused Adam reads a gradient's memory in the weight's order.
+        weight.grad = gradient if gradient is None or gradient.is_sparse else gradient.contiguous()
+    optimizer.step()
+
+
+def _step(weights: Sequence[Tensor], optimizer: Any, loss: Callable[[], Tensor]) -> Tensor:
     """Take one step, and return the loss before it."""
     losses = []
 
     def closure() -> Tensor:
-        module.zero_grad()
+        for weight in weights:
+            weight.grad = None
         losses.append(loss())
         losses[-1].backward()
         return losses[-1].detach()
@@ -118,8 +178,7 @@ def _step(module: nn.Module, weights: Sequence[Tensor], optimizer: Any, loss: Ca
     try:
         if isinstance(optimizer, Adam):
             losses.append(loss())
-            gradients = torch.autograd.grad(losses[0], weights, materialize_grads=True)
-            optimizer.step([each.to_dense() if each.is_sparse else each for each in gradients])
+            apply_gradients(optimizer, weights, torch.autograd.grad(losses[0], weights, allow_unused=True))
         else:
             optimizer.step(closure)
     except torch.OutOfMemoryError as error:

@@ -40,7 +40,9 @@ def training_loss(
             uniform = (plain + mean_loss(scores, -y, task)) / 2
         return plain + (uniform - plain) * plain.new_full((), smoothing)
     if isinstance(loss, str | Loss):
-        values = as_loss(loss)(scores, y, task)
+        # Its declared range matters only where it is measured, and vmap could not check it.
+        as_loss(loss).require_task(task)
+        values = as_loss(loss).function(scores, y.clone())
     else:
         values = loss(output, _torch_targets(output, y, task.classes))
     if not isinstance(values, Tensor) or (output.requires_grad and not values.requires_grad):

@@ -17,16 +17,16 @@ from torch import Tensor
 from pacexp._core.resources import without_autocast
 from pacexp.backends.constants import BETA1, BETA2, EPSILON
 from pacexp.backends.table import routine
-from pacexp.losses import as_loss, logistic, squared
+from pacexp.losses import LOGISTIC, SQUARED, as_loss
 from pacexp.models.network import LayeredNetwork
 from pacexp.tasks import Task
 
 
 def mean_loss(scores: Tensor, y: Tensor, task: Task) -> Tensor:
-    """Return each trial's mean logistic, cross-entropy or squared loss."""
+    """Return each trial's mean logistic, cross-entropy or squared loss. Binary labels are ±1."""
     if task.classes > 2:
         return -scores.log_softmax(-1).gather(-1, y[..., None])[..., 0].mean(-1)
-    return (logistic if task.classes else squared)(scores, y).mean(-1)
+    return (LOGISTIC if task.classes else SQUARED).function(scores, y).mean(-1)
 
 
 class Adam:
@@ -44,10 +44,14 @@ class Adam:
         self.taken += 1
         rate = self.param_groups[0]["lr"] / (1 - BETA1**self.taken)
         correction = (1 - BETA2**self.taken) ** 0.5
-        for weight, gradient, (mean, square) in zip(self.weights, gradients, self.moments, strict=True):
-            mean.mul_(BETA1).add_(gradient, alpha=1 - BETA1)
-            square.mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
-            weight.addcdiv_(mean, square.sqrt() / correction + EPSILON, value=-rate)
+        # Each of these calls acts on every tensor of a list.
+        means, squares = zip(*self.moments, strict=True)
+        torch._foreach_lerp_(means, tuple(gradients), 1 - BETA1)
+        torch._foreach_mul_(squares, BETA2)
+        torch._foreach_addcmul_(squares, tuple(gradients), tuple(gradients), 1 - BETA2)
+        roots = torch._foreach_sqrt(squares)
+        torch._foreach_add_(roots, EPSILON * correction)
+        torch._foreach_addcdiv_(self.weights, means, roots, -rate * correction)
 
     def state_dict(self) -> dict[str, Any]:
         return {"taken": self.taken, "moments": self.moments}
