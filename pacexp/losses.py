@@ -1,4 +1,4 @@
-"""A `Loss` is a named function with a range. The four shipped losses are also plain functions.
+"""A `Loss` is a named function with a range. The shipped losses are also plain functions.
 
 This module does not import torch, so that a finished run can be read without it.
 """
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from pacexp.tasks import Task
 
-__all__ = ["Loss", "hinge", "logistic", "squared", "zero_one"]
+__all__ = ["Loss", "cross_entropy", "hinge", "logistic", "margins", "squared", "zero_one"]
 
 _TASKS = ("binary", "multiclass", "regression")
 _ROUNDING = 1e-6
@@ -78,7 +78,7 @@ class Loss:
 
     @property
     def shipped(self) -> bool:
-        """Whether it is one of the four shipped losses, which distributions know by name.
+        """Whether it is one of the four losses that distributions know by name.
 
         :meta private:
         """
@@ -148,20 +148,76 @@ def _squared(scores: Tensor, y: Tensor) -> Tensor:
     return (scores - y).square()
 
 
+def _own_scores(scores: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the score (..., n) of each example's own class, and a mask (..., n, classes) of that class."""
+    if scores.ndim < 2 or scores.shape[-1] < 2 or scores.shape[-2:-1] != y.shape[-1:]:
+        raise InputError(
+            f"scores must be (..., n, classes) and y (..., n), not {tuple(scores.shape)} and {tuple(y.shape)}"
+        )
+    own = y[..., None] == y.new_ones(scores.shape[-1]).cumsum(0) - 1
+    # Under vmap, branching on a value raises, so the check is skipped there.
+    with suppress(RuntimeError):
+        if not own.any(-1).all():
+            raise InputError(f"y must hold class indices from 0 to {scores.shape[-1] - 1}")
+    return scores.where(own, 0).sum(-1), own
+
+
+def cross_entropy(scores: Tensor, y: Tensor) -> Tensor:
+    """Return −ln softmax(scores)[y], for scores (..., n, classes) and class indices y (..., n).
+
+    >>> import torch
+    >>> round(cross_entropy(torch.zeros(1, 3), torch.tensor([2])).item(), 4)
+    1.0986
+    """
+    return scores.logsumexp(-1) - _own_scores(scores, y)[0]
+
+
+def margins(scores: Tensor, y: Tensor) -> Tensor:
+    """Return the score of each example's own class less the best other score. It is negative at an error.
+
+    Scores are (..., n, classes), and y holds class indices (..., n).
+
+    >>> import torch
+    >>> margins(torch.tensor([[3.0, 1.0, 0.0], [3.0, 1.0, 0.0]]), torch.tensor([0, 2])).tolist()
+    [2.0, -3.0]
+    """
+    right, own = _own_scores(scores, y)
+    return right - scores.where(~own, -math.inf).amax(-1)
+
+
+def _multiclass_hinge(scores: Tensor, y: Tensor) -> Tensor:
+    return (1 - margins(scores, y)).relu()
+
+
 _NON_NEGATIVE = (0, math.inf)
 ZERO_ONE = Loss("zero_one", _zero_one, (0, 1), tasks=["binary", "multiclass"], title="0-1 loss")
 HINGE = Loss("hinge", _hinge, _NON_NEGATIVE, tasks=["binary"], trivial_risk=1.0)
 LOGISTIC = Loss("logistic", _logistic, _NON_NEGATIVE, tasks=["binary"], trivial_risk=math.log(2))
 SQUARED = Loss("squared", _squared, _NON_NEGATIVE, tasks=["binary", "regression"])
 LOSSES = {loss.name: loss for loss in (ZERO_ONE, HINGE, LOGISTIC, SQUARED)}
+CROSS_ENTROPY = Loss(
+    "cross_entropy", cross_entropy, _NON_NEGATIVE, tasks=["multiclass"], title="cross-entropy"
+)
+MULTICLASS_HINGE = Loss(
+    "multiclass_hinge",
+    _multiclass_hinge,
+    _NON_NEGATIVE,
+    tasks=["multiclass"],
+    title="multiclass hinge loss",
+    trivial_risk=1.0,
+)
+#: No distribution has a closed form for the last two, so they are measured as a user's own losses are.
+_BY_NAME = LOSSES | {loss.name: loss for loss in (CROSS_ENTROPY, MULTICLASS_HINGE)}
 
 
 def as_loss(loss: str | Loss) -> Loss:
     """Return the shipped loss of that name, or a user's own `Loss` unchanged."""
     if not isinstance(loss, Loss):
-        if not isinstance(loss, str) or loss not in LOSSES:
-            raise InputError(f"loss must be one of {', '.join(LOSSES)} or a pacexp.losses.Loss, not {loss!r}")
-        return LOSSES[loss]
+        if not isinstance(loss, str) or loss not in _BY_NAME:
+            raise InputError(
+                f"loss must be one of {', '.join(_BY_NAME)} or a pacexp.losses.Loss, not {loss!r}"
+            )
+        return _BY_NAME[loss]
     if loss.name in LOSSES and not loss.shipped:
         raise InputError(f"{loss.name} is a shipped loss, whose bounds would not hold for yours: rename it")
     return loss

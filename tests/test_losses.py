@@ -13,14 +13,15 @@ from pacexp.classes import Grid, Thresholds
 from pacexp.distributions import (
     Discrete,
     Distribution,
+    GaussianMixture,
     KGaussians,
     LinearGaussian,
     ThresholdTarget,
     TwoGaussians,
     registered,
 )
-from pacexp.learners import ERM, KNN, MDL, Fit, Learner, LeastSquares
-from pacexp.losses import Loss
+from pacexp.learners import ERM, KNN, MDL, Fit, Learner, LeastSquares, Logistic
+from pacexp.losses import Loss, cross_entropy, margins
 from pacexp.models import Linear
 
 COST = Loss("cost", lambda score, y: 1 + torch.where(y > 0, 4.0, 1.0) * ((score >= 0) != (y > 0)), (1, 5))
@@ -159,3 +160,22 @@ def test_a_bound_on_a_users_loss_reads_its_name_and_can_be_refuted():
 def test_a_loss_that_breaks_its_declaration_is_refused(loss, message):
     with pytest.raises(InputError, match=message):
         learning_curve(TwoGaussians(), LeastSquares(), [8], 2, losses=[loss])
+
+
+def test_many_class_losses_equal_torchs_and_are_measured_by_name():
+    generator = torch.Generator().manual_seed(0)
+    scores, y = torch.randn(2, 9, 4, generator=generator), torch.randint(4, (9,), generator=generator)
+    expected = torch.nn.functional.cross_entropy(scores.mT, y.expand(2, -1), reduction="none")
+    torch.testing.assert_close(cross_entropy(scores, y), expected)
+    best, second = scores.topk(2).values.unbind(-1)
+    own = scores[:, range(9), y]
+    torch.testing.assert_close(margins(scores, y), own - torch.where(own == best, second, best))
+    with pytest.raises(InputError, match="from 0 to 3"):
+        margins(scores, y - 1)
+
+    # Scores that are all near 0 have the cross-entropy ln 3 and the hinge loss 1.
+    three = GaussianMixture([[0.0], [1.0], [2.0]], [0, 1, 2])
+    names = ["cross_entropy", "multiclass_hinge"]
+    trials = learning_curve(three, Logistic(lam=1e6), [9], 2, losses=names, bounds=[]).trials
+    risks = trials[[f"{name}/test_risk" for name in names]].mean()
+    assert risks.tolist() == pytest.approx([1.0986, 1], abs=1e-3)

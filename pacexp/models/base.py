@@ -60,6 +60,26 @@ class Model(nn.Module):
         labels = self.class_labels[decided.clamp_min(0).long().cpu().numpy()]
         return torch.from_numpy(labels).to(decided.device) if labels.dtype.kind in "biuf" else labels
 
+    def to_torch(self) -> nn.Module:
+        """Return a copy of one trial's linear or layered model, built from plain `torch.nn` layers.
+
+        It maps (n, dim) to the scores (n, 1), or (n, classes) for three or more classes. A binary score of
+        0 or more stands for the second class.
+
+        >>> from pacexp.models import Linear
+        >>> Linear(dim=3, batch=(10,))[7].to_torch()
+        Linear(in_features=3, out_features=1, bias=True)
+        """
+        if self.batch_shape:
+            raise InputError(
+                f"to_torch converts one trial, and this model has trial axes {tuple(self.batch_shape)}; "
+                "pick one first, as in model[0]"
+            )
+        return self._torch_layers()
+
+    def _torch_layers(self) -> nn.Module:
+        raise InputError(f"to_torch converts linear and layered models, and not a {type(self).__name__}")
+
     @classmethod
     def forward_many(cls, models: Sequence[Self], x: Tensor) -> list[Tensor]:
         """Return the scores of several models on the same inputs. Override it where they can share work."""
@@ -91,6 +111,16 @@ class Model(nn.Module):
         return picked
 
 
+def torch_linear(weight: Tensor, bias: Tensor | None) -> nn.Linear:
+    """Return an `nn.Linear` that holds copies of the weights (outputs, inputs) and biases (outputs,)."""
+    # On the meta device it draws no starting weights from the caller's generator.
+    layer = nn.Linear(weight.shape[1], len(weight), bias is not None, device="meta")
+    layer.weight = nn.Parameter(weight.detach().contiguous().clone())
+    if bias is not None:
+        layer.bias = nn.Parameter(bias.detach().contiguous().clone())
+    return layer
+
+
 def model_inputs(x: Any, dim: int, like: Tensor) -> Tensor:
     """Return the inputs (..., n, dim) in the dtype and on the device of one of the model's tensors."""
     x = as_tensor("x", x)
@@ -102,6 +132,9 @@ def model_inputs(x: Any, dim: int, like: Tensor) -> Tensor:
 @without_autocast
 def full_matmul(a: Tensor, b: Tensor) -> Tensor:
     """Multiply without TF32 or bfloat16, so that errors are counted for the rule whose risk is exact."""
+    # A compiled graph cannot read the backend's settings. pacexp measures models without compiling them.
+    if torch.compiler.is_compiling():
+        return a @ b
     backend: Any = torch.backends.mkldnn if a.is_cpu else torch.backends.cuda
     if a.dtype == torch.float32 and backend.matmul.fp32_precision in ("tf32", "bf16"):
         return (a.double() @ b.double()).float()

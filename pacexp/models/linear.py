@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pacexp._core.errors import require_int
-from pacexp.models.base import Model, full_matmul, model_inputs
+from pacexp.models.base import Model, full_matmul, model_inputs, torch_linear
 from pacexp.tasks import Task
 
 
@@ -44,6 +44,10 @@ class Linear(Model):
         has_bias = isinstance(self.bias, nn.Parameter)
         return {"dim": self.weight.shape[-1], "bias": has_bias, "batch": list(self.batch_shape)}
 
+    def _torch_layers(self) -> nn.Module:
+        has_bias = isinstance(self.bias, nn.Parameter) or self.bias != 0
+        return torch_linear(self.weight[None], self.bias[None] if has_bias else None)
+
     def forward(self, x: Tensor) -> Tensor:
         x = model_inputs(x, self.weight.shape[-1], self.weight)
         return full_matmul(self.weight.unsqueeze(-2), x.mT).squeeze(-2) + self.bias.unsqueeze(-1)
@@ -77,6 +81,9 @@ class MulticlassLinear(Model):
 
     def config(self) -> dict[str, Any]:
         return {"dim": self.weight.shape[-1], "classes": self.task.classes, "batch": list(self.batch_shape)}
+
+    def _torch_layers(self) -> nn.Module:
+        return torch_linear(self.weight, self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
         x = model_inputs(x, self.weight.shape[-1], self.weight)

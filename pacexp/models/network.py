@@ -11,7 +11,7 @@ from pacexp._core.errors import InputError, require_choice, require_int
 from pacexp._core.resources import slices
 from pacexp.backends.constants import SIGN_SLOPE
 from pacexp.backends.table import tuning
-from pacexp.models.base import Model, full_matmul, model_inputs
+from pacexp.models.base import Model, full_matmul, model_inputs, torch_linear
 from pacexp.tasks import Task, as_tensor, sign
 
 Activation = Literal["sign", "sigmoid", "relu", "tanh"]
@@ -26,11 +26,24 @@ def straight_through_sign(z: Tensor) -> Tensor:
     return sign(z) + (smooth - smooth.detach())
 
 
+class Sign(nn.Module):
+    """The sign activation as a layer, which `torch.nn` lacks. Its gradient is that of tanh(4z)."""
+
+    def forward(self, z: Tensor) -> Tensor:
+        return straight_through_sign(z)
+
+
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sign": straight_through_sign,
     "sigmoid": torch.sigmoid,
     "relu": torch.relu,
     "tanh": torch.tanh,
+}
+TORCH_UNITS: dict[str, type[nn.Module]] = {
+    "sign": Sign,
+    "sigmoid": nn.Sigmoid,
+    "relu": nn.ReLU,
+    "tanh": nn.Tanh,
 }
 
 
@@ -87,6 +100,17 @@ class LayeredNetwork(Model):
         uniform = torch.rand(*batch, int(self.mask.sum()), generator=generator)
         self.weight = nn.Parameter((2 * uniform - 1) * self.initial_scale())
 
+    @classmethod
+    def of(
+        cls, layers: Sequence[tuple[Tensor, Tensor]], activation: str, classes: int | None = None
+    ) -> "LayeredNetwork":
+        """Return the dense network whose `layers()` are these weights and biases, on their device."""
+        widths = [layers[0][0].shape[-1], *(bias.shape[-1] for _, bias in layers)]
+        network = cls(widths, activation, classes=classes, generator=torch.Generator())
+        matrices = [torch.cat([weight, bias[..., None]], -1) for weight, bias in layers]
+        network.weight = nn.Parameter(torch.cat([matrix.flatten(-2) for matrix in matrices], -1))
+        return network.to(network.weight.device)
+
     @property
     def batch_shape(self) -> torch.Size:
         return self.weight.shape[:-1]
@@ -122,6 +146,11 @@ class LayeredNetwork(Model):
         graph = {"widths": list(self.widths), "activation": self.activation, "masks": masks}
         return graph | {"classes": self.task.classes, "batch": list(self.batch_shape)}
 
+    def _torch_layers(self) -> nn.Module:
+        first, *later = (torch_linear(weight, bias) for weight, bias in self.layers())
+        unit = TORCH_UNITS[self.activation]
+        return nn.Sequential(first, *(part for layer in later for part in (unit(), layer)))
+
     def extra_repr(self) -> str:
         return f"{list(self.widths)}, activation={self.activation!r}, num_edges={self.num_edges}"
 
@@ -130,7 +159,8 @@ class LayeredNetwork(Model):
         x, layers = model_inputs(x, self.widths[0], self.weight), self.layers()
         trials = torch.broadcast_shapes(self.batch_shape, x.shape[:-2]).numel()
         parts, step = [], max(64, tuning(x).network_tile // max(1, trials * max(self.widths)))
-        for part in slices(x.shape[-2], step):
+        # A compiled graph would be unrolled over the parts, and built again for each number of points.
+        for part in [slice(None)] if torch.compiler.is_compiling() else slices(x.shape[-2], step):
             units = x[..., part, :].mT
             for depth, (weight, bias) in enumerate(layers):
                 units = full_matmul(weight, activation(units) if depth else units) + bias[..., None]
