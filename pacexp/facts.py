@@ -9,7 +9,7 @@ import copy
 import difflib
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -125,10 +125,11 @@ def copies(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _copied(each) for name, each in arguments.items()}
 
 
-def _depends_on_loss(name: str) -> bool:
+def _depends_on(name: str, sources: Collection[str]) -> bool:
+    """Return whether the fact is one of the `sources`, or is derived from one."""
     derive = VOCABULARY[name].derive if name in VOCABULARY else None
-    return name in ("loss", "measured_loss") or (
-        derive is not None and any(map(_depends_on_loss, arguments_of(derive)))
+    return name in sources or (
+        derive is not None and any(_depends_on(each, sources) for each in arguments_of(derive))
     )
 
 
@@ -158,6 +159,16 @@ class Facts:
             raise InputError(f"{', '.join(shared)}: a fact cannot be both known beforehand and observed")
         facts = copy.copy(self)
         facts._observed, facts._observed_cache = {name: _plain(value) for name, value in observed.items()}, {}
+        return facts
+
+    def with_defaults(self, known: Mapping[str, Any]) -> "Facts":
+        """Return the same facts, with these known ones added where none of that name is given."""
+        if not (added := {name: value for name, value in known.items() if self._known.get(name) is None}):
+            return self
+        facts = Facts(self._known | added)
+        # Other threads may be filling the cache, so it is copied before it is read.
+        cached = self._known_cache.copy()
+        facts._known_cache = {key: value for key, value in cached.items() if not _depends_on(key[0], added)}
         return facts
 
     def under(self, loss: str | Loss) -> "Facts":
@@ -219,7 +230,7 @@ class Facts:
         scope, cache = (
             (self, self._observed_cache) if fact.observed else (self.observe({}), self._known_cache)
         )
-        key = (name, self._loss if _depends_on_loss(name) else None)
+        key = (name, self._loss if _depends_on(name, ("loss", "measured_loss")) else None)
         if key not in cache:
             try:
                 arguments = scope.arguments(fact.derive)

@@ -1,4 +1,4 @@
-"""Your own learner, which gets the VC bounds by naming its class.
+"""Your own learner, which gets the VC, margin and PAC-Bayes bounds because it returns a halfspace.
 
     python experiments/extensions/my_learner.py
 
@@ -8,12 +8,10 @@ The folders learner/, distribution/ and exp/ beside this file offer it to the co
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
 from pacexp import Result, learning_curve
-from pacexp.classes import Halfspaces
 from pacexp.distributions import TwoGaussians
 from pacexp.learners import Fit, Learner, Logistic, Samples
 from pacexp.models import Linear
@@ -32,10 +30,6 @@ class ShrunkenMean(Learner):
         weight = torch.nn.functional.softshrink(mean, self.shrinkage)
         # A fact with one number a trial becomes a column of the run's tables.
         return Fit(Linear.of(weight), facts={"nonzero_weights": (weight != 0).sum(-1)})
-
-    def facts(self, m: int, dim: int, task: Any) -> dict[str, Any]:
-        # Bounds trust this: the class must hold every rule that `train` can return.
-        return {"hypothesis_class": Halfspaces(dim, bias=False)}
 
 
 def main(sizes: tuple[int, ...] = (16, 64, 256, 1024), trials: int = 1000) -> Result:

@@ -21,6 +21,7 @@ from pacexp.engine.tables import Point
 from pacexp.facts import VOCABULARY, Facts, Unavailable, suggestion
 from pacexp.learners.base import Fit, Learner, Samples, fit_all
 from pacexp.losses import Loss
+from pacexp.measures.model_facts import declared_facts, facts_of_fit
 from pacexp.measures.risk import scores_of, true_risks
 
 DEFAULT_TEST_SIZE = 10_000
@@ -33,17 +34,19 @@ def known_facts(source: Source, learner: Learner, m: int, delta: float = 0.05) -
     learner.require_task(source.task)
     setting = {"m": m, "delta": delta, "dim": source.dim, "task": source.task}
     objects = {"distribution": source.distribution, "learner": learner}
-    return Facts(source.distribution.facts() | learner.facts(m, source.dim, source.task) | setting | objects)
+    stated = source.distribution.facts() | learner.facts(m, source.dim, source.task)
+    return declared_facts(Facts(stated | setting | objects))
 
 
 def observed_facts(known: Facts, fit: Fit, samples: Samples, train_scores: Tensor, **more: Any) -> Facts:
-    """Return the known facts together with those observed in the samples and the fit."""
+    """Return the known facts together with those observed in the samples, the fit and its model."""
+    known, of_fit = facts_of_fit(known, fit, train_scores, samples.y)
     given = {"x": samples.x, "y": samples.y, "seeds": samples.seeds, "train_scores": train_scores}
     given |= {"model": fit.model, "converged": fit.converged}
     # A subclass that overrides training may break what its parent's fit reports, so bounds may not read it.
     reason = known.get("retrained")
     withheld = {name: Unavailable(reason) for name in fit.facts if reason and name in VOCABULARY}
-    return known.observe(fit.facts | withheld | given | more)
+    return known.observe(of_fit | withheld | given | more)
 
 
 @dataclass(frozen=True)

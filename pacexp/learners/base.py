@@ -1,10 +1,9 @@
-"""The base class of learners, the samples that they are given, and the fits that they return."""
+"""The base class of learners, and the checked way to fit several on the same samples."""
 
-import itertools
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,51 +11,19 @@ import torch
 from torch import Tensor
 
 from pacexp._core.errors import ConvergenceWarning, InputError, require_int
-from pacexp._core.fields import CheckedFields, set_fields
+from pacexp._core.fields import CheckedFields
 from pacexp._core.inheritance import author_of, by_type, is_ours, is_stale
 from pacexp._core.inputs import as_array, as_rows, is_array
 from pacexp._core.resources import require_float64, with_cpu_default
 from pacexp._core.seeding import seeds
 from pacexp.facts import Unavailable
+from pacexp.learners.fit import Fit as Fit
+from pacexp.learners.fit import Samples as Samples
+from pacexp.learners.fit import copy_of
+from pacexp.learners.users_code import set_grad_mode
 from pacexp.models.base import Model
 from pacexp.models.input_form import InputForm, exact_floats
 from pacexp.tasks import BINARY, Task, as_examples, flattened, infer_task
-
-
-@dataclass(frozen=True)
-class Samples:
-    """Checked training sets: x (trials, m, d), y (trials, m), and a 32-bit seed for each trial.
-
-    >>> Samples(torch.zeros(2, 5, 3), torch.ones(2, 5), Task(2), [0, 1]).x.shape
-    torch.Size([2, 5, 3])
-    """
-
-    x: Tensor
-    y: Tensor
-    task: Task
-    seeds: list[int]
-
-
-@dataclass(frozen=True)
-class Fit:
-    """The trained models, whether each trial converged, and the facts observed in each.
-
-    Every tensor has the leading trial axes of the data. Facts with one number a trial are recorded
-    in a run's tables. Without `converged`, every trial did.
-
-    >>> from pacexp.models import Linear
-    >>> Fit(Linear(dim=2, batch=(3,))).converged.tolist()
-    [True, True, True]
-    """
-
-    model: Model
-    converged: Tensor = None  # type: ignore[assignment]
-    facts: dict[str, Tensor] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if self.converged is None and isinstance(self.model, Model):
-            like = next(itertools.chain(self.model.parameters(), self.model.buffers()), torch.empty(0))
-            set_fields(self, converged=like.new_ones(self.model.batch_shape, dtype=torch.bool))
 
 
 @dataclass(frozen=True)
@@ -83,6 +50,8 @@ class Learner(CheckedFields, ABC):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        for name in ("train", "train_many", "trajectory"):
+            set_grad_mode(cls, name)
         if not is_stale(cls, "facts", ("train", "train_many")):
             return
         inherited, parent = cls.facts, author_of(cls, "facts").__name__
@@ -95,7 +64,12 @@ class Learner(CheckedFields, ABC):
 
     @abstractmethod
     def train(self, samples: Samples) -> Fit:
-        """Fit each trial on the device of the samples, which it must not change."""
+        """Fit each trial on the device of the samples, which it must not change.
+
+        A subclass's `train` runs with autograd on and with the global generators of torch, NumPy and Python
+        seeded. If it draws from those, it is called on one trial at a time, so that each trial has its own
+        seed. Draw from `samples.seeds` instead to train all the trials in one call.
+        """
 
     @classmethod
     def train_many(cls, learners: Sequence[Self], samples: Samples) -> list[Fit]:
@@ -230,7 +204,7 @@ def _is_text(inputs: Any) -> bool:
 
 def guarded(learner: Learner, samples: Samples) -> Samples:
     """Copy the samples for a user's learner, since it might write to what other learners read."""
-    return samples if is_ours(type(learner)) else replace(samples, x=samples.x.clone(), y=samples.y.clone())
+    return samples if is_ours(type(learner)) else copy_of(samples)
 
 
 def _checked(learner: Learner, fit: Any, samples: Samples) -> Fit:
@@ -239,7 +213,9 @@ def _checked(learner: Learner, fit: Any, samples: Samples) -> Fit:
         found = (
             f"a Fit of a {type(fit.model).__name__}" if isinstance(fit, Fit) else f"a {type(fit).__name__}"
         )
-        raise InputError(f"{name}.train must return Fit(model) with a pacexp.models.Model, not {found}")
+        raise InputError(
+            f"{name}.train must return Fit(model) with an nn.Module or a list of them, not {found}"
+        )
     if fit.model.batch_shape != (trials,):
         raise InputError(
             f"{name}.train must return one model for each of the {trials} trials on the first axis of its "

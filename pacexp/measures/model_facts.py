@@ -1,5 +1,6 @@
 """What bounds may assume of a model, however it was trained: a class, or a feature map and a norm.
 
+`family_of` serves a model that comes without its learner, and `facts_of_fit` one that a learner returned.
 Only a model's exact type vouches for its form, since a subclass or a hook may compute anything else.
 """
 
@@ -12,12 +13,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pacexp._core.errors import NotApplicable
+from pacexp._core.errors import InputError, NotApplicable
+from pacexp._core.inheritance import is_ours
+from pacexp._core.seeding import global_seed
 from pacexp.bounds.growth import Growth
 from pacexp.bounds.networks import network_growth
-from pacexp.classes import AllFunctions, Boxes, PolynomialSigns
+from pacexp.classes import AllFunctions, Boxes, Halfspaces, PolynomialSigns
 from pacexp.classes.halfspace_facts import halfspace_facts, norm_of
-from pacexp.facts import Unavailable
+from pacexp.facts import VOCABULARY, Facts, Unavailable
+from pacexp.learners.base import Fit
+from pacexp.learners.trajectory import AtStep
 from pacexp.models import (
     Box,
     KernelModel,
@@ -28,14 +33,13 @@ from pacexp.models import (
     Polynomial,
     SignChanges,
 )
+from pacexp.models.from_torch import as_linear as as_linear
+from pacexp.models.from_torch import as_own_model, is_altered
+from pacexp.models.from_torch import ties_to_first as ties_to_first
 from pacexp.models.kernels import RBF, PolynomialKernel
-from pacexp.tasks import Task
 
-#: Layers that leave a row's numbers as they are, in evaluation mode.
-_INERT = (nn.Identity, nn.Flatten, nn.Dropout)
-#: Last layers that leave the prediction as it is, by the number of outputs.
-_LINKS = {1: (nn.Sigmoid, nn.LogSigmoid), 2: (nn.Softmax, nn.LogSoftmax)}
 _OF_A_CLASS = ("hypothesis_class", "growth", "log_class_size", "sign_edges", "feature_map")
+_OWN_GROUNDS = {"description_bits", "compression_size", "stable_compression_size"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ def family_of(model: Model, name: str) -> Family:
     describe = _FAMILIES.get(type(model))
     # Counting a network's bits is the one argument that serves for more than two classes.
     suits = model.task.classes == 2 or (model.task.classes and describe is _network)
-    family = describe(model) if describe and suits and not _is_altered(model) else None
+    family = describe(model) if describe and suits and not is_altered(model) else None
     if family is None:
         unknown = Unavailable(f"needs a class fixed beforehand, and none is known that holds this {name}")
         return Family("", dict.fromkeys(_OF_A_CLASS, unknown), {"description_bits": unknown})
@@ -62,40 +66,131 @@ def family_of(model: Model, name: str) -> Family:
     return replace(family, known=known, observed={"description_bits": other} | family.observed)
 
 
-def _is_altered(module: nn.Module) -> bool:
-    return any(
-        part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part) for part in module.modules()
+def declared_facts(known: Facts) -> Facts:
+    """Add the facts that follow from the `architecture` that a learner declares, if it declares one."""
+    if (architecture := _architecture(known)) is None:
+        return known
+    if isinstance(architecture, LayeredNetwork):
+        return known.with_defaults(_network_facts(architecture))
+    return known.with_defaults(_linear(architecture).known if known["task"].classes == 2 else {})
+
+
+def facts_of_fit(known: Facts, fit: Fit, train_scores: Tensor, y: Tensor) -> tuple[Facts, dict[str, Any]]:
+    """Return the known and the observed facts of a fit, with those added that follow from its model.
+
+    They speak only of a family that is fixed before the sample: the declared `architecture`, or else all
+    halfspaces of the inputs. No weight has a say in which family that is.
+    """
+    model = fit.model
+    if (architecture := _architecture(known)) is not None:
+        _require_member(model, architecture, known["learner"].label)
+        known = declared_facts(known)
+        if isinstance(architecture, LayeredNetwork):
+            bits = torch.full(model.batch_shape, _code_length(architecture))
+            return known, {"description_bits": bits} | fit.facts
+    elif type(model) is Linear and not is_altered(model) and _leaves_room_for_halfspaces(known, fit):
+        known = known.with_defaults(halfspace_facts(known["dim"], "penalized"))
+    else:
+        if type(model) is LayeredNetwork and not _stated(known):
+            known = known.with_defaults(dict.fromkeys(["growth", "log_class_size"], _undeclared(model)))
+        return known, fit.facts
+    assert isinstance(model, Linear)
+    # A norm that the learner reports might leave out the bias.
+    observed = {"w_norm": norm_of(model, "penalized").nan_to_num(math.inf, math.inf)}
+    if (diverged := observed["w_norm"].isinf()).any():
+        # Margins of 0 give those trials the trivial bounds.
+        observed["train_margins"] = (train_scores * y).masked_fill(diverged[:, None], 0)
+    return known, fit.facts | observed
+
+
+def _stated(known: Facts) -> set[str]:
+    """Return the names of the facts that the learner states, and on which bounds rely."""
+    # `facts` may build a module, whose draws must not disturb a training in another thread.
+    with global_seed(0):
+        return known["learner"].facts(known["m"], known["dim"], known["task"]).keys() & VOCABULARY.keys()
+
+
+def _leaves_room_for_halfspaces(known: Facts, fit: Fit) -> bool:
+    """Return whether the learner makes no claim that the facts of all halfspaces could alter.
+
+    A claim about its algorithm, such as `exact_erm`, would be read as speaking of the class and the features
+    that are added here. And a code or a compression brings bounds whose share of δ must not depend on the
+    kind of model that a sample leads to.
+    """
+    learner = known["learner"]
+    if known["task"].classes != 2 or fit.facts.keys() & _OWN_GROUNDS:
+        return False
+    if not (stated := _stated(known)):
+        return True
+    # What a built-in learner states is complete.
+    built_in = is_ours(type(learner.learner if isinstance(learner, AtStep) else learner))
+    return (
+        not built_in and stated == {"hypothesis_class"} and type(known.get("hypothesis_class")) is Halfspaces
     )
 
 
-def as_linear(module: nn.Module, dim: int, task: Task) -> Linear | None:
-    """Return the same rule as a float64 `Linear` of one trial, if the module is just an `nn.Linear`."""
-    parts = (part for _, part in module.named_modules(remove_duplicate=False))
-    applied = [part for part in parts if type(part) not in (nn.Sequential, *_INERT)]
-    if not applied or type(layer := applied[0]) is not nn.Linear or _is_altered(module):
-        return None
-    links = _LINKS.get(layer.out_features, ()) if task.classes else ()
-    if task.classes > 2 or len(applied) > 2 or any(type(link) not in links for link in applied[1:]):
-        return None
-    if layer.in_features != dim or layer.weight.dtype not in (torch.float32, torch.float64):
-        return None
-    weight = layer.weight.detach().cpu().double()
-    bias = weight.new_zeros(len(weight)) if layer.bias is None else layer.bias.detach().cpu().double()
-    if len(weight) == 2:
-        weight, bias = weight[1:] - weight[:1], ties_to_first(bias[1:] - bias[:1])
-    model = Linear.of(weight, None if layer.bias is None else bias)
-    model.bias.data, model.task = bias, task
-    return model
+def _undeclared(model: LayeredNetwork) -> Unavailable:
+    widths, task = ", ".join(map(str, model.widths[1:])), "" if model.task.classes else ", classes=0"
+    shape = f"LayeredNetwork([dim, {widths}], {model.activation!r}{task})"
+    return Unavailable(
+        "needs the network's shape to be fixed before the sample; if it is, let the learner's "
+        f"`facts(self, m, dim, task)` return {{'architecture': {shape}}}"
+    )
 
 
-def ties_to_first(difference: Tensor) -> Tensor:
-    """Lower the second logit's lead over the first, so that a tie goes to the first, as under `argmax`."""
-    return difference.nextafter(torch.full_like(difference, -math.inf)) - torch.finfo(difference.dtype).tiny
+def _architecture(known: Facts) -> Linear | LayeredNetwork | None:
+    """Return the learner's declared architecture as one of pacexp's models, or refuse the declaration."""
+    if (declared := known.get("architecture")) is None:
+        return None
+    model = as_own_model(declared, known["dim"], known["task"]) if isinstance(declared, nn.Module) else None
+    if type(model) is Linear or (type(model) is LayeredNetwork and model.task == known["task"]):
+        return model
+    raise InputError(
+        f"architecture: {known['learner'].label} must declare a Linear, a LayeredNetwork, or an "
+        f"nn.Sequential of nn.Linear layers and one activation, that suits this {known['task'].kind} task, "
+        f"not {declared!r}"
+    )
+
+
+def _require_member(model: Model, architecture: Linear | LayeredNetwork, label: str) -> None:
+    if difference := _difference(model, architecture):
+        raise InputError(
+            f"{label} returned a model that does not match the `architecture` in its facts, so the bounds "
+            f"would not hold: {difference}"
+        )
+
+
+def _difference(model: Any, architecture: Linear | LayeredNetwork) -> str:
+    """Say how the model leaves the architecture's family, or return "" if it does not."""
+    kind, declared_kind = type(model), type(architecture)
+    if kind is not declared_kind:
+        return f"it is a {kind.__name__}, and not a {declared_kind.__name__} of one shape"
+    if is_altered(model):
+        return "it has a hook or a replaced `forward`"
+    if isinstance(architecture, Linear):
+        if model.weight.shape[-1] != architecture.weight.shape[-1]:
+            return f"it has {model.weight.shape[-1]} inputs, and not {architecture.weight.shape[-1]}"
+        return "it has a bias" if _is_offset(model) and not _has_bias(architecture) else ""
+    found, declared = (f"{list(each.widths)} with {each.activation} units" for each in (model, architecture))
+    if found != declared:
+        return f"it is {found}, and not {declared}"
+    if model.weight.element_size() > architecture.weight.element_size():
+        return f"its weights are {model.weight.dtype}, so declare the network with .to({model.weight.dtype})"
+    undeclared = ~architecture.mask.to(model.mask.device)[model.mask]
+    return "it uses edges that are not declared" if (model.weight * undeclared).any() else ""
+
+
+def _is_offset(model: Linear) -> bool:
+    # A bias within rounding of 0 only breaks ties.
+    return bool((model.bias.double().abs() > 1e-300).any())
+
+
+def _has_bias(model: Linear) -> bool:
+    return isinstance(model.bias, nn.Parameter) or _is_offset(model)
 
 
 def _linear(model: Linear) -> Family:
-    # A buffer within rounding of 0 only breaks ties.
-    has_bias = isinstance(model.bias, nn.Parameter) or bool((model.bias.double().abs() > 1e-300).any())
+    has_bias = _has_bias(model)
     dim, bias = model.weight.shape[-1], "penalized" if has_bias else "none"
     name = f"halfspaces in R^{dim}" if has_bias else f"halfspaces through the origin of R^{dim}"
     return Family(name, halfspace_facts(dim, bias), {"w_norm": norm_of(model, bias)})
@@ -127,21 +222,31 @@ def _dense(model: LayeredNetwork, dim: int) -> LayeredNetwork:
     return LayeredNetwork(widths, model.activation, classes=model.task.classes, generator=torch.Generator())
 
 
-def _network(model: LayeredNetwork) -> Family:
-    # A sparse graph may have been chosen from the sample, so only the dense one counts as fixed.
-    dense = _dense(model, model.widths[0])
-    bits = torch.finfo(model.weight.dtype).bits * dense.num_edges
-    known: dict[str, Any] = {"log_class_size": bits * math.log(2)}
+def _code_length(graph: LayeredNetwork) -> int:
+    return torch.finfo(graph.weight.dtype).bits * graph.num_edges
+
+
+def _network_facts(graph: LayeredNetwork) -> dict[str, Any]:
+    """Return the facts of all networks with this graph, activation and dtype."""
+    known: dict[str, Any] = {"log_class_size": _code_length(graph) * math.log(2), "counted_scores": True}
     try:
-        known |= {"growth": network_growth(dense), "affine_growth": functools.partial(_dense_growth, model)}
+        known["growth"] = network_growth(graph)
+        # A first layer absorbs an affine map of the inputs only if it is dense.
+        if graph.mask.all():
+            known["affine_growth"] = functools.partial(_dense_growth, graph)
     except NotApplicable as refusal:
         known["growth"] = Unavailable(str(refusal))
-    if model.activation == "sign" and model.task.classes == 2:
-        known["sign_edges"] = dense.num_edges
-    observed = {"description_bits": torch.full(model.batch_shape, bits)}
-    return Family(
-        f"dense {model.activation} networks of its widths, with {dense.num_edges:,} edges", known, observed
-    )
+    if graph.activation == "sign" and graph.task.classes == 2:
+        known["sign_edges"] = graph.num_edges
+    return known
+
+
+def _network(model: LayeredNetwork) -> Family:
+    # A sparse graph may have been chosen from the sample, so only the dense one counts as fixed.
+    dense = _dense(model, model.widths[0]).to(model.weight.dtype)
+    name = f"dense {model.activation} networks of its widths, with {dense.num_edges:,} edges"
+    observed = {"description_bits": torch.full(model.batch_shape, _code_length(dense))}
+    return Family(name, _network_facts(dense), observed)
 
 
 def _sign_changes(model: SignChanges) -> Family:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 import pytest
-import torch
 
 from pacexp import InputError, bias_variance, learning_curve
 from pacexp.bounds import bound
@@ -70,7 +69,7 @@ def test_what_writes_to_its_inputs_changes_nothing_else():
         (lambda samples: Fit(Linear.of(samples.x.mean((0, 1)))), "one model for each of the"),
         (lambda samples: Fit(Linear.of(samples.x[:1, 0].expand(7, -1))), "one model for each of the"),
         (lambda samples: Linear.of(samples.x[:, 0]), r"must return Fit\(model\).*not a Linear"),
-        (lambda samples: Fit(torch.nn.Linear(2, 1)), "not a Fit of a Linear"),
+        (lambda samples: Fit(samples.x[:, 0]), "not a Fit of a Tensor"),
     ],
 )
 def test_a_fit_must_hold_a_model_for_each_trial(result, message):

@@ -20,7 +20,7 @@ def own_import_path(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
-def test_a_learner_that_names_its_class_gets_the_vc_bounds():
+def test_a_learner_that_returns_a_halfspace_gets_the_vc_bounds():
     result = runpy.run_path(str(FOLDER / "my_learner.py"))["main"](sizes=[1024], trials=4)
     assert risks(result, "learner")["ShrunkenMean"] == pytest.approx(TwoGaussians().bayes_risk(), abs=0.01)
     verdicts = result.where(learner="ShrunkenMean").audit.set_index("bound")["verdict"]

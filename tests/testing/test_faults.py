@@ -76,7 +76,9 @@ CALLS = itertools.count(1)
 LEARNERS = {
     "differs when fitted alone": Halfspace(lambda s: mean_difference(s) / len(s.x)),
     "keeps state": Halfspace(lambda s: mean_difference(s) * next(CALLS)),
-    "draws without `samples.seeds`": Halfspace(lambda s: mean_difference(s) + torch.rand(())),
+    "draws without `samples.seeds`": Halfspace(
+        lambda s: mean_difference(s) + np.random.default_rng().random()
+    ),
     "changed its sample": Halfspace(lambda s: s.x.mul_(s.y[..., None]).mean(-2)),
     "m = 1: scores must be finite": Halfspace(class_means),
     "m < d: raised": Halfspace(

@@ -1,0 +1,55 @@
+"""The samples that a learner is given, and the fit that it returns."""
+
+import itertools
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from pacexp._core.fields import set_fields
+from pacexp.models.base import Model
+from pacexp.tasks import Task
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Checked training sets: x (trials, m, d), y (trials, m), and a 32-bit seed for each trial.
+
+    >>> Samples(torch.zeros(2, 5, 3), torch.ones(2, 5), Task(2), [0, 1]).x.shape
+    torch.Size([2, 5, 3])
+    """
+
+    x: Tensor
+    y: Tensor
+    task: Task
+    seeds: list[int]
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The trained models, whether each trial converged, and the facts observed in each.
+
+    Every tensor has the leading trial axes of the data. Facts with one number a trial are recorded
+    in a run's tables. Without `converged`, every trial did.
+
+    `train` may also give plain `nn.Module`s as the model: a list with one for each trial, or a single
+    module, in which case it is called on one trial at a time.
+
+    >>> from pacexp.models import Linear
+    >>> Fit(Linear(dim=2, batch=(3,))).converged.tolist()
+    [True, True, True]
+    """
+
+    model: Model
+    converged: Tensor = None  # type: ignore[assignment]
+    facts: dict[str, Tensor] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.converged is None and isinstance(self.model, Model):
+            like = next(itertools.chain(self.model.parameters(), self.model.buffers()), torch.empty(0))
+            set_fields(self, converged=like.new_ones(self.model.batch_shape, dtype=torch.bool))
+
+
+def copy_of(samples: Samples, trials: slice = slice(None)) -> Samples:
+    """Return a copy of some trials' samples, to which a user's code may write."""
+    return Samples(samples.x[trials].clone(), samples.y[trials].clone(), samples.task, samples.seeds[trials])
