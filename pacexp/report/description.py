@@ -1,12 +1,12 @@
 """Describe a result in words: what was run, what its bounds claim, and what the audit found."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pacexp._core.wording import counted
+from pacexp._core.wording import counted, listed
 from pacexp.report.selection import chosen_bounds, distinguishing, number_text, series_name, split
 from pacexp.report.words import distribution_words, learner_words, readable
 from pacexp.store.data import ResultData
@@ -17,6 +17,31 @@ _CLAIMS = {"EXP": "on average", "SURE": "always", "LOW": "from below", "EXACT": 
 _MOST_REASONS = 3
 _MOST_VALUES = 14
 _LONGEST_REPR = 240
+
+
+class _Remedy(NamedTuple):
+    """A small change that makes the bounds apply whose reason contains `reason`."""
+
+    reason: str
+    #: Completes "The bounds would apply ...". Without it, the reason itself says what to do.
+    change: str = ""
+    #: A bound that must apply already, to show that nothing else is missing.
+    beside: str = ""
+
+
+#: The most useful come first.
+_REMEDIES = (
+    _Remedy("network's shape"),
+    _Remedy("must define `facts`"),
+    _Remedy("bias is free", "with bias=penalized"),
+    _Remedy("hold for sign and ReLU units", "with activation=relu or sign"),
+    _Remedy("needs E|φ(x)|²", "if the distribution's `facts` gave `mean_sq_norm` or `radius`"),
+    _Remedy("needs a ρ that", "to bounded inputs, whose distribution's `facts` give their `radius`"),
+    _Remedy("speaks of the hinge loss", "with hinge among the losses", "stability_sharp_zero_one"),
+    _Remedy("needs support_size", "with solver=dual", "leave_one_out_margins"),
+    _Remedy("name it in bounds=", "if named in bounds=, at the cost of refitting"),
+)
+_LAST_RESORT = _Remedy("needs held_out", "to the learner wrapped in HeldOut")
 
 
 def bound_label(row: Mapping[str, Any], with_delta: bool = True, textbook: bool = False) -> str:
@@ -38,8 +63,8 @@ def _infos(result: ResultData) -> Iterator[tuple[str, Mapping[str, Any]]]:
 def listed_bounds(result: ResultData) -> list[str]:
     """Return the bounds that the user asked for by name."""
     names = list(result.audit["bound"].unique())
-    listed = {name for _, info in _infos(result) for name in info.get("bounds", [])}
-    return [name for name in names if name in listed] or chosen_bounds(result)
+    asked = {name for _, info in _infos(result) for name in info.get("bounds", [])}
+    return [name for name in names if name in asked] or chosen_bounds(result)
 
 
 def free_settings(result: ResultData) -> list[str]:
@@ -195,16 +220,45 @@ def audit_lines(result: ResultData) -> list[str]:
     unused = audit[~audit["bound"].isin(tested["bound"])].drop_duplicates("bound")
     named = unused if len(unused) <= _MOST_REASONS else unused[unused["bound"].isin(listed_bounds(result))]
     lines += [f"{_bound_name(row)} does not apply: {row['reason']}." for row in named.to_dict("records")]
-    if others := len(unused) - len(named):
-        lines.append(
-            f"{counted(others, 'bound')} {'do' if others > 1 else 'does'} not apply here; audit.csv says why."
-        )
+    lines += near_misses(result, skipped=list(named["bound"]))
+    if len(unused) > len(named):
+        lines.append("audit.csv says why each other bound does not apply.")
     keys = [key for key in result.keys if key in audit]
     for _, rows in audit[audit["verdict"] == "violated"].groupby(["bound", "loss"]):
         worst = rows.loc[rows["p_value"].idxmin()]
         point = series_name(worst[keys].dropna().to_dict())
         lines.append(f"VIOLATED: {_bound_name(worst)}, at {point}: {worst['reason']}.")
     return lines
+
+
+def near_misses(result: ResultData, skipped: Sequence[str] = ()) -> list[str]:
+    """Return a few lines that name the bounds which one change would bring, and say what that change is."""
+    audit = result.audit[~result.audit["bound"].isin(skipped)]
+    groups = (
+        [("", audit)] if "learner" not in audit else list(audit.groupby("learner", sort=False, observed=True))
+    )
+    found: dict[tuple[int, str], list[str]] = {}
+    for label, rows in groups:
+        applying = set(rows["bound"][rows["verdict"] != "not_applicable"])
+        unused = rows[~rows["bound"].isin(applying)].drop_duplicates("bound")
+        for rank, remedy in enumerate(_REMEDIES if applying else (*_REMEDIES, _LAST_RESORT)):
+            near = unused[unused["reason"].astype(str).str.contains(remedy.reason, regex=False)]
+            if len(near) and (not remedy.beside or remedy.beside in applying):
+                found.setdefault((rank, _near_miss(near, remedy)), []).append(str(label))
+    return [
+        f"Near miss{f' for {listed(labels)}' if len(labels) < len(groups) else ''}: {text}."
+        for (_, text), labels in sorted(found.items())[:_MOST_REASONS]
+    ]
+
+
+def _near_miss(rows: pd.DataFrame, remedy: _Remedy) -> str:
+    names = list(rows.sort_values("textbook", ascending=False, kind="stable")["bound"])
+    if len(names) > _MOST_REASONS:
+        names = [*names[:2], f"{len(names) - 2} more"]
+    subject = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    if remedy.change:
+        return f"{subject} would apply {remedy.change}"
+    return f"{subject} {'do' if len(rows) > 1 else 'does'} not apply: {rows['reason'].iloc[0]}"
 
 
 def _bound_name(row: Mapping[str, Any]) -> str:

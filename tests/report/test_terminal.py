@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from pacexp import draw_test, learning_curve
-from pacexp.distributions import Pool, Table, TwoGaussians
-from pacexp.learners import KNN, LeastSquares, Logistic, Network
+from pacexp.distributions import Distribution, Pool, Table, TwoGaussians
+from pacexp.learners import KNN, HeldOut, LeastSquares, Logistic, Network, SoftSVM
 from pacexp.report.charts import chart_curves
+from pacexp.report.description import near_misses
 from pacexp.report.tables import tables_of
 from pacexp.store.layout import Figure, Panel
 
@@ -116,3 +117,39 @@ def test_a_tables_risk_on_unseen_rows_stands_beside_its_test_risk():
     assert first_table(result)["unseen risk"].tolist() == [f"{unseen:.4f}", ""]
     assert "mean of 3 trials" in repr(result)
     assert "risk on unseen rows" in result.plot().axes[0].get_legend_handles_labels()[1]
+
+
+class Bare(Distribution):
+    def sample(self, m, batch=(), generator=None):
+        return TwoGaussians(2).sample(m, batch, generator)
+
+
+@pytest.mark.parametrize(
+    ("learner", "setting", "remedy", "changed", "gained"),
+    [
+        (SoftSVM(bias="free"), {}, "bias=penalized", {"learner": SoftSVM()}, "margin"),
+        (SoftSVM(), {}, "solver=dual", {"learner": SoftSVM(solver="dual")}, "leave_one_out"),
+        (SoftSVM(), {"distribution": Bare()}, "`mean_sq_norm`", {}, "stability_sharp"),
+        (SoftSVM(), {"losses": ["zero_one"]}, "hinge among the losses", {}, "stability_sharp"),
+        (
+            Network([2], steps=1),
+            {},
+            "activation=relu",
+            {"learner": Network([2], "relu", steps=1)},
+            "vc_classic",
+        ),
+        (KNN(2), {}, "HeldOut", {"learner": HeldOut(KNN(2))}, "held_out_binomial"),
+    ],
+)
+def test_a_near_miss_names_a_change_that_brings_the_bound(learner, setting, remedy, changed, gained):
+    def run(**arguments):
+        usual = {"distribution": TwoGaussians(2), "learner": learner, "sizes": [8], "trials": 2}
+        return learning_curve(**usual | arguments)
+
+    before, after = run(**setting), run(**changed, bounds=[gained])
+    assert len(lines := near_misses(before)) <= 3 and any(remedy in line for line in lines)
+    assert (
+        before.where(bound=gained).audit["verdict"].item()
+        == "not_applicable"
+        != after.audit["verdict"].item()
+    )
