@@ -1,5 +1,6 @@
 """Rosenblatt's perceptron."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal
 
@@ -24,7 +25,8 @@ class Perceptron(Learner):
     A fit's facts are `updates`, `w_norm`, `support` (a mask of the points it updated on),
     `compression_size`, `compression_errors` and `stable_compression_size`. Run on those points and any of
     the others, in their order, it makes the same updates, which is what the compression bounds need.
-    A capped trial has compression size m.
+    A capped trial has compression size m. In a `training_curve` a step is one update, and the `objective` is
+    the perceptron's criterion, mean max(0, −y w·x).
 
     >>> fit = Perceptron(bias="none").fit([[1.0, 0.0], [2.0, 0.0], [0.0, 1.0]], [1, 1, -1])
     >>> fit.model.weight.tolist(), fit.facts["updates"].item()
@@ -41,8 +43,21 @@ class Perceptron(Learner):
         return halfspace_facts(dim, self.bias) | {"mistake_driven": True}
 
     def train(self, samples: Samples) -> Fit:
+        return self._after(samples, self.max_updates)
+
+    @property
+    def last_step(self) -> int:
+        return self.max_updates
+
+    def trajectory(self, samples: Samples, steps: Sequence[int]) -> list[Fit]:
+        fits = [self._after(samples, step) for step in steps]
+        for fit in fits:
+            fit.facts["objective"] = (-samples.y * fit.model(samples.x)).relu().mean(-1)
+        return fits
+
+    def _after(self, samples: Samples, max_updates: int) -> Fit:
         x, y = samples.x, samples.y
-        weights, counts, converged = perceptron(x, y, self.bias == "penalized", self.max_updates)
+        weights, counts, converged = perceptron(x, y, self.bias == "penalized", max_updates)
         dim, support = x.shape[-1], counts > 0
         model = Linear.of(
             weights[:, :dim].contiguous(), weights[:, dim] if self.bias == "penalized" else None

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import require_number
+from pacexp._core.errors import InputError, require_number
 from pacexp._core.fields import CheckedFields, Count, Fraction, Positive, set_fields
 from pacexp.backends.table import tuning
 from pacexp.classes.halfspace_facts import FREE_BIAS, MANY_CLASSES, Bias, halfspace_facts, norm_of
@@ -23,6 +23,7 @@ from pacexp.solvers.gradient_descent import descent_path, gradient_descent
 from pacexp.solvers.kernel_checks import probe_kernel
 from pacexp.solvers.linear_algebra import indicators
 from pacexp.solvers.soft_margin import SoftMargin, Solved, gram_bytes
+from pacexp.solvers.subgradient import POSITIONS_AT_ONCE, subgradient_path
 from pacexp.tasks import Task
 
 
@@ -39,6 +40,9 @@ _SOLVERS = {
     "gd": _Solver(gradient_descent, default_tol=1e-3, path=descent_path),
     "dual": _Solver(solve_dual, default_tol=1e-4, finds_support=True),
 }
+_SUBGRADIENT_TOL = 1e-2
+#: The subgradient descent is compared with a solution of this relative duality gap.
+_OPTIMUM_TOL = 1e-6
 #: Float32 weights cannot hold a solution to a tighter tolerance than this.
 _FLOAT32_TOL = 1e-5
 #: From this m the kernel's values, not the launches, should take a GPU's time.
@@ -80,6 +84,12 @@ class SoftSVM(Learner):
     `tol` defaults to 1e-3 for "gd" and 1e-4 for "dual". Above 32 inputs on the CPU, "auto" leaves the
     work of "gd" to the dual solver, which is then much the faster, unless `max_steps` is changed.
 
+    `solver="subgradient"` is the textbook's descent, which is far slower. From w = 0 it steps along a
+    subgradient with step size 1/(2λt), and returns the mean of its `max_steps` iterates. With a `batch_size`,
+    each step sees that many examples, drawn with replacement. It takes no kernel and no free bias. It never
+    stops early, so `tol`, 1e-2 by default, only decides whether it has converged. The "dual" solver supplies
+    the dual point for its gap.
+
     A fit's facts are `w_norm`, `objective`, `objective_gap` (a proven bound on the objective's
     excess) and, from the dual solver, `support_size`. A linear model has the inputs' dtype, or
     float64 if `tol` is below 1e-5.
@@ -96,16 +106,18 @@ class SoftSVM(Learner):
     lam: float | TunedLam = 0.01
     _: KW_ONLY
     bias: Bias = "penalized"
-    solver: Literal["auto", "gd", "dual"] = "auto"
+    solver: Literal["auto", "gd", "dual", "subgradient"] = "auto"
     tol: Fraction | None = None
     kernel: str | KernelFunction | None = None
     gamma: Positive = 1.0
     degree: Count = 3
     max_steps: Count = 20_000
+    batch_size: Count | None = None
 
     tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass")
     unconverged: ClassVar[str] = (
-        "did not reach the duality gap `tol` (standardise the inputs, raise lam, or use solver=dual)"
+        "did not reach the duality gap `tol` "
+        "(standardise the inputs, raise lam or max_steps, or use solver=dual)"
     )
 
     def __post_init__(self) -> None:
@@ -113,10 +125,32 @@ class SoftSVM(Learner):
         if not isinstance(self.lam, TunedLam):
             set_fields(self, lam=require_number("lam", self.lam, 0, ends="(]"))
         make_kernel(self.kernel, self.gamma, self.degree)
+        if self.solver != "subgradient":
+            if self.batch_size is not None:
+                raise InputError(f"batch_size needs solver='subgradient', and the solver is {self.solver!r}")
+        elif self.bias == "free" or self._kernel is not None:
+            raise InputError("solver='subgradient' takes no kernel, and needs bias='penalized' or 'none'")
 
     def train(self, samples: Samples) -> Fit:
+        if self.solver == "subgradient":
+            return self._descend(samples, [self.max_steps])[0]
         problem, solver = self._problem(samples), self._solver(samples.x)
         return self._as_fit(problem, solver.solve(problem, self.tol or solver.default_tol, self.max_steps))
+
+    def _descend(self, samples: Samples, steps: Sequence[int]) -> list[Fit]:
+        """Return the subgradient descent's fits, with the facts that its guarantee reads."""
+        # The first iterate is w = 0, so it also stands for step 0.
+        problem, stops = self._problem(samples), [max(1, step) for step in steps]
+        optima, fits = solve_dual(problem, _OPTIMUM_TOL, self.max_steps), []
+        path = subgradient_path(problem, optima, stops, self.batch_size, samples.seeds)
+        for stop, rules in zip(stops, path, strict=True):
+            fits.append(fit := self._as_fit(problem, rules))
+            if len(rules) == 1:
+                excess = (fit.facts["objective"] - optima[0].solution.objective).clamp_min(0)
+                fit.facts["gap_slack"] = (fit.facts["objective_gap"] - excess).clamp_min(0)
+                name = "descent_steps" if self.batch_size is None else "minibatch_steps"
+                fit.facts[name] = torch.full_like(excess, stop, dtype=torch.int64)
+        return fits
 
     def _solver(self, x: Tensor | None = None) -> _Solver:
         """Decide "auto". Given the inputs, it may pass descent's work to the faster dual solver."""
@@ -147,6 +181,10 @@ class SoftSVM(Learner):
         return make_kernel(self.kernel, self.gamma, self.degree)
 
     @property
+    def label(self) -> str:
+        return f"{super().label}(subgradient)" if self.solver == "subgradient" else super().label
+
+    @property
     def surrogate(self) -> str:
         return "hinge"
 
@@ -164,6 +202,9 @@ class SoftSVM(Learner):
         return known
 
     def trial_bytes(self, m: int, dim: int) -> int:
+        if self.solver == "subgradient":
+            rows = self.batch_size or m
+            return super().trial_bytes(m, dim) + 8 * rows * (2 * dim + 8) + 16 * POSITIONS_AT_ONCE
         return super().trial_bytes(m, dim) + (0 if self._kernel is None else gram_bytes(m))
 
     def gains_from_gpu(self, m: int, dim: int, trials: int) -> bool:
@@ -175,14 +216,18 @@ class SoftSVM(Learner):
 
         :meta private:
         """
-        return self.tol or self._solver().default_tol
+        return self.tol or (_SUBGRADIENT_TOL if self.solver == "subgradient" else self._solver().default_tol)
 
     @property
     def last_step(self) -> int | None:
+        if self.solver == "subgradient":
+            return self.max_steps
         # A step's objective is known only once the next gradient has been computed.
         return self.max_steps - 1 if self._solver().path else None
 
     def trajectory(self, samples: Samples, steps: Sequence[int]) -> list[Fit]:
+        if self.solver == "subgradient":
+            return self._descend(samples, steps)
         if (path := self._solver().path) is None:
             return super().trajectory(samples, steps)
         problem, gradients = self._problem(samples), [step + 1 for step in steps]
@@ -204,7 +249,7 @@ class SoftSVM(Learner):
             return Fit(model, found.meets(self.tolerance).all(-1), facts)
         assert norm is not None
         facts = {"w_norm": norm, "objective": found.objective, "objective_gap": gap}
-        if self._solver().finds_support:
+        if self.solver != "subgradient" and self._solver().finds_support:
             facts["support_size"] = torch.count_nonzero(found.dual, -1)
         return Fit(model, found.meets(self.tolerance), facts)
 

@@ -21,8 +21,9 @@ _EARLY = Unavailable("speaks of the learner's final answer, and this is an earli
 def last_step_of(learner: Learner) -> int:
     if learner.last_step is None or is_stale(type(learner), "trajectory", ["train"]):
         raise InputError(
-            f"learner: {learner.label} has no steps to watch. SoftSVM with solver=gd, Logistic, Network and "
-            "ModuleLearner have, and so has a learner that defines `last_step` and `trajectory`"
+            f"learner: {learner.label} has no steps to watch. SoftSVM with solver=gd or subgradient, "
+            "Perceptron, Logistic, Network and ModuleLearner have, and so has a learner that defines "
+            "`last_step` and `trajectory`"
         )
     return learner.last_step
 
