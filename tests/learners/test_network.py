@@ -10,6 +10,7 @@ from pacexp import ConvergenceWarning, InputError, learning_curve
 from pacexp.backends.cpu import network as compiled_network
 from pacexp.backends.table import ROUTINES
 from pacexp.distributions import XOR, Moons
+from pacexp.facts import Unavailable
 from pacexp.learners import Network, Samples
 from pacexp.learners.network import SPACINGS
 from pacexp.solvers.adam import train_network
@@ -32,9 +33,11 @@ def test_compiled_sigmoid_is_accurate():
     assert (found - z.sigmoid()).abs().max() < 1e-6
 
 
-@pytest.mark.parametrize("activation", ["sign", "sigmoid", "relu"])
+@pytest.mark.parametrize("activation", ["sign", "sigmoid", "relu", "tanh"])
 @pytest.mark.parametrize("classes", [0, 2, 3])
-@pytest.mark.parametrize(("hidden", "masks", "m"), [([], None, 7), ([5], None, 300), ([3, 2], MASKS, 65)])
+@pytest.mark.parametrize(
+    ("hidden", "masks", "m"), [([], None, 7), ([5], None, 300), ([21, 35], None, 9), ([3, 2], MASKS, 65)]
+)
 def test_kernel_equals_autograd(activation, classes, hidden, masks, m, monkeypatch):
     samples = samples_of(m, classes)
     start = Network(hidden, activation, masks=masks)._initial_network(samples)
@@ -84,6 +87,12 @@ def test_quantised_weights_lie_on_a_grid_that_the_code_pays_for(activation, bits
     assert learner.facts(64, 2, BINARY)["log_class_size"] == pytest.approx(
         int(fit.facts["description_bits"]) * math.log(2)
     )
+
+
+def test_tanh_networks_get_bit_counting_and_no_growth_bound():
+    facts = Network(activation="tanh").facts(64, 2, BINARY)
+    assert isinstance(facts["growth"], Unavailable) and isinstance(facts["sign_edges"], Unavailable)
+    assert facts["log_class_size"] == pytest.approx(32 * 65 * math.log(2))
 
 
 def test_unquantised_weights_are_the_32_bits_they_are_charged():
@@ -139,7 +148,7 @@ def test_masked_network_on_another_device(lazy_device):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("activation", ["sign", "sigmoid", "relu"])
+@pytest.mark.parametrize("activation", ["sign", "sigmoid", "relu", "tanh"])
 def test_cuda_equals_cpu(activation):
     check_learner(Network(activation=activation, steps=10), device="cuda")
 
@@ -149,7 +158,7 @@ def test_cuda_equals_cpu(activation):
     [
         {"hidden": [0]},
         {"hidden": "wide"},
-        {"activation": "tanh"},
+        {"activation": "gelu"},
         {"steps": -1},
         {"lr": 0},
         {"lam": -1},

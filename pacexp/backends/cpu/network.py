@@ -2,11 +2,11 @@
 
 Each trial runs alone, a tile of examples at a time, so its work stays in the cache and its result
 is the same to the bit in any batch. Arrays are (units, examples), and every inner loop runs over
-the examples, where the compiler vectorises it. Indices are unsigned, which spares those loops the
-check for negative ones. Weights are laid out as `LayeredNetwork.mask` is.
+the examples, in vectors. Indices are unsigned, which spares those loops the check for negative ones.
+Each layer's inputs are followed by a row of ones, for the biases, and by rows of zeros up to a
+multiple of `GROUP`. Its weights are padded likewise.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,10 +19,11 @@ from torch import Tensor
 from pacexp._core.resources import slices
 from pacexp.backends.constants import BETA1, BETA2, EPSILON, SIGN_SLOPE
 from pacexp.backends.cpu.jit import cached
+from pacexp.backends.cpu.products import COLUMNS, GROUP, LANES, add_inner_products, multiply
 
-SIGN, SIGMOID, RELU, IDENTITY = range(4)
-CODES = {"sign": SIGN, "sigmoid": SIGMOID, "relu": RELU}
-TILE = 256
+SIGN, SIGMOID, RELU, TANH = range(4)
+CODES = {"sign": SIGN, "sigmoid": SIGMOID, "relu": RELU, "tanh": TANH}
+_LONGEST_TILE = 256
 
 Array = np.ndarray
 f32, index = np.float32, np.uint64
@@ -53,63 +54,59 @@ def _activate(activation: int, z: np.float32) -> tuple[np.float32, np.float32]:
     if activation == SIGMOID:
         value = _sigmoid(z)
         return value, value * (ONE - value)
+    if activation == TANH:
+        value = f32(2) * _sigmoid(f32(2) * z) - ONE
+        return value, ONE - value * value
     value = _sigmoid(f32(2 * SIGN_SLOPE) * z)
     return ONE if z >= 0 else -ONE, f32(4 * SIGN_SLOPE) * value * (ONE - value)
 
 
 @inlined
-def _forward(w: Array, units: Array, slopes: Array, layer: Array, activation: int, n: np.uint64) -> None:
-    """Compute one layer's units and their slopes."""
-    first, inputs, outputs, edge = layer[0], layer[1], layer[2], layer[3]
-    for j in range(first + inputs, first + inputs + outputs):
-        bias = w[edge + inputs]
-        for e in range(n):
-            units[j, e] = bias
-        for i in range(inputs):
-            weight = w[edge + i]
-            for e in range(n):
-                units[j, e] += weight * units[first + i, e]
-        edge += inputs + NEXT
+def _sizes(layers: Array, depth: int) -> tuple[np.uint64, ...]:
+    """Return a layer's first row, its inputs without and with padding, its outputs and its first weight."""
+    return layers[depth, 0], layers[depth, 1], layers[depth, 2], layers[depth, 3], layers[depth, 4]
+
+
+@inlined
+def _forward(
+    w: Array, units: Array, slopes: Array, layers: Array, activation: int, stride: np.uint64, tile: np.uint64
+) -> None:
+    """Compute every layer's units, and the slopes of the hidden ones. The arrays are flat."""
+    for depth in range(len(layers)):
+        first, inputs, padded, outputs, edge = _sizes(layers, depth)
+        start, stop = (first + padded) * stride, (first + padded + outputs) * stride
+        multiply(w, edge, padded, NEXT, outputs, inputs + NEXT, units, first * stride, start, stride, tile)
+        if depth == len(layers) - 1:
+            break
         # A loop for each activation keeps the branch out of the vectorised code.
         if activation == SIGMOID:
-            for e in range(n):
-                units[j, e], slopes[j, e] = _activate(SIGMOID, units[j, e])
+            for e in range(start, stop):
+                units[e], slopes[e] = _activate(SIGMOID, units[e])
+        elif activation == TANH:
+            for e in range(start, stop):
+                units[e], slopes[e] = _activate(TANH, units[e])
         elif activation == SIGN:
-            for e in range(n):
-                units[j, e], slopes[j, e] = _activate(SIGN, units[j, e])
-        elif activation == RELU:
-            for e in range(n):
-                units[j, e], slopes[j, e] = _activate(RELU, units[j, e])
+            for e in range(start, stop):
+                units[e], slopes[e] = _activate(SIGN, units[e])
+        else:
+            for e in range(start, stop):
+                units[e], slopes[e] = _activate(RELU, units[e])
 
 
 @inlined
 def _backward(
-    w: Array, gradient: Array, units: Array, slopes: Array, deltas: Array, layer: Array, n: np.uint64
-) -> None:
-    """Add one layer's gradient, and pass its deltas down unless the layer below is the input."""
-    first, inputs, outputs, start = layer[0], layer[1], layer[2], layer[3]
-    edge = start
-    for j in range(first + inputs, first + inputs + outputs):
-        total = ZERO
-        for e in range(n):
-            total += deltas[j, e]
-        gradient[edge + inputs] += total
-        for i in range(inputs):
-            total = ZERO
-            for e in range(n):
-                total += deltas[j, e] * units[first + i, e]
-            gradient[edge + i] += total
-        edge += inputs + NEXT
-    if first:
-        for i in range(inputs):
-            for j in range(outputs):
-                weight = w[start + j * (inputs + NEXT) + i]
-                if j:
-                    for e in range(n):
-                        deltas[first + i, e] += weight * deltas[first + inputs + j, e] * slopes[first + i, e]
-                else:
-                    for e in range(n):
-                        deltas[first + i, e] = weight * deltas[first + inputs, e] * slopes[first + i, e]
+    w: Array, gradient: Array, units: Array, slopes: Array, deltas: Array, layers: Array,
+    stride: np.uint64, tile: np.uint64,
+) -> None:  # fmt: skip
+    """Add each layer's gradient, and pass its deltas down to the hidden layer below. The arrays are flat."""
+    for depth in range(len(layers) - 1, -1, -1):
+        first, inputs, padded, outputs, edge = _sizes(layers, depth)
+        below, above = first * stride, (first + padded) * stride
+        add_inner_products(deltas, above, outputs, units, below, padded, stride, tile, gradient, edge)
+        if depth:
+            multiply(w, edge, NEXT, padded, inputs, outputs, deltas, above, below, stride, tile)
+            for e in range(below, below + inputs * stride):
+                deltas[e] *= slopes[e]
 
 
 @inlined
@@ -137,6 +134,10 @@ def _loss(units: Array, deltas: Array, first: np.uint64, y: Array, classes: int,
                 deltas[j, e] /= mass
             deltas[label, e] -= ONE
             total += ONE if best != label else ZERO
+    # Columns past the last example must add nothing to the gradient.
+    for j in range(first, index(len(units))):
+        for e in range(n, index(units.shape[1])):
+            deltas[j, e] = ZERO
     return float(total)
 
 
@@ -152,17 +153,19 @@ def _descend(
     lr: float,
     lam: float,
     stops: Array,
+    tile: int,
+    scratch: Array,
     kept: Array,
 ) -> None:
     """Train from `weights`, and write the weights after each of the rising `stops` to `kept`.
 
-    x is (trials, dim, m). A row of `layers` holds its first input's row among the units, its numbers
-    of inputs and outputs, and its first weight's position. An overflow leaves NaN in `kept`.
+    x is (trials, dim, m), and `scratch` has room for the units, their slopes and their deltas.
+    An overflow leaves NaN in `kept`.
     """
     dim, m = x.shape[1:]
-    top = layers[-1, 0] + layers[-1, 1]
-    shape = (np.int64(top + layers[-1, 2]), TILE)
-    units, slopes, deltas = np.zeros(shape, f32), np.zeros(shape, f32), np.zeros(shape, f32)
+    top, stride = layers[-1, 0] + layers[-1, 2], index(scratch.shape[2])
+    units, deltas, flat = scratch[0], scratch[2], scratch.reshape(3, -1)
+    flat_units, flat_slopes, flat_deltas = flat[0], flat[1], flat[2]
     for trial in range(len(x)):
         w, labels = weights[trial].copy(), y[trial]
         gradient, mean, square = np.zeros_like(w), np.zeros_like(w), np.zeros_like(w)
@@ -170,25 +173,16 @@ def _descend(
         decay1 = decay2 = 1.0
         for step in range(stops[-1] + 1):
             risk = 0.0
-            for start in range(0, m, TILE):
-                n = index(min(TILE, m - start))
-                if m > TILE or step == 0:
+            for start in range(0, m, tile):
+                n = index(min(tile, m - start))
+                if m > tile or step == 0:
                     for i in range(dim):
                         for e in range(n):
                             units[i, e] = x[trial, i, index(start) + e]
-                for depth in range(len(layers)):
-                    _forward(
-                        w,
-                        units,
-                        slopes,
-                        layers[depth],
-                        activation if depth < len(layers) - 1 else IDENTITY,
-                        n,
-                    )
+                _forward(w, flat_units, flat_slopes, layers, activation, stride, index(tile))
                 risk += _loss(units, deltas, top, labels[start:], classes, n)
-                for depth in range(len(layers) - 1, -1, -1):
-                    _backward(w, gradient, units, slopes, deltas, layers[depth], n)
-            if activation != SIGN or risk <= least:
+                _backward(w, gradient, flat_units, flat_slopes, flat_deltas, layers, stride, index(tile))
+            if risk <= least if activation == SIGN else step == stops[stop]:
                 least = risk
                 for k in range(len(w)):
                     best[k] = w[k]
@@ -206,21 +200,46 @@ def _descend(
                 gradient[k] = 0
 
 
+def _rounded_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def _layout(network: Any) -> tuple[Array, Array]:
+    """Return a row of `_sizes` for each layer, and which of the padded weights are edges."""
+    layers, masks, row, edge = [], [], 0, 0
+    for mask in network.masks:
+        outputs, inputs = len(mask), mask.shape[1] - 1
+        padded = _rounded_up(inputs + 1, GROUP)
+        layers.append((row, inputs, padded, outputs, edge))
+        masks.append(np.pad(mask.numpy(), ((0, 0), (0, padded - inputs - 1))).ravel())
+        row, edge = row + padded, edge + outputs * padded
+    return np.array(layers, index), np.concatenate(masks)
+
+
+def _scratch(layers: Array, tile: int) -> Array:
+    """Return room for a tile's units, slopes and deltas, with the rows of ones filled in."""
+    # Rows that are a large power of 2 apart would compete for a few lines of the cache.
+    stride = tile if tile % 128 else tile + LANES
+    first, _, padded, outputs, _ = layers[-1].tolist()
+    # torch starts its arrays on a line of the cache, and NumPy does not.
+    scratch = torch.zeros(3, first + padded + outputs, stride, dtype=torch.float32, device="cpu").numpy()
+    scratch[0, layers[:, 0] + layers[:, 1]] = 1
+    return scratch
+
+
 def train(network: Any, x: Tensor, y: Tensor, lr: float, lam: float, stops: Sequence[int]) -> list[Tensor]:
     """Return the weights of a `LayeredNetwork` after each of the rising numbers of steps."""
-    layers, unit, edge = [], 0, 0
-    for inputs, outputs in itertools.pairwise(network.widths):
-        layers.append((unit, inputs, outputs, edge))
-        unit, edge = unit + inputs, edge + outputs * (inputs + 1)
-    mask = network.mask.numpy()
-    weights = np.zeros((len(x), edge), f32)
+    (layers, mask), m = _layout(network), x.shape[-2]
+    tile = _rounded_up(math.ceil(m / math.ceil(m / _LONGEST_TILE)), COLUMNS)
+    weights = np.zeros((len(x), len(mask)), f32)
     weights[:, mask] = network.weight.detach().numpy()
-    examples = [each.float().contiguous().numpy() for each in (x.mT, y)]
-    graph = mask.astype(f32), np.array(layers, index), CODES[network.activation], network.task.classes
+    inputs, labels = (each.float().contiguous().numpy() for each in (x.mT, y))
+    graph = mask.astype(f32), layers, CODES[network.activation], network.task.classes
+    settings = *graph, lr, lam, np.array(stops), tile
 
     def descend_part(part: slice) -> np.ndarray:
         kept = np.empty((len(stops), *weights[part].shape), f32)
-        _descend(examples[0][part], examples[1][part], weights[part], *graph, lr, lam, np.array(stops), kept)
+        _descend(inputs[part], labels[part], weights[part], *settings, _scratch(layers, tile), kept)
         return kept
 
     # As many threads as torch may use, which inside a run's workers is one.
@@ -230,4 +249,4 @@ def train(network: Any, x: Tensor, y: Tensor, lr: float, lam: float, stops: Sequ
     else:
         with ThreadPoolExecutor(threads) as pool:
             kept = np.concatenate(list(pool.map(descend_part, slices(len(x), -(-len(x) // threads)))), 1)
-    return list(torch.from_numpy(kept)[..., network.mask])
+    return list(torch.from_numpy(kept.compress(mask, -1)))
