@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint wheel-check benchmark gallery
+.PHONY: run test lint wheel-check benchmark gpu-check gallery
 
 run: $(VENV)/.installed
 	$(BIN)/python -m pacexp +exp=svm
@@ -24,6 +24,9 @@ benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m experiments.benchmark
 	$(BIN)/python -m experiments.benchmark.grid
 	$(BIN)/python -m experiments.benchmark.scale
+
+gpu-check: $(VENV)/.installed-dev
+	@$(BIN)/python -m experiments.gpu_check
 
 gallery: $(VENV)/.installed-dev
 	$(BIN)/python -m experiments.gallery

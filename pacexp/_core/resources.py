@@ -1,8 +1,10 @@
 """The devices that pacexp computes on, their free memory, and the parts in which to stay within it."""
 
 import functools
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +17,8 @@ CPU = torch.device("cpu")
 #: The multiply-adds in a step of training from which a GPU should gain. An estimate: the step's hundred
 #: launches take about a millisecond, and so does this much arithmetic on a CPU.
 GPU_STEP_WORK = 2**24
+#: How CUDA's driver and libraries, and torch's allocator on the host, say that memory has run out.
+_OUT_OF_MEMORY = re.compile(r"out.of.memory|ALLOC(ATION)?_FAILED|can't allocate memory", re.IGNORECASE)
 
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
@@ -42,6 +46,34 @@ def without_autocast(function: Callable[_Arguments, _Returned]) -> Callable[_Arg
     return at_full_precision
 
 
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Compute float32 matrix products, convolutions and recurrent layers in full precision in the block.
+
+    cuDNN uses TF32 by default, so a model could make other errors than it does on a CPU. torch's
+    switches hold for the whole process.
+    """
+    backends: Any = torch.backends
+    switches = [backends, backends.cudnn, backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+    switches += [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+    with ExitStack() as restoring:
+        # torch has older switches too, which `torch.compile` reads. Reading one raises if the newer
+        # ones disagree with it, so they go first, unless the caller has already made them disagree.
+        with suppress(RuntimeError):
+            if backends.cudnn.allow_tf32:
+                restoring.callback(setattr, backends.cudnn, "allow_tf32", True)
+                backends.cudnn.allow_tf32 = False
+        with suppress(RuntimeError):
+            if (precision := torch.get_float32_matmul_precision()) != "highest":
+                restoring.callback(torch.set_float32_matmul_precision, precision)
+                torch.set_float32_matmul_precision("highest")
+        for switch in switches:
+            if switch.fp32_precision in ("tf32", "bf16"):
+                restoring.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+                switch.fp32_precision = "ieee"
+        yield
+
+
 def with_cpu_default(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
     """Make a function ignore its caller's `torch.set_default_device` and `torch.autocast`."""
 
@@ -62,6 +94,16 @@ def free_memory(device: torch.device) -> int:
         return free_host_memory()
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Return whether an error, or the one that caused it, says in any form that memory ran out."""
+    if error is None:
+        return False
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    says_so = isinstance(error, RuntimeError) and _OUT_OF_MEMORY.search(str(error)) is not None
+    return says_so or is_out_of_memory(error.__cause__)
 
 
 def require_memory(what: str, needed: int, device: torch.device) -> None:

@@ -27,6 +27,8 @@ STEPS_PER_POINT = 80
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 #: A sign unit is given the gradient of tanh(SIGN_SLOPE · z).
 SIGN_SLOPE = 4.0
+#: Triton multiplies blocks whose sides are powers of 2, and at least this.
+LEAST_BLOCK = 16
 
 # Nearest neighbours.
 #: Distances this close, relatively, are tied: the order of the columns changes only their rounding.

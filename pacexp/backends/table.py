@@ -7,17 +7,29 @@ Solvers and models are written in torch, which runs anywhere. Each first asks fo
 
 A routine takes and returns tensors, and is tested against the torch code that asks for it. To add one for
 another device, give its method another entry in `ROUTINES`.
+
+The Triton kernels in `KERNELS` are never trusted. A solver reaches one through `run_kernel`, with a function
+that checks its result.
 """
 
+import itertools
 import math
 import pkgutil
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+
+from pacexp._core.resources import is_out_of_memory
+from pacexp.backends.constants import LEAST_BLOCK
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -25,11 +37,11 @@ class Routine:
     """A function at "module:name" in this package, and a test of the inputs (..., m, d) that it is for."""
 
     address: str
-    serves: Callable[[Tensor], bool] = lambda x: True
+    serves: Callable[..., bool] = lambda x: True
 
     @cached_property
     def function(self) -> Callable[..., Any]:
-        """Import the function at its first use, since numba is slow to import."""
+        """Import the function at its first use, since numba and Triton are slow to import."""
         return pkgutil.resolve_name(f"pacexp.backends.{self.address}")
 
 
@@ -99,6 +111,64 @@ def routine(method: str, x: Tensor) -> Callable[..., Any] | None:
 def cpu_routine(method: str) -> Callable[..., Any]:
     """Return the routine of a method that runs only on the CPU."""
     return ROUTINES[method]["cpu"].function
+
+
+def _fits_one_program(x: Tensor) -> bool:
+    """One program streams all of a trial's examples. Torch can spread a larger trial over the whole GPU."""
+    return x.shape[-1] < 128 and x.shape[-2] * x.shape[-1] <= 2**20
+
+
+def _fits_registers(x: Tensor, widths: Sequence[int]) -> bool:
+    """One program holds a network's padded weights, and streams all of its examples."""
+    padded = [max(LEAST_BLOCK, 1 << (width - 1).bit_length()) for width in widths]
+    weights = sum(inputs * outputs for inputs, outputs in itertools.pairwise(padded))
+    return max(padded) <= 128 and weights <= 6144 and x.shape[-2] * weights <= 2**25
+
+
+#: For each method, the kernel on each type of device that has one.
+KERNELS: dict[str, dict[str, Routine]] = {
+    "gradient_descent": {"cuda": Routine("cuda.gradient_descent:solve", _fits_one_program)},
+    "network_adam": {"cuda": Routine("cuda.network:train", _fits_registers)},
+}
+_KERNELS_ALLOWED = ContextVar("kernels_allowed", default=True)
+#: The methods whose kernel has failed in this process, and is not tried again.
+_FAILED: set[str] = set()
+
+
+class KernelMismatch(Exception):
+    """A kernel's result differs from what torch computes."""
+
+
+@contextmanager
+def without_kernels() -> Iterator[None]:
+    """Keep the solvers that this thread runs in the block from using `KERNELS`."""
+    token = _KERNELS_ALLOWED.set(False)
+    try:
+        yield
+    finally:
+        _KERNELS_ALLOWED.reset(token)
+
+
+def run_kernel(
+    method: str, run_and_check: Callable[[Callable[..., Any]], _Result], x: Tensor, *shape: Any
+) -> _Result | None:
+    """Return `run_and_check(kernel)`, or None if the torch code should run. A failure gives one warning.
+
+    `shape` is whatever the kernel's entry needs to know besides the inputs x.
+    """
+    found = KERNELS[method].get(x.device.type)
+    if found is None or method in _FAILED or not _KERNELS_ALLOWED.get() or not found.serves(x, *shape):
+        return None
+    try:
+        return run_and_check(found.function)
+    except Exception as error:  # Triton may be missing, or lack a C compiler, or not know this card.
+        if is_out_of_memory(error):
+            raise
+        cause = f"{type(error).__name__}: " + str(error).strip().rpartition("\n")[2][:200]
+    _FAILED.add(method)
+    message = f"the Triton kernel for {method} failed ({cause}), so the slower torch code runs instead"
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return None
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from pacexp._core.resources import CPU, free_memory, require_memory, with_cpu_default
+from pacexp._core.resources import CPU, free_memory, is_out_of_memory, require_memory, with_cpu_default
 from pacexp._core.schema import Column
+from pacexp.backends.table import without_kernels
 from pacexp.distributions.base import Distribution
 from pacexp.engine.devices import Work, resolve_device
 from pacexp.engine.executors import executor_for
@@ -153,6 +154,11 @@ def _run_chunk(
     return job.measure(replace(samples, x=samples.x.to(device), y=samples.y.to(device)), truth)
 
 
+def _run_chunk_without_kernels(*arguments: Any) -> Measured:
+    with without_kernels():
+        return _run_chunk(*arguments)
+
+
 @torch.no_grad()
 @with_cpu_default
 def _draw(job: Job, start: int, stop: int) -> _Drawn:
@@ -190,7 +196,7 @@ def _run_chunks(jobs: Sequence[Job], options: RunOptions) -> Iterator[tuple[Job,
     for job in jobs:
         require_memory(f"sizes: one trial at m = {job.m:,}", job.trial_bytes, device)
     run_bytes = sum(job.trials * job.trial_bytes for job in jobs)
-    with executor_for(device, options.get("workers"), options.get("scheduler")) as (executor, parallel):
+    with executor_for(device, options.get("workers"), options.get("scheduler"), jobs) as (executor, parallel):
         queue = _Queue(options, executor, parallel)
         monitor.begin(sum(job.trials for job in jobs))
         for job in jobs:
@@ -245,6 +251,7 @@ class _Queue:
 
     def __init__(self, options: RunOptions, executor: Executor, parallel: int) -> None:
         self._device, self._monitor, self._executor = options["device"], monitor_of(options), executor
+        self._run = _run_chunk if options["triton"] else _run_chunk_without_kernels
         #: Whether the executor only draws, so that the next samples are ready when a GPU has fitted these.
         self.draws_ahead = parallel == 1 and self._device != "cpu"
         self.pending: deque[_Chunk] = deque()
@@ -255,8 +262,8 @@ class _Queue:
         arguments = job, start, stop, self._device
         if self.draws_ahead:
             drawing = self._executor.submit(_draw, job, start, stop)
-            return _Chunk(job, key, start, stop, partial(_run_chunk, *arguments, drawing))
-        return _Chunk(job, key, start, stop, self._executor.submit(_run_chunk, *arguments).result)
+            return _Chunk(job, key, start, stop, partial(self._run, *arguments, drawing))
+        return _Chunk(job, key, start, stop, self._executor.submit(self._run, *arguments).result)
 
     def collect(self, leaving: int) -> Iterator[tuple[Job, int, Measured]]:
         """Wait for the oldest chunks, save them and yield them, until only `leaving` are under way."""
@@ -267,8 +274,8 @@ class _Queue:
             else:
                 try:
                     measured = result()
-                except torch.OutOfMemoryError:
-                    if self._device == "cpu" or stop - start == 1:
+                except Exception as error:
+                    if self._device == "cpu" or stop - start == 1 or not is_out_of_memory(error):
                         raise
                     half = (stop - start + 1) // 2
                     self.chunk_sizes[key] = min(self.chunk_sizes[key], half)

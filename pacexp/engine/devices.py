@@ -24,15 +24,15 @@ class Work(NamedTuple):
 
 
 @functools.cache
-def _gpu_fault() -> str:
-    """Return why this process cannot use a GPU, or "" if it can."""
+def _gpu_fault(gpu: torch.device) -> str:
+    """Return why this process cannot use this GPU, or "" if it can."""
     # torch calls a card available even if its build has no code for it, and only warns.
     with warnings.catch_warnings(action="ignore"):
         if not torch.cuda.is_available():
             return "torch finds no GPU"
         try:
             factor = torch.tensor([[2.0, 0.0], [1.0, 3.0]], dtype=torch.float64, device=CPU)
-            moved = factor.to(_GPU)
+            moved = factor.to(gpu)
             found = torch.linalg.cholesky(moved @ moved.mT).abs().cpu()
         except Exception as error:  # The driver, cuBLAS and cuSOLVER each fail in their own way.
             return f"the GPU fails a test ({str(error).strip().partition(chr(10))[0]})"
@@ -54,11 +54,20 @@ def _parse(name: str | torch.device) -> torch.device:
 def resolve_device(name: str | torch.device) -> torch.device:
     """Return this process's device of that name. Here "auto" means a GPU if one works, for any job."""
     if name == "auto":
-        return CPU if _gpu_fault() else _GPU
+        return CPU if _gpu_fault(_GPU) else _GPU
     device = _parse(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"device={name}: torch finds no such GPU here; use device=cpu or device=auto")
+    if device.type == "cuda":
+        absent = (device.index or 0) >= torch.cuda.device_count()
+        if fault := "torch finds no such GPU here" if absent else _gpu_fault(device):
+            raise InputError(f"device={name}: {fault}; use device=cpu or device=auto")
     return device
+
+
+def gpus_for_workers(device: torch.device) -> tuple[int, ...]:
+    """Return the GPUs that local workers spread over: all that work if the device is plain "cuda"."""
+    if device.type != "cuda" or device.index is not None:
+        return ()
+    return tuple(i for i in range(torch.cuda.device_count()) if not _gpu_fault(torch.device("cuda", i)))
 
 
 def _should_gain(work: Sequence[Work]) -> bool:
@@ -79,7 +88,7 @@ def choose_device(name: str | torch.device, work: Sequence[Work], remote: bool) 
         return "cpu", "this work would not gain from a GPU"
     if remote:
         return "auto", "each worker takes its GPU if it has one that works"
-    if fault := _gpu_fault():
+    if fault := _gpu_fault(_GPU):
         return "cpu", fault
     needed = max(learner.trial_bytes(each.m, each.dim) for each in work for learner in each.learners)
     if needed > free_memory(_GPU):

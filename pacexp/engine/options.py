@@ -15,11 +15,13 @@ class RunOptions(TypedDict, total=False):
     """How a protocol runs; none of these changes its samples.
 
     `device` is "auto", "cpu" or "cuda"; "auto" takes a GPU only if it works and the learners should gain
-    from it. Chunks run on as many threads as torch is set to use, unless `workers` asks for local
-    processes or `scheduler` names a Dask cluster.
+    from it. `triton` says whether a GPU may run the Triton kernels; by default it may, unless "auto" chose
+    it. Chunks run on as many threads as torch is set to use, unless `workers` asks for local processes or
+    `scheduler` names a Dask cluster.
     """
 
     device: str
+    triton: bool
     workers: int | None
     scheduler: str | None
     monitor: Monitor
@@ -34,9 +36,11 @@ def checked(options: RunOptions) -> RunOptions:
 def with_chosen_device(options: RunOptions, work: Sequence[Work]) -> RunOptions:
     """Return the options with the device that is chosen for this work, and tell their monitor."""
     remote = checked(options).get("scheduler") is not None
-    device, reason = choose_device(options.get("device", "auto"), work, remote)
+    name = options.get("device", "auto")
+    device, reason = choose_device(name, work, remote)
     monitor_of(options).device_chosen(device, reason)
-    return options | {"device": device}
+    # The kernels have never run on a card, so only those who ask for CUDA get them.
+    return options | {"device": device, "triton": options.get("triton", name != "auto")}
 
 
 def device_of(options: RunOptions) -> torch.device:

@@ -19,6 +19,7 @@ from pacexp.facts import Unavailable
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.network import Activation, LayeredNetwork
 from pacexp.solvers.adam import mean_loss, train_network
+from pacexp.solvers.network_kernel import train_by_kernel
 from pacexp.tasks import Task, as_tensor
 
 _MOST_BITS = 16
@@ -45,7 +46,7 @@ class Network(Learner):
     |---|---|---|
     | sign | Cover's count over the units, and (em)^edges | yes |
     | relu | the bound for piecewise linear units | yes |
-    | sigmoid | none | yes |
+    | sigmoid, tanh | none | yes |
 
     Bit counting charges `bits` an edge and 8 a layer, or 32 an edge without `bits`. A sweep over
     `steps` or `bits` trains once.
@@ -109,7 +110,8 @@ class Network(Learner):
         return super().trial_bytes(m, dim) + 16 * m * sum(self.hidden) + 32 * self._dense_edges(dim)
 
     def gains_from_gpu(self, m: int, dim: int, trials: int) -> bool:
-        return trials * m * self._dense_edges(dim) >= GPU_STEP_WORK
+        # The compiled routine on several cores does about eight times the work of torch's step on one.
+        return trials * m * self._dense_edges(dim) >= 8 * GPU_STEP_WORK
 
     def _dense_edges(self, dim: int) -> int:
         return sum((inputs + 1) * units for inputs, units in itertools.pairwise([dim, *self.hidden, 1]))
@@ -125,7 +127,8 @@ class Network(Learner):
         fits: dict[Self, Fit] = {}
         for shared, group in trajectories.items():
             start, stops = shared._initial_network(samples), sorted({learner.steps for learner in group})
-            weights = train_network(start, samples.x, samples.y, shared.lr, shared.lam, stops)
+            training = start, samples.x, samples.y, shared.lr, shared.lam, stops
+            weights = train_by_kernel(*training) or train_network(*training)
             fits |= {each: each._as_fit(start, weights[stops.index(each.steps)]) for each in group}
         return [fits[learner] for learner in learners]
 

@@ -15,13 +15,14 @@ width shrinks. Each trial estimates its own curvature, and takes back a step tha
 The momentum is from Nesterov (1983), and the smoothing from Nesterov (2005).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from pacexp.backends.constants import CURVATURE_DECAY, FIRST_WIDTH, NARROWING
-from pacexp.backends.table import routine, tuning
+from pacexp.backends.table import KernelMismatch, routine, run_kernel, tuning
 from pacexp.solvers.batching import State, snapshots, where
 from pacexp.solvers.duality import Problem, Solution
 from pacexp.solvers.soft_margin import SoftMargin, Solved
@@ -31,7 +32,14 @@ def gradient_descent(svm: SoftMargin, tol: float, max_steps: int) -> list[Solved
     """Descend from w = 0 until the relative duality gap is at most `tol`, or for `max_steps` gradients."""
     if svm.kernel is None and (fast := routine("gradient_descent", svm.x)):
         return svm.solve_on_inputs(lambda x, y: Solution(*fast(x, y, svm.lam, svm.bias, tol, max_steps)))
-    return descent_path(svm, tol, [max_steps])[0]
+    if svm.kernel is not None:
+        return descent_path(svm, tol, [max_steps])[0]
+
+    def descend(problem: Problem) -> list[Solution]:
+        found = run_kernel("gradient_descent", partial(_by_kernel, problem, tol, max_steps), problem.data)
+        return _descend(problem, tol, [max_steps]) if found is None else [found]
+
+    return svm.solve_on_features(descend)[0]
 
 
 def _step(problem: Problem, tol: float, state: State) -> State:
@@ -125,15 +133,28 @@ def _start(problem: Problem, tol: float) -> State:
     }
 
 
+def _descend(problem: Problem, tol: float, stops: Sequence[int]) -> list[Solution]:
+    def step(state: State) -> State:
+        return _step(problem.running(state), tol, state)
+
+    check_every = tuning(problem.y).descent_check_every
+    states = snapshots(step, _start(problem, tol), Solution._fields, stops, check_every)
+    return [Solution.from_state(state) for state in states]
+
+
 def descent_path(svm: SoftMargin, tol: float, stops: Sequence[int]) -> list[list[Solved]]:
     """Return the best solutions so far after each of the rising numbers of gradients in `stops`."""
-
-    def descend(problem: Problem) -> list[Solution]:
-        def step(state: State) -> State:
-            return _step(problem.running(state), tol, state)
-
-        check_every = tuning(problem.y).descent_check_every
-        states = snapshots(step, _start(problem, tol), Solution._fields, stops, check_every)
-        return [Solution.from_state(state) for state in states]
-
+    descend = partial(_descend, tol=tol, stops=stops)
     return svm.solve_on_features(descend) if svm.kernel is None else svm.solve_on_gram(descend)
+
+
+def _by_kernel(problem: Problem, tol: float, max_steps: int, kernel: Callable[..., tuple]) -> Solution:
+    """Descend by a GPU's kernel, and compute the duality gap of its result again in torch."""
+    constant, square = problem.best_constant(), problem.typical_square() + 2 * problem.lam
+    settings = problem.lam, problem.free_bias, square, constant.objective, tol, max_steps
+    claimed = Solution(*kernel(problem.data, problem.y, *settings))
+    found = constant.improved_by(problem.certify(claimed.weights, claimed.bias, claimed.dual.clamp(0, 1)))
+    recomputed, reported = (torch.stack([each.objective, each.lower]) for each in (found, claimed))
+    if not torch.allclose(recomputed, reported, rtol=1e-6, atol=1e-9):
+        raise KernelMismatch("its duality gap is not the one that torch computes")
+    return found

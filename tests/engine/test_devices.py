@@ -1,3 +1,4 @@
+import multiprocessing
 import threading
 from dataclasses import dataclass
 
@@ -9,8 +10,9 @@ from torch.overrides import TorchFunctionMode
 
 from pacexp import InputError, certify_model, learning_curve
 from pacexp._core.monitor import Monitor
+from pacexp._core.resources import is_out_of_memory, without_tf32
 from pacexp.distributions import TwoGaussians
-from pacexp.engine import chunks, devices
+from pacexp.engine import chunks, devices, executors
 from pacexp.engine.devices import Work, choose_device
 from pacexp.engine.measurement import Measurement
 from pacexp.learners import Fit, Learner, ModuleLearner, Network, SoftSVM
@@ -77,6 +79,23 @@ def test_auto_leaves_a_gpu_that_is_too_small(gpu, monkeypatch):
     assert "would not fit" in choose_device("auto", [LARGE_NETWORK], remote=False)[1]
 
 
+def test_a_named_gpu_is_probed_too(gpu, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 100)
+    with pytest.raises(InputError, match="device=cuda:99: the GPU fails a test"):
+        choose_device("cuda:99", [], remote=False)
+
+
+def test_workers_take_the_gpus_that_work_in_turn(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(devices, "_gpu_fault", lambda gpu: "too old" if gpu.index == 1 else "")
+    monkeypatch.setattr(torch.cuda, "set_device", (taken := []).append)
+    for number in range(1, 5):
+        monkeypatch.setattr(multiprocessing.current_process(), "name", f"LokyProcess-{number}")
+        executors._take_gpu(devices.gpus_for_workers(torch.device("cuda")))
+    assert taken == [0, 2, 0, 2]
+    assert devices.gpus_for_workers(torch.device("cuda:2")) == ()
+
+
 def test_only_a_clusters_workers_need_the_gpu_that_is_named():
     assert choose_device("cuda:99", [], remote=True) == ("cuda:99", "")
     with pytest.raises(InputError, match="no such GPU"):
@@ -91,12 +110,16 @@ class Spans(Monitor):
         self.spans.append((start, stop))
 
 
-def test_a_chunk_that_exhausts_a_gpu_is_halved_and_gives_the_same_trials(lazy_device, monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [torch.OutOfMemoryError("CUDA out of memory"), RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")],
+)
+def test_a_chunk_that_exhausts_a_gpu_is_halved_and_gives_the_same_trials(error, lazy_device, monkeypatch):
     expected, measure, room = curve(device="cpu"), Measurement.measure, [2]
 
     def cramped(job, samples, truth):
         if len(samples.x) > room[0]:
-            raise torch.OutOfMemoryError("CUDA out of memory")
+            raise error
         return measure(job, samples, truth)
 
     monkeypatch.setattr(Measurement, "measure", cramped)
@@ -104,8 +127,45 @@ def test_a_chunk_that_exhausts_a_gpu_is_halved_and_gives_the_same_trials(lazy_de
     assert monitor.spans == [(0, 2), (2, 4), (4, 6), (6, 7)] * 2
     pd.testing.assert_frame_equal(result.trials, expected.trials, atol=1e-6)
     room[0] = 0
-    with pytest.raises(torch.OutOfMemoryError):
+    with pytest.raises(type(error)):
         curve(device="lazy")
+
+
+def test_a_lack_of_memory_is_known_in_every_form():
+    wrapped = InputError("the module fails")
+    wrapped.__cause__ = torch.OutOfMemoryError()
+    assert is_out_of_memory(wrapped) and is_out_of_memory(MemoryError())
+    assert is_out_of_memory(torch.AcceleratorError("CUDA error: out of memory"))
+    assert is_out_of_memory(RuntimeError("CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"))
+    assert not is_out_of_memory(torch.AcceleratorError("CUDA error: an illegal memory access"))
+    with pytest.raises(RuntimeError) as on_the_host:
+        torch.empty(2**60, dtype=torch.uint8)
+    assert is_out_of_memory(on_the_host.value)
+
+
+def test_tf32_is_off_in_the_block_and_as_it_was_afterwards():
+    backends = torch.backends
+
+    def use_tf32():
+        switches = backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
+        return [switch.fp32_precision == "tf32" for switch in switches]
+
+    with without_tf32():
+        assert not any(use_tf32()) and not backends.cudnn.allow_tf32
+    assert use_tf32() == [False, True, True] and backends.cudnn.allow_tf32
+    with backends.flags(fp32_precision="tf32"):
+        with without_tf32():
+            assert not any(use_tf32())
+        assert all(use_tf32())
+    assert use_tf32() == [False, True, True]
+    backends.cuda.matmul.allow_tf32 = True
+    try:
+        with without_tf32():
+            assert not any(use_tf32()) and not backends.cuda.matmul.allow_tf32
+        assert all(use_tf32())
+    finally:
+        torch.set_float32_matmul_precision("highest")
+        backends.cuda.matmul.fp32_precision = backends.mkldnn.matmul.fp32_precision = "none"
 
 
 def test_the_next_samples_are_drawn_while_a_gpu_fits(lazy_device, monkeypatch):

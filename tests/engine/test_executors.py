@@ -21,8 +21,14 @@ from pacexp.learners import Logistic, SoftSVM
 def study():
     """A run with a user's own classes, which no worker could import."""
 
+    sent = []
+
     @dataclass(frozen=True)
     class Shifted(Distribution):
+        def __getstate__(self):
+            sent.append(1)
+            return {}
+
         def sample(self, m, batch=(), generator=None):
             y = torch.randint(2, (*batch, m), generator=generator)
             return torch.randn(*batch, m, 3, generator=generator) + y[..., None], y
@@ -31,9 +37,13 @@ def study():
 
     def run(**options):
         sizes, bounds = [8, 16, 32, 64, 128, 256], [mine, "vc_classic"]
-        return learning_curve(
+        sent.clear()
+        result = learning_curve(
             Shifted(), Logistic(lam=0.01), sizes, 40, bounds=bounds, device="cpu", **options
         )
+        # A distribution may hold a whole table, so it is packed once however many chunks there are.
+        assert len(sent) == ("scheduler" in options or options.get("workers", 1) > 1)
+        return result
 
     return run
 
@@ -64,6 +74,7 @@ def test_a_cluster_that_loses_a_worker_equals_a_serial_run(study):
         "host": "127.0.0.1",
         "processes": True,
         "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
         "silence_logs": 50,
     }
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster:
@@ -80,6 +91,7 @@ def test_a_cluster_that_loses_a_worker_equals_a_serial_run(study):
         monitor = KillsAWorker()
         result = study(scheduler=cluster.scheduler_address, monitor=monitor)
         assert cluster.workers[0].pid != victim
+        assert not [name for name in cluster.scheduler.worker_plugins if "pacexp" in name]
     assert monitor.done == 240
     assert_same(result, study(workers=1))
 
@@ -95,6 +107,7 @@ def test_a_killed_worker_process_is_named_and_the_next_run_gets_new_ones():
 CLUSTER_IN_ONE_PROCESS = """
 import distributed
 local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+local["scheduler_kwargs"] = {"dashboard": False}
 cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local)
 input(cluster.scheduler_address + "\\n")
 """
@@ -118,6 +131,7 @@ def test_a_lost_scheduler_is_named_and_an_error_of_the_work_is_not_blamed_on_it(
 def test_a_cluster_without_workers_says_that_the_run_is_waiting(capsys, monkeypatch):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    local["scheduler_kwargs"] = {"dashboard": False}
     wait = distributed.Client.wait_for_workers
     with distributed.LocalCluster(n_workers=0, threads_per_worker=1, processes=False, **local) as cluster:
 
