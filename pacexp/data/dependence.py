@@ -16,6 +16,7 @@ from pacexp.data.examples import FEW_VALUES, id_like, is_named_like_id
 _FALSE_ALARM = 1e-6
 #: A column's mean or deviation comes this close to 0 or 1, in standard errors, about once in 400 samples.
 _BY_CONSTRUCTION = 3e-3
+_FEWEST_SCALED = 3
 NO_ROWS = np.empty(0, np.uint64)
 
 
@@ -123,30 +124,34 @@ def identifier_columns(features: pd.DataFrame) -> list[Any]:
 
 def is_scaled_by_itself(parts: Sequence[Any]) -> bool:
     """Return whether these rows were centred or scaled by their own statistics, as a fitted scaler does."""
-    columns = [[each for each in column_blocks(part) if is_array(each)] for part in parts]
-    rows = sum(map(count_rows, parts))
-    tolerance = max(1e-6, _BY_CONSTRUCTION / math.sqrt(rows))
-    centred, unit, varying = [], [], 0
-    for blocks in zip(*columns, strict=True):
-        if blocks[0].dtype.kind != "f" or rows < 3:
-            continue
-        x = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
-        low, high = x.min(0), x.max(0)
-        # A balanced column of ±1 has mean 0 and deviation 1 by nature.
-        counted = (low < high) & ~((low == -1) & (high == 1) & (np.abs(x) == 1).all(0))
-        mean, deviation = x.mean(0, dtype=np.float64), x.std(0, dtype=np.float64)
-        own_centred = counted & (np.abs(mean) < tolerance * deviation)
-        own_unit = counted & (
-            np.minimum(abs(deviation - 1), abs(deviation * (rows / (rows - 1)) ** 0.5 - 1)) < tolerance
-        )
-        spanning = np.flatnonzero((low == 0) & (np.abs(high - 1) < 1e-6) & (rows >= FEW_VALUES))
-        # Only a min-max scaler puts exactly one row at each end of [0, 1].
-        if (own_centred & own_unit).any() or any(
-            (x[:, j] == 0).sum() == (x[:, j] == high[j]).sum() == 1 and len(np.unique(x[:, j])) > rows / 2
-            for j in spanning
-        ):
-            return True
-        centred.append(own_centred.sum())
-        unit.append(own_unit.sum())
-        varying += int(counted.sum())
-    return varying > 1 and varying in (sum(centred), sum(unit))
+    if (rows := sum(map(count_rows, parts))) < _FEWEST_SCALED:
+        return False
+    floats = [[each for each in column_blocks(part) if is_array(each)] for part in parts]
+    signs = [
+        _signs_of_scaling(np.concatenate(same), rows)
+        for same in zip(*floats, strict=False)
+        if same[0].dtype.kind == "f"
+    ]
+    if not signs:
+        return False
+    centred, unit, spanning, lone_ends = np.concatenate(signs, 1)
+    # One column with mean 0 and deviation 1 is proof enough. Any other sign must show in every column.
+    if (centred & unit).any() or (spanning.all() and lone_ends.any()):
+        return True
+    return len(centred) > 1 and bool(centred.all() or unit.all())
+
+
+def _signs_of_scaling(x: np.ndarray, rows: int) -> np.ndarray:
+    """For each column that varies: is its mean 0, its deviation 1, its range [0, 1], and each end one row?"""
+    low, high, tolerance = x.min(0), x.max(0), max(1e-6, _BY_CONSTRUCTION / math.sqrt(rows))
+    mean, deviation = x.mean(0, dtype=np.float64), x.std(0, dtype=np.float64)
+    off_one = np.minimum(abs(deviation - 1), abs(deviation * math.sqrt(rows / (rows - 1)) - 1))
+    spanning = (abs(low) < 1e-6) & (abs(high - 1) < 1e-6)
+    lone_ends = np.zeros_like(spanning)
+    if spanning[low < high].all():
+        # Pixels also span [0, 1], but on a grid of 256 values.
+        off_grid = (abs(x * 255 - np.round(x * 255)) > 1e-3).any(0)
+        lone_ends = off_grid & ((x == low).sum(0) == 1) & ((x == high).sum(0) == 1)
+    # A balanced column of ±1 has mean 0 and deviation 1 by nature.
+    counted = (low < high) & ~(abs(x) == 1).all(0)
+    return np.stack([abs(mean) < tolerance * deviation, off_one < tolerance, spanning, lone_ends])[:, counted]

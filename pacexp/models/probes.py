@@ -85,14 +85,16 @@ def probe_estimator(predict: Callable[[Any], Any], inputs: Any) -> bool:
         return torch.tensor(predicted, dtype=torch.float64)
 
     rows = spread_rows(count_rows(inputs), _ESTIMATOR_ROWS)
+    # scikit-learn's estimators that predict at random draw from NumPy's generator, or from a fixed seed.
+    known = type(getattr(predict, "__self__", None)).__module__.startswith(("sklearn.", "pacexp."))
+    if _is_random(outputs, rows, 1 if known else _ESTIMATOR_REPEATS):
+        return True
     if _mixes_rows(outputs, rows):
         raise InputError(
             "the estimator's prediction for a row depends on the rest of the batch, so it has "
             "no error rate of its own. Look for a step that scales or ranks the rows it is asked about"
         )
-    # scikit-learn's estimators that predict at random draw from NumPy's generator, or from a fixed seed.
-    known = type(getattr(predict, "__self__", None)).__module__.startswith(("sklearn.", "pacexp."))
-    return _is_random(outputs, rows, 1 if known else _ESTIMATOR_REPEATS)
+    return False
 
 
 @torch.no_grad()
