@@ -38,6 +38,7 @@ SETTINGS = [
     (learn.LeastSquares(), dist.LinearGaussian(dim=3)),
     (learn.LeastSquares(bias="none"), dist.LinearGaussian(dim=32)),
     (learn.HeldOut(learn.KNN(k=1)), dist.ThresholdTarget(noise=0.1)),
+    (learn.Disagreement(learn.KNN(k=1), unlabelled=500), dist.ThresholdTarget(noise=0.1)),
     (learn.PACBayes(_LINE, prior=0.3, lr=0.3, draws=2), dist.Discrete(4)),
     (learn.PACBayes(_LINE, lr=0.3, draws=2, randomised=True), dist.Discrete(4)),
 ]

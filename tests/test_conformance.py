@@ -81,6 +81,7 @@ SETTINGS = [
     ("sign_network", "discrete"),
     ("held_out_logistic", "noisy_threshold"),
     ("randomised_line", "noisy_threshold"),
+    ("disagreement", "noisy_threshold"),
 ]
 SIZES = (1, 4, 32)
 #: Further Adam steps run no further code, and amplify rounding.

@@ -7,4 +7,5 @@ positive: ${positive}
 label_noise: 0.0
 regression: null
 copies: detect  # or independent, if rows recur by nature; or drop
+groups: null  # the column that names each row's subject
 reading: null  # options for reading the tables, such as {ignore: [id]}

@@ -9,6 +9,7 @@ reserve: 0.0  # the share of the other rows set aside to learn the preprocessing
 scale: null  # false leaves a table's numbers unscaled
 groups: null  # the column that names each row's subject
 copies: detect  # or independent, if rows recur by nature; or drop
+unlabelled: null  # a file of inputs, with which the model trained on all rows is certified
 loss: zero_one  # or a bounded Loss of your own, as file.py:name
 by_class: false  # also bound the error within each class
 # How to read the file, where it leaves doubt.

@@ -10,6 +10,7 @@ defaults:
 protocol: deep_certificate
 test: null  # an .npz file or a torch Dataset; null takes x_test and y_test from data's file
 copies: detect  # or independent, if rows recur by nature; or drop
+unlabelled: null  # an .npz file of inputs, with which the network trained on all rows is certified
 m: 8000  # the examples drawn where there is no data
 methods:  # what runs without learner=, shortened for those examples
   pick_to_learn: {rounds: 10, picks: 8, final: 6}

@@ -18,10 +18,10 @@ _NUMBERS_AT_ONCE = 2**16
 _EXACT_IN_FLOAT32 = 2**24
 
 
-def _number_codes(values: np.ndarray) -> np.ndarray:
-    """Equal numbers get one code in any dtype, since fractions are rounded to float32. Zero's code is 0."""
+def _number_codes(values: np.ndarray, rounded: bool) -> np.ndarray:
+    """Return a code for each number, which for zero is 0."""
     exact = values.astype(np.float64)
-    if values.dtype.itemsize > 4:
+    if rounded and values.dtype.itemsize > 4:
         with np.errstate(over="ignore"):
             exact = np.where(np.abs(exact) > _EXACT_IN_FLOAT32, exact, exact.astype(np.float32))
     bits = (exact + 0.0).view(np.uint64)  # Adding zero turns −0.0 into 0.0.
@@ -52,13 +52,15 @@ def _object_codes(rows: Any) -> np.ndarray:
 def column_blocks(inputs: Any) -> Iterator[Any]:
     """Yield the columns in their order, as arrays or sparse matrices (n, k), or as lists of objects."""
     for leaf in leaves(inputs):
+        if isinstance(leaf, np.ndarray) and leaf.ndim == 2 and not is_array(leaf):
+            leaf = pd.DataFrame(leaf).infer_objects()
         for part in (column for _, column in leaf.items()) if isinstance(leaf, pd.DataFrame) else [leaf]:
             numeric = isinstance(part, pd.Series) and pd.api.types.is_numeric_dtype(part.dtype)
             part = part.to_numpy(np.float64, na_value=np.nan) if numeric else part
             yield as_array(part).reshape(len(part), -1) if is_array(part) else part
 
 
-def hash_block(block: Any, first_column: int) -> np.ndarray:
+def hash_block(block: Any, first_column: int, rounded: bool = True) -> np.ndarray:
     """Return what a block of columns adds to each row's hash."""
     numeric = is_array(block) or is_sparse(block)
     columns = np.arange(first_column, first_column + (block.shape[1] if numeric else 1), dtype=np.uint64)
@@ -70,11 +72,13 @@ def hash_block(block: Any, first_column: int) -> np.ndarray:
         return _object_codes(block) * factors
     if is_sparse(block):
         sums = np.cumsum(
-            _number_codes(np.append(0, block.data)) * np.append(factors[:1], factors[block.indices])
+            _number_codes(np.append(0, block.data), rounded) * np.append(factors[:1], factors[block.indices])
         )
         return np.diff(sums[block.indptr])
     step = max(1, _NUMBERS_AT_ONCE // len(factors))
-    parts = [_number_codes(block[start : start + step]) @ factors for start in range(0, len(block), step)]
+    parts = [
+        _number_codes(block[start : start + step], rounded) @ factors for start in range(0, len(block), step)
+    ]
     return np.concatenate([np.empty(0, np.uint64), *parts])
 
 
@@ -82,8 +86,10 @@ def width_of(block: Any) -> int:
     return block.shape[1] if is_array(block) or is_sparse(block) else 1
 
 
-def fingerprints(inputs: Any) -> np.ndarray:
+def fingerprints(inputs: Any, rounded: bool = True) -> np.ndarray:
     """Return a hash of each row. A table, an array and a sparse matrix of the same numbers agree.
+
+    Fractions are `rounded` to float32, so that a row is found again after a change of dtype.
 
     >>> first, second, third = fingerprints(["good", "bad", "good"])
     >>> bool(first == third != second)
@@ -91,6 +97,6 @@ def fingerprints(inputs: Any) -> np.ndarray:
     """
     hashes, column = np.zeros(count_rows(inputs), np.uint64), 0
     for block in column_blocks(inputs):
-        hashes += hash_block(block, column)
+        hashes += hash_block(block, column, rounded)
         column += width_of(block)
     return hashes

@@ -1,6 +1,5 @@
 """The one assessment: a model, its examples and the checked premises give the bounds on its risk."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from pacexp._core.errors import InputError, NotApplicable, as_list
 from pacexp._core.schema import MODES
 from pacexp.bounds.budget import Budget
 from pacexp.bounds.declaration import Bound, select_bounds, under_losses
-from pacexp.bounds.inversions import betting_upper, clopper_pearson_upper, kl_inverse
+from pacexp.bounds.inversions import betting_upper, clopper_pearson_upper
 from pacexp.bounds.least import certifies
 from pacexp.certificates.premises import SCALED, Premises, refutation
 from pacexp.certificates.terms import Terms
@@ -44,20 +43,15 @@ def _exact(losses: np.ndarray, delta: float) -> Any:
     return clopper_pearson_upper(losses.sum(-1), losses.shape[-1], delta)
 
 
-def _chernoff(losses: np.ndarray, delta: float) -> Any:
-    """On n examples that played no part in choosing the rule, L_D ≤ kl⁻¹(mean loss, ln(1/δ)/n)."""
-    return kl_inverse(losses.mean(-1), -math.log(delta) / losses.shape[-1])
-
-
 def _betting(losses: np.ndarray, delta: float) -> Any:
-    """The betting bound on the held-out subjects' mean losses covers the mean loss of a new subject."""
+    """The mean of a bounded loss is at most the betting limit of its values on independent held-out units."""
     return betting_upper(losses, delta)
 
 
 #: The held-out bound under the 0-1 loss, under any other bounded loss, and for rows that come in groups.
 EXACT = Bound("held_out", _exact, title="held-out, exact")
-CHERNOFF = Bound("held_out", _chernoff, title="held-out, kl")
-BETTING = Bound("held_out", _betting, title="held-out subjects, betting")
+BETTING = Bound("held_out", _betting, title="held-out, betting")
+BY_SUBJECT = Bound("held_out", _betting, title="held-out subjects, betting")
 
 
 @dataclass(frozen=True)
@@ -122,12 +116,13 @@ def assess(
     if held_out is not None:
         on_held_out = model.score(*held_out, loss)
         held_claim = _held_out_claim(on_held_out, premises.subjects, loss, terms.held_out_budget)
-        held_claim = _raised(held_claim, premises.copied_share, loss)
+        held_claim = _raised(held_claim, premises.held_out_share, loss)
     if training is not None:
         scores = training.facts_at(terms.budget.delta)["train_scores"]
         on_training = Scored.of(scores, training.truth, model.task, loss)
         claims = [
-            _raised(each, premises.copied_share, loss) for each in _training_claims(training, terms, premises)
+            _raised(each, premises.training_share, loss)
+            for each in _training_claims(training, terms, premises)
         ]
         others = _other_predictors(training, terms, premises)
 
@@ -158,7 +153,7 @@ def _raised(claim: Claim, share: float, loss: Loss) -> Claim:
 
 
 def _held_out_claim(scored: Scored, subjects: np.ndarray | None, loss: Loss, budget: Budget) -> Claim:
-    bound = BETTING if subjects is not None else EXACT if loss == ZERO_ONE else CHERNOFF
+    bound = BY_SUBJECT if subjects is not None else EXACT if loss == ZERO_ONE else BETTING
     if not loss.bounded:
         return Claim(bound, reason=f"needs a bounded loss, and the {loss.name} loss is not one")
     if not scored.rows:
@@ -189,7 +184,7 @@ def _class_claims(
         share = copied[rows].mean() if copied is not None and rows.any() else 0.0
         claims[plain(label)] = (
             scored.among(rows),
-            _raised(claim, max(share, premises.copied_share), terms.loss),
+            _raised(claim, max(share, premises.held_out_share), terms.loss),
         )
     return claims
 
@@ -284,5 +279,5 @@ def _other_predictors(training: Training, terms: Terms, premises: Premises) -> d
         (bound,) = under_losses(select_bounds(name), [terms.loss])
         if bound.loss == terms.loss.name:
             claim = Claim(bound, bound.evaluate(facts), terms.budget.delta)
-            claims[predictor] = _raised(claim, premises.copied_share, terms.loss)
+            claims[predictor] = _raised(claim, premises.training_share, terms.loss)
     return claims

@@ -1,7 +1,7 @@
 """A certificate: the headline of an assessment, with what it covers and assumes."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from pacexp._core.errors import InputError
 from pacexp._core.wording import counted
 from pacexp.bounds.least import certifies
-from pacexp.certificates.assessment import BETTING, CHERNOFF, EXACT, Assessment, Claim
+from pacexp.certificates.assessment import BETTING, BY_SUBJECT, EXACT, Assessment, Claim
 from pacexp.certificates.premises import SCALED
 from pacexp.certificates.trained_model import Scored
 from pacexp.losses import ZERO_ONE, Loss
@@ -21,8 +21,8 @@ NO_BOUND = (
 )
 _METHODS = {
     EXACT.title: "Clopper-Pearson, one-sided, on held-out rows",
-    CHERNOFF.title: "Chernoff's kl bound, one-sided, on held-out rows",
-    BETTING.title: "the betting bound, one-sided, on held-out subjects",
+    BETTING.title: "the betting bound, one-sided, on held-out rows",
+    BY_SUBJECT.title: "the betting bound, one-sided, on held-out subjects",
 }
 
 
@@ -61,6 +61,7 @@ class Certificate:
     #: What `upper` would be under copies="independent", and how many rows were taken for copies.
     upper_if_independent: float | None = None
     copied_rows: int = 0
+    raised_by: float = 0.0
     subjects: int | None = None
     majority_errors: int | None = None
     constant_predictions: bool | None = None
@@ -72,6 +73,10 @@ class Certificate:
     classes: list[dict[str, Any]] | None = None
     other_predictors: list[dict[str, Any]] | None = None
     learners: list[dict[str, Any]] | None = None
+    #: For the disagreement bound: the reference model's own certificate, to which `errors` and `n` belong.
+    reference: dict[str, Any] | None = None
+    disagreements: int | None = None
+    unlabelled_rows: int | None = None
     #: What the front records of the data and the training, such as `rows`, `seed` and `labels`.
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -79,9 +84,14 @@ class Certificate:
     def given_bounds(self) -> list[BoundRow]:
         return [row for row in self.training_bounds or [] if row.upper is not None]
 
+    @classmethod
+    def from_document(cls, document: Mapping[str, Any]) -> "Certificate":
+        """Read the headline of a stored certificate, without its lists of further bounds."""
+        names = {each.name for each in fields(cls)} - {"training_bounds"}
+        return cls(**{"title": document["method"]} | {key: document[key] for key in names if key in document})
+
     def as_document(self) -> dict[str, Any]:
-        fields = asdict(self)
-        present = {key: value for key, value in fields.items() if value is not None or key == "upper"}
+        present = {key: value for key, value in asdict(self).items() if value is not None or key == "upper"}
         return {"format_version": FORMAT_VERSION} | present.pop("details") | present
 
 
@@ -148,8 +158,9 @@ def certificate_of(
         delta=assessment.terms.budget.delta,
         by_training_bound=by_training or None,
         withdrawn=headline.reason or None,
-        upper_if_independent=_at_most(headline, loss, raised=False) if premises.copied_rows else None,
+        upper_if_independent=_at_most(headline, loss, raised=False) if headline.raised_by else None,
         copied_rows=premises.copied_rows,
+        raised_by=headline.raised_by,
         subjects=None if premises.subjects is None else int(premises.subjects.max()) + 1,
         majority_errors=len(truth) - int(np.bincount(truth[truth >= 0], minlength=1).max())
         if counts_errors

@@ -15,14 +15,16 @@ from pacexp._core.inputs import as_array, is_array
 from pacexp._core.resources import with_cpu_default
 from pacexp._core.seeding import generator_for
 from pacexp._core.wording import listed, quoted
+from pacexp.bounds.budget import Budget
 from pacexp.bounds.declaration import Bounds
+from pacexp.bounds.held_out import REFERENCE_SHARE
 from pacexp.certificates.certifier import Certified, Certifier, is_matrix
 from pacexp.certificates.preparation import Split
 from pacexp.certificates.rows import Rows
 from pacexp.certificates.statement import as_result
 from pacexp.certificates.terms import Terms
 from pacexp.data.examples import Labels, read_examples
-from pacexp.data.given import given_examples, is_table, npz_names, read_pair, unpack
+from pacexp.data.given import given_examples, is_table, npz_names, read_pair, read_unlabelled, unpack
 from pacexp.data.predictor import Predictor, describe_model
 from pacexp.data.reading.options import ReadKeywords, ReadOptions
 from pacexp.data.targets import choose_labels
@@ -30,6 +32,7 @@ from pacexp.engine.options import RunOptions, monitor_of
 from pacexp.engine.sweep import Learners, labelled
 from pacexp.learners.base import Learner
 from pacexp.learners.logistic import Logistic
+from pacexp.learners.wrapper import CertifyingWrapper
 from pacexp.losses import ZERO_ONE, Loss
 from pacexp.report.result import Result
 from pacexp.store.predictor import FILE_NAME
@@ -59,6 +62,7 @@ def certify(
     test: Any = None,
     groups: Any = None,
     copies: str = "detect",
+    unlabelled: Any = None,
     **options: Unpack[CertifyKeywords],
 ) -> Result:
     """Train on a seeded, shuffled part of the examples, and bound the predictor's risk on new ones.
@@ -86,6 +90,10 @@ def certify(
     copies, and raise every bound by their share. `copies="independent"` says that they recur by nature, and
     `copies="drop"` keeps one row of each input before the split.
 
+    With `unlabelled` inputs, the learner is trained again on all the rows, and the certificate and the
+    predictor are that model's. It is bounded by how often it differs on those inputs from the model that had
+    rows held out, whose own certificate stands beside it.
+
     `learner` is by default logistic regression. Of J learners each is certified at δ/J, and the best is kept.
     `loss` may be any bounded `Loss`; with one, a target of many different numbers is a regression unless
     `regression` says otherwise. `by_class` bounds the risk within each class too, at another δ. `test` is a
@@ -109,6 +117,13 @@ def certify(
         _learners(data, learner),
         ["No data was given, so this is a synthetic example."] * (data is None),
     )
+    if unlabelled is not None:
+        if groups is not None or by_class or terms.loss != ZERO_ONE:
+            raise InputError(
+                "unlabelled: the disagreement bound counts errors on rows, and takes no groups, by_class or "
+                "loss"
+            )
+        terms = replace(terms, bounds=()) if holdout else terms
     if test is None and npz_names(data, "test"):
         test = data
     data, target = unpack(example_table() if data is None else data, target)
@@ -123,28 +138,44 @@ def certify(
         is_matrix(data) and not all(each.takes_as_given(data) for each in learners.values())
     )
     split = Split.of(len(rows.examples.target), holdout, reserve if preprocessed else 0, seed, rows.subjects)
-    shared = terms.budget.among(len(learners))
+    each_delta = terms.budget.among(len(learners)).delta
+    own = Budget(each_delta * (1 if unlabelled is None else REFERENCE_SHARE))
     certifier = Certifier(
-        *(rows, read, labels, split, seed, replace(terms, budget=shared, held_out_budget=shared)),
-        *(
-            copies,
-            scale is not False,
-            reading,
-            None if test is None else read_pair(test, "test"),
-            cast(RunOptions, run),
-        ),
+        rows,
+        read,
+        labels,
+        split,
+        seed,
+        terms=replace(terms, budget=own, held_out_budget=own),
+        copies=copies,
+        scale=scale is not False,
+        reading=reading,
+        test=None if test is None else read_pair(test, "test"),
+        options=cast(RunOptions, run),
     )
     ready = {name: certifier.checked(each) for name, each in learners.items()}
-    monitor_of(certifier.options).begin(len(learners))
+    if unlabelled is not None:
+        unlabelled = read_unlabelled(unlabelled)
+        for _, prepared, _ in ready.values():
+            prepared.predictor.inputs(unlabelled)  # Inputs of the wrong form are refused before any training.
+    monitor_of(certifier.options).begin(len(learners) * (1 if unlabelled is None else 2))
     found = {name: certifier.certify(*each) for name, each in ready.items()}
+    if unlabelled is not None:
+        plain = {
+            name: each.learner if isinstance(each, CertifyingWrapper) else each
+            for name, each in learners.items()
+        }
+        found = {
+            name: certifier.ship(plain[name], each, unlabelled, each_delta) for name, each in found.items()
+        }
 
     # A withdrawn certificate puts the data in doubt for every learner, so it comes first.
     label = min(
         found, key=lambda name: -np.inf if (upper := found[name].certificate.upper) is None else upper
     )
-    certificate, predictor, split, notes = found[label]
+    certificate, predictor, split, notes, reference = found[label]
     certificate = replace(certificate, delta=terms.budget.delta, learners=_ranking(found))
-    files, saving = _files(predictor, rows.examples.target.index, split)
+    files, saving = _files(predictor, rows.examples.target.index, split, reference)
     account = [*rows.examples.notes, *account, _split_note(labels, split, seed), *notes, saving]
     if not certificate.details["converged"]:
         account.append(
@@ -231,12 +262,15 @@ def _ranking(found: dict[str, Certified]) -> list[dict[str, Any]] | None:
     return sorted(rows, key=lambda row: row["upper"] or np.inf) if len(rows) > 1 else None
 
 
-def _files(predictor: Predictor, rows: pd.Index, split: Split) -> tuple[dict[str, bytes], str]:
+def _files(
+    predictor: Predictor, rows: pd.Index, split: Split, reference: Predictor | None
+) -> tuple[dict[str, bytes], str]:
     names = np.full(len(rows), "training")
     names[split.held_out], names[split.reserved] = "held-out", "reserved"
     files = {"split.csv": pd.DataFrame({"row": rows, "part": names}).to_csv(index=False).encode()}
     try:
         files[FILE_NAME] = predictor.to_bytes()
+        files |= {} if reference is None else {f"reference_{FILE_NAME}": reference.to_bytes()}
     except (pickle.PicklingError, AttributeError, TypeError, RuntimeError) as error:
         return files, f"The predictor is not saved, since its model cannot be pickled: {error}."
     pickled = "" if describe_model(predictor.model) else ", with allow_pickle=True,"

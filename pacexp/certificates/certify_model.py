@@ -8,28 +8,31 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
-from pacexp._core.errors import InputError
+from pacexp._core.errors import InputError, require_choice
 from pacexp._core.resources import with_cpu_default
 from pacexp._core.wording import listed
 from pacexp.certificates.adapter import Outputs, as_model
 from pacexp.certificates.assessment import Part, assess
-from pacexp.certificates.certificate import certificate_of, labelled_only
-from pacexp.certificates.premises import check_premises, require_no_use_of_identifiers
+from pacexp.certificates.certificate import Certificate, certificate_of, labelled_only
+from pacexp.certificates.disagreement import Reference, cover
+from pacexp.certificates.premises import check_premises
 from pacexp.certificates.rows import Rows
 from pacexp.certificates.statement import as_result, id_note
 from pacexp.certificates.terms import Terms
 from pacexp.data.dependence import NO_ROWS
 from pacexp.data.examples import Examples, id_like, label_key, plain, read_examples, read_foreign_examples
-from pacexp.data.given import given_examples, npz_names, read_pair, unpack
-from pacexp.data.predictor import Predictor, with_meaning
+from pacexp.data.given import given_examples, npz_names, read_pair, read_unlabelled, unpack
+from pacexp.data.predictor import Predictor, load_predictor, read_given_columns, with_meaning
 from pacexp.data.reading.options import ReadKeywords, ReadOptions, find_column
 from pacexp.data.reading.reader import checked_options, is_path
-from pacexp.losses import Loss
+from pacexp.losses import ZERO_ONE, Loss
 from pacexp.models.base import Model
 from pacexp.report.result import Result
+from pacexp.store.predictor import was_made_here
 
 _ASSUMPTIONS = [
-    "none of these rows played a part in training, tuning or choosing the model or its preprocessing",
+    "none of these rows, nor any other row of their subjects, played a part in training, tuning or "
+    "choosing the model or its preprocessing",
     "the model scores each row on its own",
 ]
 
@@ -37,7 +40,7 @@ _ASSUMPTIONS = [
 @with_cpu_default
 def certify_model(
     model: Any,
-    data: Any,
+    data: Any = None,
     target: Any = None,
     *,
     delta: float = 0.05,
@@ -48,6 +51,9 @@ def certify_model(
     by_class: bool = False,
     groups: Any = None,
     copies: str = "detect",
+    unlabelled: Any = None,
+    reference: Any = None,
+    allow_pickle: bool = False,
     **reading: Unpack[ReadKeywords],
 ) -> Result:
     """Bound the error rate of a trained `nn.Module`, estimator or `Predictor`, from held-out data.
@@ -68,6 +74,11 @@ def certify_model(
     classes as ±1 or one-hot scores. Targets of more than two numbers for one output are a regression;
     `regression` says which is meant otherwise. `by_class`, `groups` and `copies` are as for `certify`.
 
+    A model that was trained on all your labelled rows needs no `data`. Give `unlabelled` inputs, and as
+    `reference` the result of `certify` on those rows: the model is then bounded by how often it differs from
+    that result's predictor. A result that was loaded from a folder may need `allow_pickle`, as for
+    `pacexp.data.load_predictor`.
+
     >>> model = nn.Linear(1, 1, bias=False)
     >>> _ = nn.init.ones_(model.weight)
     >>> x = [[-1.0], [2.0]] * 10
@@ -81,6 +92,15 @@ def certify_model(
     )
     if isinstance(model, Model) and model.batch_shape:
         raise InputError("model must be one trial; pick a trial as in model[0]")
+    said = Outputs(terms.loss, labels, threshold, regression, bool(options.match_case))
+    if data is None or unlabelled is not None or reference is not None:
+        if data is not None or unlabelled is None or reference is None or groups is not None or by_class:
+            raise InputError(
+                "give held-out data, or else unlabelled= and reference= without groups or by_class"
+            )
+        return _by_disagreement(
+            model, read_unlabelled(unlabelled), reference, allow_pickle, terms, said, copies
+        )
     data, target = (
         read_pair(data, "test") if target is None and npz_names(data, "test") else unpack(data, target)
     )
@@ -91,16 +111,20 @@ def certify_model(
     rows = Rows.of(examples, groups, copies)
     inputs, targets = rows.examples.features, rows.examples.target
 
-    said = Outputs(terms.loss, labels, threshold, regression, bool(options.match_case))
     adapted = as_model(model, inputs, targets, said)
     terms.require_task(adapted.task)
-    require_no_use_of_identifiers(adapted, inputs)
-    trained_on = getattr(model, "trained_on", None) if isinstance(model, Predictor) else None
+    seen = model.seen if isinstance(model, Predictor) else {}
+    if not (isinstance(model, Predictor) and model.preprocessing.steps):
+        rows.require_no_leak(adapted, inputs)
+    if np.isin(rows.subject_prints, seen.get("trained_subjects", NO_ROWS)).any():
+        raise InputError(
+            "some of these subjects trained the predictor, so they are no new subjects; leave them out"
+        )
     premises = check_premises(
         held_out=inputs if isinstance(model, Predictor) else rows.compared,
         copies=copies,
         subjects=None if rows.subjects is None else (None, rows.subjects),
-        trained_on=NO_ROWS if trained_on is None else trained_on,
+        trained_on=seen.get("trained_rows", NO_ROWS),
     )
     if premises.held_out_refusal:
         raise InputError(
@@ -126,10 +150,30 @@ def certify_model(
         "id_like_columns": suspects,
     }
     unknown = ["Its training rows are not known here, so duplicates of them cannot be looked for."] * (
-        trained_on is None
+        not seen
     )
     account = [*rows.examples.notes, *adapted.reading, *unknown, *premises.notes(), *id_note(suspects)]
     return as_result(replace(certificate, details=details), terms.loss, adapted.name, account)
+
+
+def _by_disagreement(
+    model: Any, unlabelled: Any, reference: Any, allow_pickle: bool, terms: Terms, said: Outputs, copies: str
+) -> Result:
+    if "certificate" not in getattr(reference, "documents", {}) or terms.loss != ZERO_ONE:
+        raise InputError("reference must be a result of certify, and the loss must be the 0-1 loss")
+    require_choice("copies", copies, ["detect", "independent"])
+    predictor = load_predictor(reference, allow_pickle=allow_pickle or was_made_here(reference))
+    compared = Reference(Certificate.from_document(reference.documents["certificate"]), predictor)
+    if isinstance(model, Predictor):
+        inputs = model.inputs(unlabelled)
+    else:
+        inputs = (
+            read_given_columns(unlabelled, predictor.input_columns) if is_path(unlabelled) else unlabelled
+        )
+    adapted = as_model(model, inputs, pd.Series(predictor.labels.values), said)
+    covered, delta = f"this {adapted.name} as it is now", terms.budget.delta
+    certificate = cover(adapted, inputs, covered, compared.at(delta), unlabelled, delta, copies)
+    return as_result(certificate, terms.loss, adapted.name, list(adapted.reading))
 
 
 def _telling_classes_apart(model: Any, options: ReadOptions) -> ReadOptions:

@@ -40,14 +40,15 @@ def deep_certificate(
     seed: int = 0,
     delta: float = 0.05,
     copies: str = "detect",
+    unlabelled: Any = None,
     **options: Unpack[RunOptions],
 ) -> Result:
     """Run `certify` with no rows held out, for learners that earn their own bound, as `PickToLearn` does.
 
-    `data`, `target`, `test` and `copies` are as for `certify`. The test error is a measurement, and no part
-    of the certificate. Without `data`, m examples of `distribution` serve, by default `Glyphs`. Without
-    `learner`, all of `methods` run on those examples, and the first of them on `data`. In a run folder, the
-    training is charted for TensorBoard, and kept so that it can be resumed.
+    `data`, `target`, `test`, `copies` and `unlabelled` are as for `certify`. The test error is a measurement,
+    and no part of the certificate. Without `data`, m examples of `distribution` serve, by default `Glyphs`.
+    Without `learner`, all of `methods` run on those examples, and the first of them on `data`. In a run
+    folder, the training is charted for TensorBoard, and kept so that it can be resumed.
 
     >>> from pacexp.learners import KNN, HeldOut
     >>> certificate = deep_certificate(learner=HeldOut(KNN(1)), m=500).documents["certificate"]
@@ -76,12 +77,13 @@ def deep_certificate(
             seed=seed,
             delta=delta,
             copies=copies,
+            unlabelled=unlabelled,
             **options,
         )
     certificate = result.documents["certificate"]
     if "posterior_kl" in certificate["fit"] and certificate["errors"] >= 0.9 * certificate["majority_errors"]:
         notes.append(_COLLAPSED)
-    return replace(result, notes=[*notes, *result.notes])
+    return replace(result, notes=[*result.notes, *notes])
 
 
 @bound(mode="HP", title="counting the weights' bits")

@@ -1,5 +1,6 @@
 """The premises of the bounds, checked in one place. One that fails removes a bound or enlarges it."""
 
+import copy
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,6 @@ from pacexp.certificates.trained_model import Scored, TrainedModel
 from pacexp.data.dependence import (
     NO_ROWS,
     has_copies,
-    identifier_columns,
     is_scaled_by_itself,
     repeated,
     share_rows,
@@ -36,9 +36,10 @@ _REFUTING = 1e-6
 class Premises:
     """What the examples themselves show of the bounds' premises. The default finds nothing wrong."""
 
-    #: The rows that are taken for copies, and their share. Every bound is raised by that share.
+    #: The number of rows that are taken for copies, and the shares by which they raise each kind of bound.
     copied_rows: int = 0
-    copied_share: float = 0.0
+    training_share: float = 0.0
+    held_out_share: float = 0.0
     #: Which of the held-out rows are among those, and how many held-out rows repeat a training row.
     copied_held_out: np.ndarray | None = None
     duplicates_across_split: int = 0
@@ -53,12 +54,11 @@ class Premises:
     def notes(self) -> list[str]:
         if not self.copied_rows:
             return []
+        share = max(self.training_share, self.held_out_share)
         return [
             f"{counted(self.copied_rows, 'row')} have an input that occurs more than once, too many for "
-            "chance, so "
-            f"every bound is raised by their share, {self.copied_share:.2%}. "
-            'Give copies="independent" if such '
-            'rows recur by nature, or copies="drop" to keep one row of each input.'
+            f"chance, so the bounds that rest on them are raised by their share, {share:.2%}. "
+            'Give copies="independent" if such rows recur by nature, or copies="drop" to keep one of each.'
         ]
 
 
@@ -75,22 +75,26 @@ def check_premises(
     """Check the training inputs and the held-out inputs, either of which may be None.
 
     `subjects` numbers the subject of each row of the two. `trained_on` holds the fingerprints of further rows
-    that the model has seen. If pacexp itself `split_here` at random, the held-out rows cannot have leaked.
+    that the model has seen. If pacexp itself `split_here` at random, the held-out rows cannot have leaked,
+    and the share of copies among all rows serves for both parts. Otherwise each part pays for its own.
     """
     parts = [each for each in (training, held_out) if each is not None]
     own, held = prints or (NO_ROWS if each is None else fingerprints(each) for each in (training, held_out))
     leaked = not split_here and (share_rows(own, held) or share_rows(trained_on, held))
     if leaked:
         parts, held = parts[:-1], NO_ROWS
-    copied, share = np.zeros(len(own) + len(held), bool), 0.0
+    copied, weights = np.zeros(len(own) + len(held), bool), np.ones(len(own) + len(held))
     if copies == "detect" and parts:
-        copied, share = _find_copies(parts, own, held, trained_on, None if leaked else subjects)
+        copied, weights = _find_copies(parts, own, held, trained_on, None if leaked else subjects)
+    rows = [slice(None)] * 2 if split_here else [slice(len(own)), slice(len(own), None)]
+    shares = [float(copied[each] @ weights[each] / max(1e-300, weights[each].sum())) for each in rows]
     scaled = training is not None and (
         is_scaled_by_itself([training]) or (len(parts) == 2 and is_scaled_by_itself(parts))
     )
     return Premises(
         int(copied.sum()),
-        share,
+        shares[0],
+        shares[1],
         copied[len(own) :],
         int(np.isin(held, np.concatenate([own, trained_on])).sum()),
         None if subjects is None else pd.factorize(subjects[1])[0],
@@ -106,8 +110,8 @@ def _find_copies(
     held: np.ndarray,
     trained_on: np.ndarray,
     subjects: tuple[np.ndarray | None, np.ndarray] | None,
-) -> tuple[np.ndarray, float]:
-    """Mark the training and held-out rows that are copies, and return their share too."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the training and held-out rows that are copies, and return each row's weight too."""
     prints, every = [each for each in (own, held) if len(each)], np.concatenate([own, held])
     weights = np.ones(len(every))
     if subjects is not None:
@@ -121,10 +125,10 @@ def _find_copies(
         parts = [take_rows(part, rows) for part, rows in zip(parts, kept, strict=True)]
         prints = [each[rows] for each, rows in zip(prints, kept, strict=True)]
     if not has_copies(parts, prints, trained_on):
-        return np.zeros(len(every), bool), 0.0
+        return np.zeros(len(every), bool), weights
     distinct = np.concatenate(prints)
     copied = np.isin(every, np.concatenate([distinct[repeated(distinct)], trained_on]))
-    return copied, float(np.average(copied, weights=weights))
+    return copied, weights
 
 
 def subjects_of(groups: Any, rows: int) -> np.ndarray:
@@ -142,22 +146,31 @@ def subjects_of(groups: Any, rows: int) -> np.ndarray:
     return numbers
 
 
-def require_no_use_of_identifiers(model: TrainedModel, inputs: Any) -> None:
-    """Refuse a model whose predictions change when only the ids of a table's rows are exchanged."""
-    if not isinstance(inputs, pd.DataFrame) or not (ids := identifier_columns(inputs)):
-        return
-    exchanged = inputs.copy()
-    for name in ids:
-        exchanged[name] = inputs[name].to_numpy()[np.random.default_rng(0).permutation(count_rows(inputs))]
-    before, after = (model.outputs(each) for each in (inputs, exchanged))
-    if not isinstance(before, np.ndarray):
-        before, after = (as_array(model.task.decide(each)) for each in (before, after))  # type: ignore[arg-type]
-    if (before != after).any():
-        raise InputError(
-            f"the model's predictions depend on {listed(ids)}, which identifies the rows. An id can give "
-            "away the labels of one file and says nothing of new rows, so train without it (ignore= leaves "
-            "it out)"
+def suspect_columns_error(columns: list[Any], ids: bool) -> InputError:
+    if ids:
+        return InputError(
+            f"the model's predictions depend on the column {listed(columns)}, which identifies the rows. An "
+            "id can give away the labels of one file and says nothing of new rows, so train without it"
         )
+    return InputError(
+        f"the rows are sorted by the column {listed(columns)}, and the targets follow that order. If it is "
+        "an id or a time stamp, it gives them away: leave it out, as ignore= does. If it is a feature, "
+        "shuffle the rows"
+    )
+
+
+def require_no_use_of(columns: list[Any], ids: bool, model: TrainedModel, inputs: Any) -> None:
+    """Refuse a model whose predictions change when only these columns are exchanged among the rows."""
+    if not columns:
+        return
+    order, exchanged = np.random.default_rng(0).permutation(count_rows(inputs)), copy.deepcopy(inputs)
+    for name in columns:
+        if isinstance(inputs, pd.DataFrame):
+            exchanged[name] = inputs[name].to_numpy()[order]
+        else:
+            exchanged[:, name] = inputs[order, name]
+    if (model.classes(inputs) != model.classes(exchanged)).any():
+        raise suspect_columns_error(columns, ids)
 
 
 def refutation(upper: np.ndarray, scored: Scored, loss: Loss, rows: str) -> str:

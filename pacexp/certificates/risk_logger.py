@@ -145,8 +145,8 @@ class RiskLogger:
         # Test rows that were trained on count as copies, until too few others are left to be worth a bound.
         if (seen := np.isin(test, used)).sum() > len(test) / 2:
             return replace(premises, held_out_refusal=LEAKED)
-        if seen.any() and seen.mean() > premises.copied_share:
-            return replace(premises, copied_rows=int(seen.sum()), copied_share=float(seen.mean()))
+        if seen.any() and seen.mean() > premises.held_out_share:
+            return replace(premises, copied_rows=int(seen.sum()), held_out_share=float(seen.mean()))
         return premises
 
     def _catch_up(self) -> None:

@@ -46,6 +46,13 @@ def _evidence(certificate: Certificate, loss: Loss) -> str:
     errors, n, majority = certificate.errors, certificate.n, certificate.majority_errors
     rows = counted(n, f"{certificate.part} row")
     rows += "" if certificate.subjects is None else f" of {counted(certificate.subjects, 'subject')}"
+    if reference := certificate.reference:
+        return (
+            f"It uses {counted(certificate.unlabelled_rows or 0, 'unlabelled input')} beside the labelled "
+            f"rows, and differs on {certificate.disagreements:,} of them from a reference model. That "
+            f"model's own error rate is at most {percent(reference['upper'])} ({reference['title']}; "
+            f"{errors:,} errors on {rows})."
+        )
     if majority is None:
         return f"Its mean on {rows} is {errors / n:.4g}, and its range is {list(loss.range)}."
     return (
@@ -66,11 +73,15 @@ def _statement(certificate: Certificate, loss: Loss) -> list[str]:
         headline += (
             f' That pays for copied rows; under copies="independent" it would be {_rounded(plain, loss)}.'
         )
+    beside = (
+        [f"The reference model is {certificate.reference['predictor']}."] if certificate.reference else []
+    )
     return [
-        f"Covered: {certificate.predictor}. Training it again, even on more rows, ends the cover.",
-        f"Assumed: {'; '.join(certificate.assumptions)}.",
-        _ONE_LOOK,
         f"{headline} {_evidence(certificate, loss)}",
+        *_majority_warning(certificate),
+        f"Covered: {certificate.predictor}. Training it again, even on more rows, ends the cover.",
+        *beside,
+        f"Assumed: {'; '.join(certificate.assumptions)}. {_ONE_LOOK}",
     ]
 
 
@@ -87,7 +98,7 @@ def _majority_warning(certificate: Certificate) -> list[str]:
         f"{majority / certificate.n:.2%} of the {part} rows. The certificate holds, but shows no skill."
     )
     if certificate.upper < _LOOKS_GOOD:
-        warnings.warn(words, stacklevel=5)
+        warnings.warn(words, stacklevel=6)
     return [f"WARNING: {words}"]
 
 
@@ -113,6 +124,11 @@ def _budget_notes(certificate: Certificate, claims: list[str], total: float) -> 
             f"On {counted(certificate.test_rows, 'test row')}, which are no part of the guarantee, "
             f"its risk is {certificate.test_error:.4g}."
         )
+    if reference := certificate.reference:
+        return [
+            *notes,
+            f"The reference model's bound takes {reference['delta']:.3g} of δ, and the total δ is {total:g}.",
+        ]
     if not claims:
         other = "other" if certificate.by_training_bound else "training-set"
         return [*notes, f"No {other} bound is given, so the total δ is {total:g}."]
@@ -129,6 +145,15 @@ def _bounds_table(certificate: Certificate, loss: Loss) -> pd.DataFrame:
         table = pd.DataFrame(certificate.learners).rename(columns={"learner": "bound"})
         return table.dropna(subset="upper")
     rows: list[list[Any]] = []
+    if (reference := certificate.reference) and certificate.upper is not None:
+        counts = [certificate.part, certificate.n, certificate.errors]
+        rows.append([certificate.title, *counts, certificate.delta, certificate.upper])
+        rows.append(
+            [f"the reference model: {reference['title']}", *counts, reference["delta"], reference["upper"]]
+        )
+        tested = [certificate.test_error, reference["test_error"]]
+        table = pd.DataFrame(rows, columns=columns)
+        return table if None in tested else table.assign(test_error=tested)
     if certificate.part == "held-out" and certificate.upper is not None:
         rows.append(
             [
@@ -154,9 +179,11 @@ def _bounds_table(certificate: Certificate, loss: Loss) -> pd.DataFrame:
 
 def _point(certificate: Certificate, label: str, loss: Loss) -> Point:
     values: dict[str, float | None] = {}
-    if certificate.part == "held-out":
+    if certificate.reference:
+        values["bound/disagreement"] = certificate.upper
+    elif certificate.part == "held-out":
         values |= {"held_out_risk": certificate.errors / certificate.n, "bound/held_out": certificate.upper}
-    if m := certificate.training_rows or 0:
+    if (m := certificate.training_rows or 0) and not certificate.reference:
         values["training_risk"] = (certificate.training_errors or 0) / m
     values |= {f"bound/{row.bound}": row.upper for row in certificate.given_bounds}
     columns = {
@@ -172,16 +199,11 @@ def as_result(
     account: list[str],
     files: dict[str, bytes] | None = None,
 ) -> Result:
-    """`account` says what was read and done, and the certificate's own sentences follow it."""
+    """The notes give the result, then what it covers and assumes, then the `account` of what was done."""
     claims, budget = _further_claims(certificate, loss), Budget(certificate.delta)
     total = sum([budget] * len(claims), budget).delta
-    words = _budget_notes(certificate, claims, total) + _statement(certificate, loss)
-    warning = _majority_warning(certificate)
-    document = certificate.as_document() | {
-        "total_delta": total,
-        "statement": words[::-1] + warning,
-        "account": account,
-    }
+    words = _statement(certificate, loss) + _budget_notes(certificate, claims, total)
+    document = certificate.as_document() | {"total_delta": total, "statement": words, "account": account}
 
     tables, figures = {"bounds": _bounds_table(certificate, loss)}, []
     if certificate.classes:
@@ -197,6 +219,6 @@ def as_result(
         documents={"certificate": document},
         files=files or {},
         figures=figures,
-        notes=account + words + warning,
+        notes=words + account,
         info={"delta": certificate.delta, "show": shown, "losses": described([], [], [loss])["losses"]},
     )

@@ -85,5 +85,16 @@ class TrainedModel:
             return self.labels_for(targets).encode(targets)
         return self.labels_for(targets).encode(targets.ravel()).reshape(targets.shape)
 
+    def classes(self, inputs: Any) -> np.ndarray:
+        """Return the predicted class index, or value, of each row."""
+        if isinstance(outputs := self.outputs(inputs), np.ndarray):
+            return outputs
+        decided = self.task.decide(outputs)
+        return as_array(decided.clamp_min(0).long() if self.task.classes else decided)
+
+    def agrees(self, inputs: Any, labels: pd.Series) -> np.ndarray:
+        """Mark the rows for which the model predicts these labels."""
+        return self.score(inputs, labels, ZERO_ONE).losses == 0
+
     def score(self, inputs: Any, targets: Any, loss: Loss) -> Scored:
         return Scored.of(self.outputs(inputs), self.encode(targets), self.task, loss)

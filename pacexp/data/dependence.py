@@ -9,14 +9,20 @@ import pandas as pd
 from scipy import special
 
 from pacexp._core.fingerprints import column_blocks, fingerprints, hash_block, width_of
-from pacexp._core.inputs import count_rows, is_array, is_sparse, leaves
-from pacexp.data.examples import FEW_VALUES, id_like, is_named_like_id
+from pacexp._core.inputs import as_array, count_rows, is_array, is_sparse, leaves
+from pacexp._core.wording import listed
+from pacexp.data.examples import FEW_VALUES, is_named_like_id
+from pacexp.data.preprocessing import MOST_LEVELS
 
 #: About the chance that independent samples are said to share rows.
 _FALSE_ALARM = 1e-6
 #: A column's mean or deviation comes this close to 0 or 1, in standard errors, about once in 400 samples.
 _BY_CONSTRUCTION = 3e-3
 _FEWEST_SCALED = 3
+#: Targets follow the rows' order if neighbours are correlated by this many standard errors.
+_CLUSTERED = 4
+#: Columns are screened on this many rows before all of theirs are read.
+_HEAD = 256
 NO_ROWS = np.empty(0, np.uint64)
 
 
@@ -56,6 +62,20 @@ def _shuffled_fingerprints(inputs: Any, random: np.random.Generator) -> np.ndarr
     return hashes
 
 
+def _is_free_form(inputs: Any) -> bool:
+    """Return whether the inputs are a list of texts or other objects, or a table with a column of prose."""
+    if is_array(inputs) or is_sparse(inputs):
+        return False
+    if getattr(inputs, "ndim", 1) == 1:
+        return True
+    for _, column in pd.DataFrame(inputs).select_dtypes(exclude=["number", "bool"]).items():
+        words = pd.Series(column.dropna().astype(str).unique()).str.count(r"\S+")
+        # Categories are few, or their names are short.
+        if len(words) > FEW_VALUES and words.median() >= (5 if len(words) <= MOST_LEVELS else 3):
+            return True
+    return False
+
+
 def has_copies(parts: Sequence[Any], prints: Sequence[np.ndarray], earlier: np.ndarray = NO_ROWS) -> bool:
     """Return whether the inputs in `parts`, with these fingerprints, repeat more often than is natural.
 
@@ -65,9 +85,7 @@ def has_copies(parts: Sequence[Any], prints: Sequence[np.ndarray], earlier: np.n
     """
     if not (repeats := _count_repeats(prints, earlier)):
         return False
-    if not all(
-        is_array(leaf) or is_sparse(leaf) or isinstance(leaf, pd.DataFrame) for leaf in leaves(parts[0])
-    ):
+    if any(map(_is_free_form, leaves(parts[0]))):
         return True
     random = np.random.default_rng(0)
     return repeats > 2 * _count_repeats([_shuffled_fingerprints(part, random) for part in parts], earlier)
@@ -75,7 +93,7 @@ def has_copies(parts: Sequence[Any], prints: Sequence[np.ndarray], earlier: np.n
 
 def first_of_each_input(inputs: Any) -> np.ndarray:
     """Return the positions of the rows that repeat no earlier one."""
-    return np.flatnonzero(~pd.Series(fingerprints(inputs)).duplicated().to_numpy())
+    return np.flatnonzero(~pd.Series(fingerprints(inputs, rounded=False)).duplicated().to_numpy())
 
 
 def share_rows(first: np.ndarray, second: np.ndarray) -> bool:
@@ -101,25 +119,63 @@ def share_rows(first: np.ndarray, second: np.ndarray) -> bool:
     return bool(surprise > ways) and all(each in remaining for each in short.tolist())
 
 
-def identifier_columns(features: pd.DataFrame) -> list[Any]:
-    """Return the columns that name or number the rows. In a file that is sorted, they give away the label."""
+def _as_frame(inputs: Any) -> pd.DataFrame:
+    """Return a table or a matrix as a DataFrame. Other inputs, and a few rows, have no columns to suspect."""
+    is_matrix = isinstance(inputs, pd.DataFrame) or (is_array(inputs) and inputs.ndim == 2)
+    if not is_matrix or len(inputs) < FEW_VALUES or inputs.shape[1] < 2:
+        return pd.DataFrame()
+    return inputs if isinstance(inputs, pd.DataFrame) else pd.DataFrame(as_array(inputs), copy=False)
 
-    def identifies(name: Any, column: pd.Series) -> bool:
-        if len(column) < FEW_VALUES or column.astype(
-            str if column.dtype == object else column.dtype
-        ).nunique() < 0.9 * len(column):
-            return False
-        if is_named_like_id(str(name)):
-            return True
-        # Independent draws are never a run of consecutive numbers, nor all distinct and in order.
-        if not (pd.api.types.is_any_real_numeric_dtype(column.dtype) and column.is_unique):
-            return False
-        ordered = column.is_monotonic_increasing or column.is_monotonic_decreasing
-        return ordered or column.max() - column.min() == len(column) - 1
 
-    suspects = set(id_like(features))
-    found = [name for name, column in features.items() if str(name) in suspects and identifies(name, column)]
-    return found if len(found) < features.shape[1] else []
+def _numeric_columns(frame: pd.DataFrame) -> tuple[pd.Index, np.ndarray]:
+    numbers = frame.select_dtypes("number")
+    return numbers.columns, numbers.iloc[:_HEAD].to_numpy(np.float64, na_value=np.nan)
+
+
+def identifier_columns(inputs: Any) -> list[Any]:
+    """Return the columns that are named as ids are, or that number the rows. They can give away the label."""
+    frame = _as_frame(inputs)
+    named = [name for name in frame if is_named_like_id(str(name))]
+    found = [name for name in named if frame[name].astype(str).nunique() >= 0.9 * len(frame)]
+    names, head = _numeric_columns(frame)
+    # Independent draws are never a run of consecutive numbers.
+    for name in names[(np.diff(np.sort(head, 0), axis=0) >= 1).all(0) & (head % 1 == 0).all(0)]:
+        column = frame[name]
+        if name not in found and column.is_unique and column.max() - column.min() == len(column) - 1:
+            found.append(name)
+    return found if len(found) < frame.shape[1] else []
+
+
+def left_out_note(identifiers: list[Any]) -> str:
+    return f"Left out, since they identify the rows and could give away the labels: {listed(identifiers)}."
+
+
+def without_identifiers(frame: pd.DataFrame, identifiers: list[Any]) -> pd.DataFrame:
+    """Make these columns constant. They keep their places, since a pipeline may pick columns by position."""
+    blanked = frame.copy()
+    for name in identifiers:
+        blanked[name] = 0 if pd.api.types.is_numeric_dtype(frame[name].dtype) else ""
+    return blanked
+
+
+def ordering_columns(inputs: Any, targets: pd.Series) -> list[Any]:
+    """Return the columns by which the rows are sorted, if the targets follow that order too.
+
+    Such a column is a real feature that the table was sorted by, or a time stamp that gives away the target.
+    """
+    frame = _as_frame(inputs)
+    names, head = _numeric_columns(frame)
+    steps = np.diff(head, axis=0)
+    ordered = [
+        name
+        for name in names[((steps >= 0).all(0) | (steps <= 0).all(0)) & (steps != 0).any(0)]
+        if (frame[name].is_monotonic_increasing or frame[name].is_monotonic_decreasing)
+        and frame[name].nunique() >= 0.9 * len(frame)
+    ]
+    if not ordered or len(ordered) == frame.shape[1]:
+        return []
+    ranks = pd.Series(pd.factorize(targets, sort=True)[0])
+    return ordered if ranks.nunique() > 1 and ranks.autocorr() * math.sqrt(len(ranks)) > _CLUSTERED else []
 
 
 def is_scaled_by_itself(parts: Sequence[Any]) -> bool:
@@ -142,16 +198,16 @@ def is_scaled_by_itself(parts: Sequence[Any]) -> bool:
 
 
 def _signs_of_scaling(x: np.ndarray, rows: int) -> np.ndarray:
-    """For each column that varies: is its mean 0, its deviation 1, its range [0, 1], and each end one row?"""
+    """Mark the varying columns with mean 0, with deviation 1, with largest size 1, and with that rarely."""
     low, high, tolerance = x.min(0), x.max(0), max(1e-6, _BY_CONSTRUCTION / math.sqrt(rows))
     mean, deviation = x.mean(0, dtype=np.float64), x.std(0, dtype=np.float64)
     off_one = np.minimum(abs(deviation - 1), abs(deviation * math.sqrt(rows / (rows - 1)) - 1))
-    spanning = (abs(low) < 1e-6) & (abs(high - 1) < 1e-6)
+    spanning = abs(np.maximum(high, -low) - 1) < 2e-7
     lone_ends = np.zeros_like(spanning)
     if spanning[low < high].all():
-        # Pixels also span [0, 1], but on a grid of 256 values.
+        # Pixels also reach 1, but on a grid of 256 values.
         off_grid = (abs(x * 255 - np.round(x * 255)) > 1e-3).any(0)
-        lone_ends = off_grid & ((x == low).sum(0) == 1) & ((x == high).sum(0) == 1)
+        lone_ends = off_grid & ((abs(x) > 1 - 2e-7).sum(0) <= 2)
     # A balanced column of ±1 has mean 0 and deviation 1 by nature.
     counted = (low < high) & ~(abs(x) == 1).all(0)
     return np.stack([abs(mean) < tolerance * deviation, off_one < tolerance, spanning, lone_ends])[:, counted]

@@ -92,6 +92,20 @@ def read_pair(source: Any, part: str) -> tuple[Any, Any]:
     return source[0] if is_table(source[0]) else as_rows(source[0]), source[1]
 
 
+def read_unlabelled(source: Any) -> Any:
+    """Return inputs, and ignore any labels beside them. A table is left for the predictor to read."""
+    if isinstance(source, Dataset | DataLoader):
+        return _read_data_set(source, "unlabelled", _inputs_alone)[0]
+    if not (is_path(source) and Path(source).suffix.lower() == ".npz"):
+        return source if is_table(rows := as_rows(source)) else rows
+    if not (names := npz_names(source, "test") or npz_names(source, "")):
+        with np.load(Path(source).expanduser()) as archive:
+            if len(archive.files) != 1:
+                raise InputError(f"unlabelled: {source} must hold one array, and has {listed(archive.files)}")
+            names = archive.files[0], archive.files[0]
+    return _read_npz(source, names)[0]
+
+
 def given_examples(inputs: Any, target: Any, reading: ReadOptions) -> Examples:
     """Pair inputs that are used as they are with their targets."""
     if target is None or np.ndim(target) == 0:
@@ -146,11 +160,25 @@ def _split_batch(batch: Any) -> tuple[Any, Any]:
     return as_rows(inputs[0]) if len(inputs) == 1 else tuple(map(as_rows, inputs)), targets
 
 
-def _collated_inputs(collate: Callable[[list[Any]], Any], items: list[Any]) -> Any:
-    return _split_batch(collate(items))[0]
+def _inputs_alone(batch: Any) -> tuple[Any, Any]:
+    """Do as `_split_batch` does for a batch that may have no targets."""
+    if isinstance(batch, Mapping):
+        inputs = as_rows({name: value for name, value in batch.items() if name not in _TARGET_KEYS})
+    else:
+        inputs = as_rows(
+            batch[0] if isinstance(batch, list | tuple) and not isinstance(batch[0], str) else batch
+        )
+    return inputs, np.zeros(count_rows(inputs))
 
 
-def _read_data_set(source: Any, part: str) -> tuple[Any, Any]:
+_Splitter = Callable[[Any], tuple[Any, Any]]
+
+
+def _collated_inputs(split: _Splitter, collate: Callable[[list[Any]], Any], items: list[Any]) -> Any:
+    return split(collate(items))[0]
+
+
+def _read_data_set(source: Any, part: str, split: _Splitter = _split_batch) -> tuple[Any, Any]:
     """Read every example once, in the data set's order, however a loader shuffles and batches them."""
     loader = source if isinstance(source, DataLoader) else DataLoader(source, _BATCH)
     data_set: Any = loader.dataset
@@ -165,15 +193,13 @@ def _read_data_set(source: Any, part: str) -> tuple[Any, Any]:
         if not items:
             raise InputError(f"{part} has no rows")
         try:
-            batches = [
-                _split_batch(collate(items[start : start + size])) for start in range(0, len(items), size)
-            ]
+            batches = [split(collate(items[start : start + size])) for start in range(0, len(items), size)]
         except (TypeError, RuntimeError) as error:
             raise InputError(
                 f"{part}: its examples cannot be batched. Images need a transform such as ToTensor, and rows "
                 f"of different lengths a DataLoader with a collate_fn: {error}"
             ) from error
-    own = functools.partial(_collated_inputs, collate)
+    own = functools.partial(_collated_inputs, split, collate)
     if rows is not None:
         with isolated(1):
             again = Uncollated([data_set[row] for row in rows[:_REREAD]], own)
@@ -187,8 +213,16 @@ def _read_data_set(source: Any, part: str) -> tuple[Any, Any]:
             )
     parts, targets = zip(*batches, strict=True)
     shapes = {tuple(getattr(leaf, "shape", (0,))[1:] for leaf in leaves(inputs)) for inputs in parts}
-    inputs = join_rows(list(parts)) if len(shapes) == 1 else Uncollated(items, own)
-    return inputs, np.concatenate([as_array(each) for each in targets])
+    y = np.concatenate([as_array(each) for each in targets])
+    if len(shapes) == 1:
+        return join_rows(list(parts)), y
+    if not np.array_equal(
+        y[: 4 * size], np.concatenate([as_array(split(collate([each]))[1]) for each in items[: 4 * size]])
+    ):
+        raise InputError(
+            f"{part}: its collate_fn reorders the rows of a padded batch; give one that keeps their order"
+        )
+    return Uncollated(items, own), y
 
 
 def _rows_of(loader: Any, part: str) -> list[Any]:

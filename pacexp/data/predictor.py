@@ -13,6 +13,7 @@ from pacexp import models
 from pacexp._core.errors import InputError
 from pacexp._core.inputs import as_rows
 from pacexp._core.wording import listed, quoted
+from pacexp.data.dependence import NO_ROWS
 from pacexp.data.examples import Labels
 from pacexp.data.preprocessing import OneHot, Preprocessing
 from pacexp.data.reading.columns import Kind
@@ -50,8 +51,9 @@ class Predictor:
     meaning: dict[str, Any]
     shape: tuple[int, ...] = ()
     given_columns: list[str] = field(default_factory=list)
-    #: The fingerprints of the rows that it was trained on, in their order. A release before 2.0 kept none.
-    trained_on: np.ndarray | None = field(default=None, repr=False)
+    #: Fingerprints of the rows that trained it ("trained_rows", in their order), of those that were held out
+    #: ("held_out_rows"), and of the subjects that trained it. A release before 2.0 kept none.
+    seen: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     def predict(self, data: Any, **options: Any) -> np.ndarray:
         """Return a label for each row of a file, DataFrame or array, read with `read_table`'s options.
@@ -75,7 +77,17 @@ class Predictor:
     @property
     def takes_tables(self) -> bool:
         """:meta private:"""
-        return bool(self.preprocessing.steps or self.given_columns)
+        return bool(self.input_columns)
+
+    @property
+    def input_columns(self) -> list[str]:
+        """:meta private:"""
+        return self.given_columns or [step.name for step in self.preprocessing.steps]
+
+    @property
+    def labelled_rows(self) -> np.ndarray:
+        """:meta private:"""
+        return np.concatenate([self.seen.get(name, NO_ROWS) for name in ("trained_rows", "held_out_rows")])
 
     def inputs(self, data: Any, options: ReadOptions | None = None, rows: pd.Index | None = None) -> Any:
         """Return what the model is given for this data, or for the table's rows with these numbers.
@@ -83,8 +95,11 @@ class Predictor:
         :meta private:
         """
         if self.takes_tables:
-            frame = (_given_features if self.given_columns else read_features)(
-                self, data, options or ReadOptions()
+            options = options or ReadOptions()
+            frame = (
+                read_given_columns(data, self.given_columns, options)
+                if self.given_columns
+                else read_features(self, data, options)
             )
             frame = frame if rows is None else frame.loc[rows]
             return frame if self.given_columns else torch.from_numpy(self.preprocessing(frame))
@@ -121,9 +136,7 @@ class Predictor:
             arrays = {
                 f"state/{name}": each.detach().cpu().numpy() for name, each in self.model.state_dict().items()
             }
-        return stored.write(
-            description, arrays | ({} if self.trained_on is None else {"trained_on": self.trained_on})
-        )
+        return stored.write(description, arrays | {f"seen/{name}": each for name, each in self.seen.items()})
 
 
 def _saved_state(part: Any) -> dict[str, Any] | None:
@@ -134,9 +147,9 @@ def _saved_state(part: Any) -> dict[str, Any] | None:
     return vars(part) if parametrised else None
 
 
-def _given_features(predictor: Predictor, data: Any, options: ReadOptions) -> pd.DataFrame:
-    """Return the columns that the predictor's own pipeline takes, as pandas reads them."""
-    names = predictor.given_columns
+def read_given_columns(data: Any, names: list[str], options: ReadOptions | None = None) -> pd.DataFrame:
+    """Read these columns of a table as pandas does, for a user's own pipeline."""
+    options = options or ReadOptions()
     _, frame = read_foreign(
         data, options, names, lambda heading: dict.fromkeys(heading.names, "foreign"), names
     )
@@ -236,7 +249,8 @@ def load_predictor(source: Any, *, allow_pickle: bool = False) -> Predictor:
             "preprocessing": Preprocessing.from_json(description["preprocessing"]),
             "labels": Labels(as_tuple(labels["values"]), as_tuple(labels["positive"]), labels["match_case"]),
         }
-        return Predictor(**description | parts, trained_on=arrays.get("trained_on"))
+        seen = {key.removeprefix("seen/"): arrays[key] for key in arrays if key.startswith("seen/")}
+        return Predictor(**description | parts, seen=seen)
     except InputError:
         raise
     except (EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:

@@ -15,15 +15,23 @@ from torch import Tensor
 from pacexp._core.errors import InputError, require_int
 from pacexp._core.fields import Probability, set_fields
 from pacexp._core.fingerprints import fingerprints
-from pacexp._core.inputs import is_array, is_sparse, take_rows
+from pacexp._core.inputs import as_array, is_array, is_sparse, take_rows
 from pacexp._core.resources import with_cpu_default
 from pacexp._core.seeding import generator_for
 from pacexp._core.wording import counted, listed
-from pacexp.data.dependence import has_copies, identifier_columns, repeated
-from pacexp.data.examples import Examples, read_examples, read_foreign_examples
+from pacexp.data.dependence import (
+    has_copies,
+    identifier_columns,
+    is_scaled_by_itself,
+    left_out_note,
+    repeated,
+    share_rows,
+    without_identifiers,
+)
+from pacexp.data.examples import Examples, label_key, read_examples, read_foreign_examples
 from pacexp.data.given import given_examples, is_table, npz_names, read_pair, select_examples
 from pacexp.data.preprocessing import Preprocessing
-from pacexp.data.reading.options import ReadOptions
+from pacexp.data.reading.options import ReadOptions, find_column
 from pacexp.data.reading.reader import checked_options, is_text
 from pacexp.data.targets import choose_labels, describe_labels
 from pacexp.distributions.base import Nodes, register
@@ -32,7 +40,7 @@ from pacexp.losses import Loss, as_loss
 from pacexp.models.input_form import InputForm, exact_floats
 from pacexp.tasks import Task, as_tensor, require_finite
 
-#: Copies in more than this share of the rows are refused. Fewer move a risk by less than this.
+#: Copies in more than this share of either part are refused. Fewer move a risk by less than this.
 _MOST_COPIES = 0.01
 #: The share of the training rows that is set aside to learn how to encode text and fill gaps.
 _RESERVE = 0.1
@@ -52,8 +60,11 @@ class Pool(UserRows):
     of the others, afresh in each sample; the test risk is under the same noise.
 
     If the rows are independent draws from the world, so is each sample, and the bounds speak of that world.
-    So a pool is refused if over 1% of its rows are copies, unless `copies` is "drop", which keeps one row of
-    each input, or "independent". Trials share rows, so their spread is too small and the audit tests nothing.
+    So a pool is refused if over 1% of either part's rows are copies, unless `copies` is "drop", which keeps
+    one row of each input, or "independent". Trials share rows, so their spread is too small and the audit
+    tests nothing.
+
+    `groups` names a column of subjects, or is a pair of arrays. One random row then stands for each subject.
 
     >>> x, y = torch.rand(30, 4, 4), torch.arange(30) % 3
     >>> Pool((x[:20], y[:20]), (x[20:], y[20:])).sample(8)[0].shape
@@ -68,6 +79,7 @@ class Pool(UserRows):
     target: Any = None
     positive: Any = None
     copies: Literal["detect", "independent", "drop"] = "detect"
+    groups: Any = None
     reading: Mapping[str, Any] | None = None
     form: InputForm = field(init=False)
     #: For the training and the test part: the positions of the rows in use, their inputs and their targets.
@@ -75,6 +87,7 @@ class Pool(UserRows):
     _x: list[Any] = field(init=False)
     _y: list[Tensor] = field(init=False)
     _is_table: bool = field(init=False)
+    _scaled: bool = field(init=False)
     _task: Task = field(init=False)
     _description: str = field(init=False)
     _notes: list[str] = field(init=False)
@@ -82,7 +95,7 @@ class Pool(UserRows):
     @with_cpu_default
     def __post_init__(self) -> None:
         super().__post_init__()
-        train, test = _aligned(*self._read(read_examples))
+        (train, test), rows = self._one_row_a_subject(self._read(read_examples))
         both = replace(train, target=pd.concat([train.target, test.target]))
         if is_text(train.target) != is_text(test.target):
             raise InputError("the targets of one of train and test are text, and those of the other numbers")
@@ -94,9 +107,15 @@ class Pool(UserRows):
         notes, table = [*train.notes, describe_labels(labels)], isinstance(train.features, pd.DataFrame)
         if table and (ids := identifier_columns(train.features)):
             train, test = (replace(each, features=each.features.drop(columns=ids)) for each in (train, test))
-            notes.append(f"Left out, since they identify the rows: {listed(ids)}.")
-        prints = [fingerprints(each.features) for each in (train, test)]
-        rows = self._rows_without_copies([train.features, test.features], prints)
+            notes.append(left_out_note(ids))
+        prints = [fingerprints(each.features, rounded=False) for each in (train, test)]
+        kept = self._rows_without_copies(
+            [
+                take_rows(each.features, own) if self.groups is not None else each.features
+                for each, own in zip((train, test), rows, strict=True)
+            ]
+        )
+        rows = [own[each] for own, each in zip(rows, kept, strict=True)]
         encode = _encoding(train.features, test.features, rows, notes) if table else None
         parts = [
             each if len(kept) == len(each.target) else select_examples(each, kept)
@@ -105,9 +124,13 @@ class Pool(UserRows):
         x = [encode(each.features) if encode else each.features for each in parts]
         y = [torch.tensor(labels.encode(each.target)) for each in parts]
         set_fields(self, _rows=rows, _x=x, _y=y, _is_table=table, _task=Task(len(labels.values)))
-        set_fields(self, form=_form_of(x, labels.values))
+        set_fields(
+            self,
+            form=_form_of(x, labels.values),
+            _scaled=is_scaled_by_itself(x[:1]) or is_scaled_by_itself(x),
+        )
 
-        content = b"".join(each.tobytes() for each in (*prints, *(targets.numpy() for targets in y)))
+        content = b"".join(each.tobytes() for each in (*prints, *rows, *(targets.numpy() for targets in y)))
         sizes = f"train={len(y[0])}, test={len(y[1])}" + (
             f", shape={tuple(x[0].shape[1:])}" if is_array(x[0]) else ""
         )
@@ -138,26 +161,55 @@ class Pool(UserRows):
             if parts and (codes := _text_read_as_numbers(parts[0].features, examples.features)):
                 examples = read_table(data, target, replace(options, text=(*options.text, *codes)))
             parts.append(examples)
-        return parts
+        return _aligned(*parts)
 
-    def _rows_without_copies(self, inputs: list[Any], prints: list[np.ndarray]) -> list[np.ndarray]:
+    def _one_row_a_subject(self, parts: list[Examples]) -> tuple[list[Examples], list[np.ndarray]]:
+        """Return the parts without their column of groups, and the positions of independent rows in each."""
+        if self.groups is None:
+            return parts, [np.arange(len(each.target)) for each in parts]
+        if isinstance(self.groups, str) and isinstance(parts[0].features, pd.DataFrame):
+            name = find_column("groups", self.groups, list(parts[0].features))
+            groups = [each.features[name] for each in parts]
+            parts = [replace(each, features=each.features.drop(columns=name)) for each in parts]
+        elif list(map(np.shape, groups := list(self.groups))) != [each.target.shape for each in parts]:
+            raise InputError(
+                "groups must name a column of the tables, or be a pair with a subject for each row"
+            )
+        names = pd.Series([label_key(each) for part in groups for each in as_array(part)])
+        order = torch.randperm(len(names), generator=generator_for("pool subjects")).numpy()
+        in_train, cut = order[order < len(groups[0])], len(groups[0])
+        # A subject in both parts stays in the training part alone.
+        first = (
+            names.iloc[np.append(in_train, order[order >= cut])]
+            .drop_duplicates()
+            .index.sort_values()
+            .to_numpy()
+        )
+        if first[-1] < cut:
+            raise InputError("groups: every subject of test is in train too, so none is new")
+        return parts, [first[first < cut], first[first >= cut] - cut]
+
+    def _rows_without_copies(self, inputs: list[Any]) -> list[np.ndarray]:
+        prints = [fingerprints(each, rounded=self.copies != "drop") for each in inputs]
         if np.array_equal(prints[0], prints[1]):
             raise InputError("test is the training set itself; give rows that are not in it")
-        both = np.concatenate(prints)
+        both, cut = np.concatenate(prints), [len(prints[0])]
         if self.copies == "drop":
-            first = np.split(~pd.Series(both).duplicated().to_numpy(), [len(prints[0])])
+            first = np.split(~pd.Series(both).duplicated().to_numpy(), cut)
             if not first[1].any():
                 raise InputError("copies=drop leaves no test row: each has the input of a training row")
             return list(map(np.flatnonzero, first))
+        shares = [each.mean() for each in np.split(repeated(both), cut)]
         if (
             self.copies == "detect"
-            and (share := repeated(both).mean()) > _MOST_COPIES
-            and has_copies(inputs, prints)
+            and max(shares) > _MOST_COPIES
+            and (share_rows(*prints) or has_copies(inputs, prints))
         ):
             raise InputError(
-                f"{share:.0%} of the pool's rows have an input that occurs more than once, which makes risks "
-                "and bounds too low if they are copies. Give copies=drop to keep one row of each input, or "
-                "copies=independent if such rows recur by nature"
+                f"{shares[0]:.0%} of the training rows and {shares[1]:.0%} of the test rows have an input "
+                "that occurs more than once, which makes risks and bounds too low if they are copies. Give "
+                "copies=drop to keep one row of each input, or copies=independent if such rows recur by "
+                "nature"
             )
         return [np.arange(len(each)) for each in prints]
 
@@ -167,8 +219,12 @@ class Pool(UserRows):
             x = [as_tensor("x", each) for each in x]
         # The empty frame spares a second reading for a learner that takes no table at all.
         elif self._is_table and takes_as_given(pd.DataFrame()):
-            parts = _aligned(*self._read(read_foreign_examples))
-            frames = [take_rows(each.features, rows) for each, rows in zip(parts, self._rows, strict=True)]
+            parts, _ = self._one_row_a_subject(self._read(read_foreign_examples))
+            ids = identifier_columns(parts[0].features)
+            frames = [
+                without_identifiers(take_rows(each.features, rows), ids)
+                for each, rows in zip(parts, self._rows, strict=True)
+            ]
             x = frames if takes_as_given(frames[0]) else x
         return self if x is self._x else self._with_fields(_x=x, form=_form_of(x, self.form.labels))
 
@@ -211,6 +267,9 @@ class Pool(UserRows):
             flipped = torch.rand(y.shape, generator=generator, dtype=torch.float64) < self.label_noise
             y = (y + flipped * torch.randint(1, count, y.shape, generator=generator)) % count
         return x, self._targets(y, x)
+
+    def facts(self) -> dict[str, Any]:
+        return {"scaled_by_sample": True} if self._scaled else {}
 
     def nodes(self) -> Nodes:
         count, noise, y = self._task.classes, self.label_noise, self._y[1]

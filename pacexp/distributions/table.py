@@ -14,6 +14,7 @@ from pacexp._core.errors import InputError, NotApplicable, require_int
 from pacexp._core.fields import set_fields
 from pacexp._core.fingerprints import fingerprints
 from pacexp._core.wording import counted, listed
+from pacexp.data.dependence import identifier_columns, left_out_note, without_identifiers
 from pacexp.data.examples import id_like, read_examples, read_foreign_examples
 from pacexp.data.preprocessing import Preprocessing
 from pacexp.data.reading.options import ReadOptions
@@ -90,6 +91,12 @@ class Table(UserRows):
         if self.data is None:
             raise InputError("distribution=table needs data=FILE, and target=COLUMN unless it is the last")
         examples = read_examples(self.data, self.target, ReadOptions.among(vars(self)))
+        if ids := identifier_columns(examples.features):
+            examples = replace(
+                examples,
+                features=examples.features.drop(columns=ids),
+                notes=[*examples.notes, left_out_note(ids)],
+            )
         labels = choose_labels(examples, self.positive, self.regression, self.match_case)
         task, y = Task(len(labels.values)), torch.tensor(labels.encode(examples.target))
         y = 2 * y.double() - 1 if task.classes == 2 else y
@@ -113,10 +120,13 @@ class Table(UserRows):
         if self.form.numbered or not takes_as_given(pd.DataFrame()):
             return self
         frame = read_foreign_examples(self.data, self.target, ReadOptions.among(vars(self))).features
+        frame = without_identifiers(frame, identifier_columns(frame))
         if not takes_as_given(frame):
             return self
         # Equal inputs get one position, so that they are one node.
-        _, first, inverse = np.unique(fingerprints(frame), return_index=True, return_inverse=True)
+        _, first, inverse = np.unique(
+            fingerprints(frame, rounded=False), return_index=True, return_inverse=True
+        )
         x, own = torch.from_numpy(first[inverse]).double()[:, None], self._population
         population = replace(own, x=x, nodes=_merged(x, own.y, own.task))
         return self._with_fields(_population=population, form=InputForm.of(frame, self.form.labels)[0])

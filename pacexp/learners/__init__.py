@@ -1,8 +1,10 @@
 """Learning algorithms, batched over trials."""
 
 from pacexp.learners.base import Fit, Learner, Samples
+from pacexp.learners.disagreement import Disagreement
 from pacexp.learners.erm import ERM
 from pacexp.learners.estimator import EstimatorLearner
+from pacexp.learners.function import FunctionLearner
 from pacexp.learners.hard_svm import HardSVM
 from pacexp.learners.held_out import HeldOut
 from pacexp.learners.hinge import HingeMinimizer
@@ -25,8 +27,10 @@ __all__ = [
     "KNN",
     "MDL",
     "SRM",
+    "Disagreement",
     "EstimatorLearner",
     "Fit",
+    "FunctionLearner",
     "HardSVM",
     "HeldOut",
     "HingeMinimizer",

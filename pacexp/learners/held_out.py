@@ -14,8 +14,8 @@ from pacexp.tasks import Task
 class HeldOut(CertifyingWrapper):
     """Trains `learner` on all but a random `fraction` of the sample, whose loss then bounds the risk.
 
-    The bound is `held_out_binomial`, or `held_out_kl` for any bounded loss. At least one example trains,
-    and from m = 2 on at least one is held out. The observed fact `held_out` marks them.
+    The bound is `held_out_binomial`, or `held_out_betting` for any other bounded loss. At least one example
+    trains, and from m = 2 on at least one is held out. The observed fact `held_out` marks them.
 
     >>> from pacexp.learners import Logistic
     >>> fit = HeldOut(Logistic(), fraction=0.25).fit([[-2.0], [-1.0], [1.0], [2.0]], [0, 0, 1, 1])
@@ -32,7 +32,7 @@ class HeldOut(CertifyingWrapper):
         kept = self._kept(m)
         self.learner.facts(kept, dim, task)
         words = f"the model of HeldOut (which learns from {kept:,} examples and is judged on {m - kept:,})"
-        return {"guarantee": Guarantee("held_out_binomial", "held_out_kl", words, (UNSEEN,))}
+        return {"guarantee": Guarantee("held_out_binomial", "held_out_betting", words, (UNSEEN,))}
 
     def train(self, samples: Samples) -> Fit:
         kept, held_out = split(samples, self._kept(samples.y.shape[1]))

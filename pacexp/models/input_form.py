@@ -31,6 +31,8 @@ class InputForm:
     labels: tuple[Any, ...] = ()
     numbered: bool = False
     sources: tuple[Any, ...] = ()
+    #: Whether an array was NumPy's, and not a tensor.
+    numpy: bool = False
 
     @classmethod
     def of(cls, inputs: Any, labels: tuple[Any, ...] = ()) -> tuple["InputForm", Tensor]:
@@ -39,9 +41,8 @@ class InputForm:
             positions = torch.arange(count_rows(inputs), dtype=torch.float64)
             return cls(labels=labels, numbered=True, sources=(inputs,)), positions[:, None]
         x = as_tensor("x", inputs, borrowed=True).cpu()
-        return cls(tuple(x.shape[1:]) if x.ndim > 2 else (), x.dtype, labels), exact_floats(x).reshape(
-            len(x), -1
-        )
+        shape, numpy = tuple(x.shape[1:]) if x.ndim > 2 else (), not isinstance(inputs, Tensor)
+        return cls(shape, x.dtype, labels, numpy=numpy), exact_floats(x).reshape(len(x), -1)
 
     def restore(self, flat: Tensor) -> Any:
         """Return the inputs for which the flat rows (n, d) stand."""

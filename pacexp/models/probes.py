@@ -1,5 +1,6 @@
 """Probe a user's model on a few rows, to learn whether it has an error rate of its own."""
 
+import random
 from collections.abc import Callable
 from typing import Any
 
@@ -13,8 +14,9 @@ from pacexp._core.seeding import global_states, isolated
 from pacexp.models.calling import Cast, evaluating, output_matrix
 
 MODULE_ROWS, _ESTIMATOR_ROWS = 16, 128
-#: A label changes less often than a score does, so an estimator is asked more often whether it is random.
-_MODULE_REPEATS, _ESTIMATOR_REPEATS = 1, 12
+#: How often a model is called again, to learn whether a generator of its own changes its outputs.
+_REPEATS = 12
+_GENERATORS = (torch.Generator, np.random.Generator, np.random.RandomState, random.Random)
 
 #: Gives the outputs (n, k) for the rows at some positions.
 _Outputs = Callable[[np.ndarray], Tensor]
@@ -36,11 +38,11 @@ def _seeded(outputs: _Outputs, rows: np.ndarray) -> Tensor:
         return outputs(rows)
 
 
-def _is_random(outputs: _Outputs, rows: np.ndarray, repeats: int) -> bool:
+def _is_random(outputs: _Outputs, rows: np.ndarray) -> bool:
     """A model is random if it draws from a global generator, or if one of its own changes its outputs."""
     with isolated(0):
         states, first = global_states(), outputs(rows)
-        return states != global_states() or any(differ(first, outputs(rows)) for _ in range(repeats))
+        return states != global_states() or any(differ(first, outputs(rows)) for _ in range(_REPEATS))
 
 
 def _mixes_rows(outputs: _Outputs, rows: np.ndarray) -> bool:
@@ -63,15 +65,17 @@ def probe_module(module: nn.Module, inputs: Any, cast: Cast) -> bool:
 
     rows = spread_rows(count_rows(inputs), MODULE_ROWS)
     with evaluating(module):
-        random, mixes = _is_random(outputs, rows, _MODULE_REPEATS), _mixes_rows(outputs, rows)
-        mixes = mixes or (not random and differ(outputs(rows)[5:], outputs(rows[5:])))
+        if any(isinstance(each, _GENERATORS) for part in module.modules() for each in vars(part).values()):
+            return True
+        draws, mixes = _is_random(outputs, rows), _mixes_rows(outputs, rows)
+        mixes = mixes or (not draws and differ(outputs(rows)[5:], outputs(rows[5:])))
     if mixes:
         raise InputError(
             "the module's score for a row depends on the rest of the batch, even in evaluation mode, so it "
             "has no error rate of its own. Look for BatchNorm(track_running_stats=False), a mean or softmax "
             "over dim 0, padding that is not masked, or a layer that takes the batch for a sequence"
         )
-    return random
+    return draws
 
 
 def probe_estimator(predict: Callable[[Any], Any], inputs: Any) -> bool:
@@ -85,9 +89,7 @@ def probe_estimator(predict: Callable[[Any], Any], inputs: Any) -> bool:
         return torch.tensor(predicted, dtype=torch.float64)
 
     rows = spread_rows(count_rows(inputs), _ESTIMATOR_ROWS)
-    # scikit-learn's estimators that predict at random draw from NumPy's generator, or from a fixed seed.
-    known = type(getattr(predict, "__self__", None)).__module__.startswith(("sklearn.", "pacexp."))
-    if _is_random(outputs, rows, 1 if known else _ESTIMATOR_REPEATS):
+    if _is_random(outputs, rows):
         return True
     if _mixes_rows(outputs, rows):
         raise InputError(

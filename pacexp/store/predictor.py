@@ -1,6 +1,7 @@
 """The file of a saved predictor: an npz archive of a JSON description and arrays, in each format."""
 
 import copyreg
+import hashlib
 import io
 import json
 import os
@@ -25,6 +26,8 @@ DAMAGED = "this is not a predictor saved by pacexp, or it is damaged"
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 Arrays = dict[str, np.ndarray]
+#: Digests of the pickles that this process has made.
+_OWN_PICKLES: set[bytes] = set()
 
 
 def write(description: dict[str, Any], arrays: Arrays) -> bytes:
@@ -80,8 +83,15 @@ def pickled(model: Any, state_of: Callable[[Any], dict[str, Any] | None]) -> Arr
 
     file = io.BytesIO()
     Pickler(file).dump(model)
+    _OWN_PICKLES.add(hashlib.blake2b(file.getvalue()).digest())
     arrays = {"pickle": np.frombuffer(file.getvalue(), np.uint8)}
     return arrays | ({"python": np.array(_PYTHON)} if b"cloudpickle" in file.getvalue() else {})
+
+
+def was_made_here(source: Any) -> bool:
+    """Return whether this process pickled the predictor's model, so that loading it runs nothing new."""
+    arrays = read(source)[1]
+    return "pickle" in arrays and hashlib.blake2b(arrays["pickle"].tobytes()).digest() in _OWN_PICKLES
 
 
 class _Unpickler(pickle.Unpickler):

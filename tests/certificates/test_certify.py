@@ -181,7 +181,7 @@ def test_a_rare_class_that_is_never_predicted_is_warned_of():
         result = certify(table, learner=Logistic(lam=0.1), bounds=[])
     certificate, positives = result.documents["certificate"], table["passed"][part(result, "held-out")].sum()
     assert certificate["errors"] == certificate["majority_errors"] == positives > 0
-    assert certificate["constant_predictions"] and result.notes[-1].startswith("WARNING")
+    assert certificate["constant_predictions"] and result.notes[1].startswith("WARNING")
 
 
 def test_many_labels_need_positive_or_a_multiclass_learner():

@@ -122,7 +122,7 @@ def test_a_constant_predictor_of_a_rare_class_stands_beside_the_majority_rule():
         certificate = result.documents["certificate"]
         assert (certificate["errors"], certificate["majority_errors"]) == (45, 45)
         assert certificate["upper"] == pytest.approx(stats.beta.isf(0.05, 46, 1455))
-        assert "commonest label errs on 45 (3.00%)" in result.notes[-2]
+        assert "commonest label errs on 45 (3.00%)" in result.notes[0]
     assert "WARNING" not in str(certify_model(linear([1, 0, 0]), X, Y))
 
 

@@ -13,11 +13,12 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
-from pacexp import InputError, RiskLogger, certify, certify_model, evaluate
+from pacexp import InputError, RiskLogger, certify, certify_model, evaluate, learning_curve
 from pacexp._core.fingerprints import fingerprints
 from pacexp.bounds import betting_upper
 from pacexp.data import load_predictor
 from pacexp.data.dependence import has_copies, is_scaled_by_itself
+from pacexp.distributions import Pool, Table
 from pacexp.learners import KNN, EstimatorLearner, HeldOut, Logistic, PickToLearn
 from pacexp.models import LayeredNetwork
 
@@ -83,7 +84,7 @@ def test_copies_raise_the_certificate_by_their_share_and_change_nothing_else(ter
 
 
 def test_oversampling_gives_no_false_certificate():
-    """The labels are independent of the inputs, so no rule errs less than 0.2. False alarms: below 1 in 1000."""
+    """The labels are noise, so no rule errs less than 0.2. False alarms: below 1 in 1000."""
     false = {"detect": 0, "independent": 0}
     for seed in range(10):
         rows = np.random.default_rng(seed).normal(size=(300, 3))
@@ -103,7 +104,9 @@ def test_copies_raise_the_bounds_of_a_trained_model_too():
         bounds_of(evaluate(first_axis(), x, y, test=(X[200:], SIGNS[200:]), copies=each))
         for each in ("detect", "independent")
     )
-    assert raised == pytest.approx({name: value + 40 / 420 for name, value in plain.items()})
+    assert raised == pytest.approx(
+        {name: value + 40 / 220 * (name != "held_out") for name, value in plain.items()}
+    )
 
 
 def test_subjects_are_held_out_whole_and_weigh_the_same():
@@ -140,11 +143,11 @@ def test_groups_withhold_every_bound_that_counts_rows_and_their_repeats_are_no_c
 @pytest.mark.parametrize("name", ["id", "Patient ID", "serial"])
 def test_a_column_that_numbers_sorted_rows_gives_no_label_away(name):
     table = pd.DataFrame(X, columns=list("abcd")).assign(
-        **{name: 3 * np.arange(400), "y": np.arange(400) >= 200}
+        **{name: np.arange(400) * (1 if name == "serial" else 3), "y": np.arange(400) >= 200}
     )
     assert certified(table, "y")["upper"] > 0.45
     features, tree = table.drop(columns="y"), DecisionTreeClassifier(random_state=0)
-    with pytest.raises(InputError, match="identifies the rows"):
+    with pytest.raises(InputError, match=r"identifies the rows|sorted by"):
         certify_model(tree.fit(features[::2], table["y"][::2]), table[1::2], "y")
     with pytest.raises(InputError, match="identifies the rows"):
         certify(table, "y", EstimatorLearner(make_pipeline(StandardScaler(), tree)))
@@ -197,6 +200,7 @@ def test_test_rows_that_refute_the_samples_bounds_withhold_them_all():
     [
         StandardScaler().fit_transform,
         MinMaxScaler().fit_transform,
+        lambda x: x / abs(x).max(0),
         lambda x: x - x.mean(0),
         lambda x: x / x.std(0, ddof=1),
         lambda x: np.c_[StandardScaler().fit_transform(x[:, :1]), x[:, 1:] > 0].astype(np.float32),
@@ -236,3 +240,53 @@ def test_a_sparse_network_of_unknown_origin_gets_the_dense_graphs_bounds():
     thin, dense = LayeredNetwork([4, 1], "sign", [mask]), LayeredNetwork([4, 1], "sign")
     thin.weight.data, dense.weight.data = torch.tensor([1.0, 0]), torch.tensor([1.0, 0, 0, 0, 0])
     assert bounds_of(evaluate(thin, X, SIGNS)) == bounds_of(evaluate(dense, X, SIGNS))
+
+
+def test_copied_texts_in_a_table_are_found_and_long_categories_are_not():
+    texts = pd.DataFrame({"text": [f"this is review number {index} of many" for index in range(50)] * 4})
+    answers = pd.DataFrame({"answer": ["I neither agree nor disagree with it", "I agree with it"] * 100})
+    assert [has_copies([each], [fingerprints(each)]) for each in (texts, answers)] == [True, False]
+    categories = RANDOM.choice(["a", "b", "c"], (300, 3)).astype(object)
+    assert not has_copies([categories], [fingerprints(categories)])
+
+
+def test_where_the_user_made_the_split_each_part_pays_for_its_own_copies():
+    clean, copied = (X[:300], SIGNS[:300]), (X[300:330].repeat(3, 0), SIGNS[300:330].repeat(3))
+    assert bounds_of(evaluate(first_axis(), *clean, test=copied))["held_out"] > 1
+    assert bounds_of(evaluate(first_axis(), *copied, test=clean))["held_out"] == pytest.approx(
+        stats.beta.isf(0.05, 1, 300)
+    )
+
+
+def test_rows_sorted_by_a_time_stamp_or_a_feature_need_an_answer_and_a_matrix_can_hold_ids():
+    y, tree = np.arange(400) >= 200, EstimatorLearner(DecisionTreeClassifier())
+    timed = np.c_[X, np.sort(RANDOM.random(400))]
+    for learner in (Logistic(), tree):
+        with pytest.raises(InputError, match="time stamp"):
+            certify(timed, y, learner)
+        assert certified(timed, COINS, learner)["upper"] > 0.45
+    with pytest.raises(InputError, match="identifies the rows"):
+        certify(np.c_[X, np.arange(400)], y, tree)
+
+
+def test_a_saved_predictor_is_refused_on_new_rows_of_the_subjects_that_trained_it():
+    subjects = np.arange(400) % 50
+    predictor = load_predictor(certify(X[:200], COINS[:200], KNN(1), groups=subjects[:200]))
+    with pytest.raises(InputError, match="no new subjects"):
+        certify_model(predictor, X[200:], COINS[200:], groups=subjects[200:])
+
+
+def test_a_pool_and_a_table_keep_ids_from_a_pipeline():
+    table = pd.DataFrame(X, columns=list("abcd")).assign(id=range(400), y=np.arange(400) >= 200)
+    learner = EstimatorLearner(make_pipeline(StandardScaler(), DecisionTreeClassifier()))
+    for source, risk in ((Pool(table[::2], table[1::2]), "test_risk"), (Table(table), "unseen_risk")):
+        assert learning_curve(source, learner, [200], 2).trials[f"zero_one/{risk}"].min() > 0.35
+
+
+def test_a_pool_refuses_a_small_test_set_of_training_rows_and_takes_one_row_a_subject():
+    big = RANDOM.normal(size=(20_000, 2))
+    with pytest.raises(InputError, match="100% of the test rows"):
+        Pool((big, big[:, 0] > 0), (big[:50], big[:50, 0] > 0))
+    subjects = np.arange(400) // 4
+    pool = Pool((X[:302], COINS[:302]), (X[302:], COINS[302:]), groups=(subjects[:302], subjects[302:]))
+    assert (pool.pool_size, len(pool.nodes().x)) == (76, 24)

@@ -29,11 +29,15 @@ def certificate_of(result):
     return result.documents["certificate"]
 
 
-def chernoff(mean, n, delta):
-    def excess(p):
-        return special.rel_entr(mean, p) + special.rel_entr(1 - mean, 1 - p) + math.log(delta) / n
+def betting(losses, delta):
+    """The least mean at which ten gamblers' average capital reaches 1/δ."""
+    stakes = 0.9 / 2.0 ** np.arange(10)[:, None]
 
-    return optimize.brentq(excess, mean, 1 - 1e-12)
+    def excess(mean):
+        capitals = np.log1p(stakes * (mean - np.asarray(losses)) / (1 - mean)).sum(1)
+        return special.logsumexp(capitals) - math.log(10 / delta)
+
+    return optimize.brentq(excess, 0, 1 - 1e-9)
 
 
 def held_out_rows(result):
@@ -72,8 +76,8 @@ def test_files_data_sets_and_loaders_give_the_same_certificate(tmp_path):
 def test_a_regression_is_certified_under_a_clipped_loss():
     result = certify(X, VALUES, LeastSquares(), loss=CLIPPED, delta=0.01)
     rows = held_out_rows(result)
-    mean = np.abs(load_predictor(result).predict(X) - VALUES)[rows].clip(max=2).mean()
-    assert certificate_of(result)["upper"] == pytest.approx(2 * chernoff(mean / 2, 120, 0.01))
+    losses = np.abs(load_predictor(result).predict(X) - VALUES)[rows].clip(max=2)
+    assert certificate_of(result)["upper"] == pytest.approx(2 * betting(losses / 2, 0.01))
     assert "mean abs loss on new rows is at most" in repr(result)
     result.plot()
     for loss, message in (("squared", "range is not finite"), ("zero_one", "too many for class labels")):
@@ -87,10 +91,10 @@ def test_a_trained_regressor_is_certified_under_a_clipped_loss():
     module.load_state_dict(
         {"weight": torch.tensor(estimator.coef_[None]), "bias": torch.tensor([estimator.intercept_])}
     )
-    mean = np.abs(estimator.predict(X[200:]) - VALUES[200:]).clip(max=2).mean()
+    losses = np.abs(estimator.predict(X[200:]) - VALUES[200:]).clip(max=2)
     for model in (estimator, module):
         upper = certificate_of(certify_model(model, X[200:], VALUES[200:], loss=CLIPPED))["upper"]
-        assert upper == pytest.approx(2 * chernoff(mean / 2, 200, 0.05))
+        assert upper == pytest.approx(2 * betting(losses / 2, 0.05))
 
 
 def test_targets_0_and_1_are_never_turned_into_signs_unasked():
@@ -107,9 +111,9 @@ def test_a_cost_matrix_and_the_error_in_each_class():
     x, truth = IMAGES.reshape(500, -1), (IMAGES[:, 0, 0] // 86).astype(int)
     model = pytest.importorskip("sklearn.neighbors").KNeighborsClassifier().fit(x[:200], KINDS[:200])
     predicted = np.searchsorted(model.classes_, model.predict(x[200:]))
-    mean = COSTS[truth[200:], predicted].double().mean().item()
+    losses = COSTS[truth[200:], predicted].double()
     upper = certificate_of(certify_model(model, x[200:], KINDS[200:], loss=COST))["upper"]
-    assert upper == pytest.approx(4 * chernoff(mean / 4, 300, 0.05))
+    assert upper == pytest.approx(4 * betting(losses / 4, 0.05))
 
     certificate = certificate_of(certify_model(model, x[200:], KINDS[200:], by_class=True))
     assert certificate["total_delta"] == 0.1

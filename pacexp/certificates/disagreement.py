@@ -1,0 +1,105 @@
+"""Extend a reference model's certificate to the model that is shipped, by unlabelled inputs."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pacexp._core.errors import InputError
+from pacexp._core.fingerprints import fingerprints
+from pacexp._core.wording import counted
+from pacexp.bounds.held_out import REFERENCE_SHARE, disagreement_bound
+from pacexp.bounds.inversions import clopper_pearson_upper
+from pacexp.certificates.certificate import Certificate
+from pacexp.certificates.premises import check_premises
+from pacexp.certificates.trained_model import TrainedModel
+from pacexp.data.predictor import Predictor
+from pacexp.tasks import Task
+
+TITLE = "disagreement, with unlabelled inputs"
+_ASSUMPTIONS = [
+    "the unlabelled inputs are independent draws from it too, and neither model depends on them",
+    "the reference model was not distilled from the covered model, nor started from its weights",
+]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A certified predictor, against which another model is compared."""
+
+    certificate: Certificate
+    predictor: Predictor
+
+    def at(self, delta: float) -> "Reference":
+        """Return the reference with a certificate that leaves a part of δ for the unlabelled inputs."""
+        certificate, part = self.certificate, REFERENCE_SHARE * delta
+        if certificate.loss != "zero_one" or certificate.subjects is not None or certificate.reference:
+            raise InputError("reference must be a certificate of an error rate, without groups or unlabelled")
+        if certificate.upper is None:
+            raise InputError(f"reference: its certificate was withdrawn, since {certificate.withdrawn}")
+        if certificate.by_training_bound:
+            if certificate.delta >= delta:
+                raise InputError(
+                    f"delta must exceed {certificate.delta:g}, which the reference's bound spends"
+                )
+            return self
+        plain = float(
+            clopper_pearson_upper(certificate.errors, certificate.n, part / len(certificate.learners or [0]))
+        )
+        upper = min(1.0, plain + certificate.raised_by)
+        return replace(self, certificate=replace(certificate, upper=upper, delta=part))
+
+
+def cover(
+    model: TrainedModel,
+    inputs: Any,
+    covered: str,
+    reference: Reference,
+    unlabelled: Any,
+    delta: float,
+    copies: str,
+) -> Certificate:
+    """Bound the risk of `model` by the reference's, plus the rate at which the two differ.
+
+    `inputs` is `unlabelled` as the model takes it. The comparison spends what the reference leaves of δ.
+    """
+    predictor, theirs = reference.predictor, reference.certificate
+    if theirs.upper is None:
+        return theirs
+    own_inputs, labels = predictor.inputs(unlabelled), predictor.labels
+    expected = Task(len(labels.values)).decide(predictor.scores(own_inputs)).clamp_min(0).long().numpy()
+    differ = ~model.agrees(inputs, pd.Series(labels.decode(expected)))
+    rows, remaining = len(differ), delta - theirs.delta
+    plain = float(disagreement_bound(theirs.upper - theirs.raised_by, differ.sum(), rows, remaining))
+    # A model may have memorised the label of an input that it was trained on.
+    if copies != "independent":
+        differ |= np.isin(fingerprints(own_inputs), predictor.labelled_rows)
+    count, share = int(differ.sum()), check_premises(held_out=own_inputs, copies=copies).held_out_share
+    upper = min(1.0, float(disagreement_bound(theirs.upper, count, rows, remaining)) + share)
+    return replace(
+        theirs,
+        upper=upper,
+        title=TITLE,
+        method=f"disagreement on {counted(len(differ), 'unlabelled input')} with a reference model",
+        predictor=covered,
+        assumptions=[*theirs.assumptions, *_ASSUMPTIONS],
+        delta=delta,
+        raised_by=upper - plain,
+        upper_if_independent=plain if plain < upper else None,
+        reference={
+            "predictor": theirs.predictor,
+            "title": theirs.title,
+            "upper": theirs.upper,
+            "delta": theirs.delta,
+            "test_error": theirs.test_error,
+        },
+        disagreements=count,
+        unlabelled_rows=len(differ),
+        training_bounds=None,
+        learners=None,
+        classes=None,
+        other_predictors=None,
+        test_error=None,
+        test_rows=None,
+    )

@@ -1,0 +1,163 @@
+"""Any training function as a learner."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+from weakref import WeakSet
+
+import numpy as np
+import torch
+from torch import nn
+
+from pacexp._core.errors import InputError
+from pacexp._core.inputs import as_array, as_batch, leaves, take_rows
+from pacexp._core.seeding import isolated
+from pacexp.learners.base import Fit, Learner, Samples
+from pacexp.learners.factory import one_line
+from pacexp.models.adapters import EstimatorModel, ModuleModel, Recoded
+from pacexp.models.base import Model
+from pacexp.models.calling import CALL_FAILURES, deep_copy, describe_inputs, evaluating, find_cast
+from pacexp.models.input_form import FLAT, InputForm
+from pacexp.models.output_kinds import SCORES, output_kind
+from pacexp.models.probes import probe_estimator, probe_module
+from pacexp.tasks import Task
+
+#: The layers with weights that a training function has returned before.
+_RETURNED: WeakSet[nn.Module] = WeakSet()
+
+
+class _Predicting(Recoded):
+    """Gives `predict` a tensor if the training function was given one."""
+
+    def given(self, inputs: Any) -> Any:
+        return inputs.cpu().clone() if isinstance(inputs, torch.Tensor) else super().given(inputs)
+
+
+@dataclass(frozen=True, repr=False)
+class FunctionLearner(Learner):
+    """Runs your own `function(x, y, seed)` in each trial. It returns a module, or anything with `predict`.
+
+    x holds the trial's inputs as you gave them: an array, a tensor, a dict of tensors, a list of sentences
+    or a DataFrame. y holds your labels, as a tensor beside tensors and as an array otherwise. A synthetic
+    distribution gives tensors, with the classes 0, 1, ... Gradients are on, and the global generators of
+    torch, NumPy and Python are seeded with `seed`.
+
+    A module maps a batch of such inputs to one score, or to a score for each class in the labels' sorted
+    order. `predict` gives the labels themselves. The function must build or copy its model on each call,
+    since weights that carry over would let one sample reach another's model.
+
+    No bound applies to it alone. `HeldOut`, `PickToLearn` and `Disagreement` each give it one.
+
+    >>> from sklearn.svm import SVC
+    >>> learner = FunctionLearner(lambda x, y, seed: SVC().fit(x, y))
+    >>> learner.fit([[-1.0], [1.0]], ["no", "yes"]).model.predict([[2.0]]).tolist()
+    ['yes']
+    """
+
+    function: Callable[[Any, Any, int], Any]
+    form: InputForm = field(default=FLAT, repr=False, kw_only=True)
+
+    tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "regression")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.function, nn.Module) or not callable(self.function):
+            raise InputError(
+                f"FunctionLearner takes a function train(x, y, seed), not {one_line(self.function)}"
+            )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({one_line(self.function)})"
+
+    @property
+    def label(self) -> str:
+        named = getattr(self.function, "func", self.function)
+        return getattr(named, "__name__", type(named).__name__).replace("<lambda>", "Function")
+
+    def takes_as_given(self, inputs: Any) -> bool:
+        return True
+
+    def for_inputs(self, form: InputForm) -> "FunctionLearner":
+        return self if form is self.form else replace(self, form=form)
+
+    def trial_bytes(self, m: int, dim: int) -> int:
+        # The model's size is not known, and small chunks cost nothing where fits are looped.
+        return super().trial_bytes(m, dim) + 2**24
+
+    def train(self, samples: Samples) -> Fit:
+        task, x = samples.task, samples.x.cpu()
+        y = (samples.y.clamp_min(0).long() if task.classes else samples.y).cpu().numpy()
+        labels = np.array(self.form.labels or range(task.classes))
+        trained = [
+            self._train_one(self.form.restore(flat), labels[own] if task.classes else own, seed)
+            for flat, own, seed in zip(x, y, samples.seeds, strict=True)
+        ]
+        inputs = self.form.restore(x[0])
+        model: Model
+        if all(isinstance(each, nn.Module) for each in trained):
+            model = self._module_model(trained, inputs, x.shape[-1], task)
+        else:
+            classes = np.arange(task.classes) if task.classes else None
+            kind = Recoded if self.form.numpy else _Predicting
+            members = [kind(each, None, classes, labels, flat=False) for each in trained]
+            model = EstimatorModel(members, x.shape[-1], task).to(samples.x.device)
+            if self.form.dtype is None:
+                model = model.to(x.dtype)
+            model.shape, model.random = self.form.shape, probe_estimator(members[0].predict, inputs)
+        model.form = self.form
+        return Fit(model)
+
+    def _train_one(self, inputs: Any, targets: np.ndarray, seed: int) -> Any:
+        # The function gets copies, since it may write to them.
+        x = as_batch(take_rows(inputs, np.arange(len(targets))))
+        x = as_array(x) if self.form.numpy else x
+        beside_tensors = isinstance(leaves(x)[0], torch.Tensor) and targets.dtype.kind in "biuf"
+        y = torch.tensor(targets) if beside_tensors else targets.copy()
+        with isolated(seed), torch.enable_grad():
+            model = self.function(x, y, seed)
+        if not (isinstance(model, nn.Module) or hasattr(model, "predict")):
+            raise InputError(
+                f"{self.label} must return an nn.Module or an object with predict, not {one_line(model)}"
+            )
+        if not isinstance(model, nn.Module):
+            # A function may fit one estimator again and again.
+            return deep_copy(model) or model
+        layers = [
+            part for part in model.modules() if any(each.requires_grad for each in part.parameters(False))
+        ]
+        if any(layer in _RETURNED for layer in layers):
+            raise InputError(
+                f"{self.label} returned layers that an earlier call returned too, so they keep what they "
+                "learnt from another sample. Build the model inside the function, or train a copy.deepcopy "
+                "of it"
+            )
+        _RETURNED.update(layers)
+        return model
+
+    def _module_model(self, modules: list[nn.Module], inputs: Any, dim: int, task: Task) -> ModuleModel:
+        model, first = (
+            ModuleModel(modules, dim, task, shape=self.form.shape),
+            take_rows(inputs, np.zeros(2, int)),
+        )
+        with isolated(0), evaluating(modules[0]):
+            try:
+                model.cast = find_cast(modules[0], first)[0]
+            except CALL_FAILURES as error:
+                raise InputError(
+                    f"the module of {self.label} fails on {describe_inputs(first)}: {error}"
+                ) from error
+        model.random = probe_module(modules[0], inputs, model.cast)
+        model.kind = output_kind(modules[0], inputs, model.cast) if task.classes else SCORES
+        return model
+
+
+class _NearestExample:
+    def __init__(self, x: Any, y: Any) -> None:
+        self.x, self.y = torch.as_tensor(x).flatten(1).double(), as_array(y)
+
+    def predict(self, x: Any) -> np.ndarray:
+        return self.y[torch.cdist(torch.as_tensor(x).flatten(1).double(), self.x).argmin(1).numpy()]
+
+
+def nearest_example(x: Any, y: Any, seed: int) -> _NearestExample:
+    """The function that `learner=function` names until the user names their own."""
+    return _NearestExample(x, y)
