@@ -23,7 +23,6 @@ from pacexp.data.examples import Labels, label_key, plain
 from pacexp.data.predictor import Predictor
 from pacexp.data.reading.reader import is_text
 from pacexp.losses import ZERO_ONE, Loss
-from pacexp.measures.model_facts import ties_to_first
 from pacexp.models.base import Model
 from pacexp.models.calling import (
     CALL_FAILURES,
@@ -34,6 +33,7 @@ from pacexp.models.calling import (
     find_cast,
     output_matrix,
 )
+from pacexp.models.from_torch import ties_to_first
 from pacexp.models.input_form import exact_floats
 from pacexp.models.output_kinds import LOG_PROBABILITIES, PROBABILITIES, SCORES, as_logits, output_kind
 from pacexp.models.probes import probe_estimator, probe_module, spread_rows

@@ -13,10 +13,11 @@ from pacexp.bounds.budget import Budget
 from pacexp.bounds.declaration import Bound, select_bounds, under_losses
 from pacexp.bounds.inversions import betting_upper, clopper_pearson_upper
 from pacexp.bounds.least import certifies
-from pacexp.certificates.premises import SCALED, Premises, refutation
+from pacexp.certificates.premises import Premises, refutation
 from pacexp.certificates.terms import Terms
 from pacexp.certificates.trained_model import Scored, TrainedModel
 from pacexp.certificates.training import Training
+from pacexp.data.dependence import SCALED
 from pacexp.data.examples import plain
 from pacexp.facts import Facts, describe
 from pacexp.losses import ZERO_ONE, Loss

@@ -10,8 +10,8 @@ from pacexp._core.errors import InputError
 from pacexp._core.wording import counted
 from pacexp.bounds.least import certifies
 from pacexp.certificates.assessment import BETTING, BY_SUBJECT, EXACT, Assessment, Claim
-from pacexp.certificates.premises import SCALED
 from pacexp.certificates.trained_model import Scored
+from pacexp.data.dependence import SCALED
 from pacexp.losses import ZERO_ONE, Loss
 
 FORMAT_VERSION = 1

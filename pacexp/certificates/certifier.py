@@ -11,6 +11,7 @@ import torch
 
 from pacexp._core.errors import InputError
 from pacexp._core.fingerprints import fingerprints
+from pacexp._core.inheritance import is_ours
 from pacexp._core.inputs import as_array, is_array, is_sparse, take_rows
 from pacexp._core.resources import require_memory
 from pacexp._core.seeding import seeds
@@ -19,14 +20,14 @@ from pacexp.certificates.adapter import Outputs, as_model
 from pacexp.certificates.assessment import SAME_ROWS, Claim, Part, assess
 from pacexp.certificates.certificate import NO_BOUND, Certificate, certificate_of, labelled_only
 from pacexp.certificates.disagreement import Reference, cover
-from pacexp.certificates.premises import SCALED, Premises, check_premises, refutation, suspect_columns_error
+from pacexp.certificates.premises import Premises, check_premises, refutation, suspect_columns_error
 from pacexp.certificates.preparation import Prepared, Split, prepare_as_given, prepare_table
 from pacexp.certificates.rows import Rows
 from pacexp.certificates.statement import id_note
 from pacexp.certificates.terms import Terms
 from pacexp.certificates.trained_model import TrainedModel
 from pacexp.certificates.training import Training
-from pacexp.data.dependence import left_out_note
+from pacexp.data.dependence import SCALED, left_out_note
 from pacexp.data.examples import Labels, read_examples, read_foreign_examples
 from pacexp.data.given import given_examples
 from pacexp.data.predictor import Predictor
@@ -114,7 +115,7 @@ class Certifier:
         form, x = prepared.flat(self.split.train)
         x, y, _ = as_examples(x, self.labels.encode(self.rows.examples.target.iloc[self.split.train]), task)
         learner, (m, dim) = learner.for_inputs(form), x.shape
-        unbounded = learner.takes_as_given([]) and not learner.facts(m, dim, task)
+        unbounded = is_ours(type(learner)) and not learner.facts(m, dim, task)
         if needs_bound and unbounded and not len(self.split.held_out):
             raise InputError(NO_BOUND.format(learner.label, ""))
         # One fit runs here, whatever cluster is named.

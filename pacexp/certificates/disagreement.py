@@ -45,7 +45,9 @@ class Reference:
                 )
             return self
         plain = float(
-            clopper_pearson_upper(certificate.errors, certificate.n, part / len(certificate.learners or [0]))
+            clopper_pearson_upper(
+                certificate.errors, certificate.n, part / max(1, len(certificate.learners or []))
+            )
         )
         upper = min(1.0, plain + certificate.raised_by)
         return replace(self, certificate=replace(certificate, upper=upper, delta=part))

@@ -13,8 +13,9 @@ from pacexp._core.schema import AUDIT_COLUMNS, Column
 from pacexp.bounds.budget import Budget
 from pacexp.bounds.declaration import Bounds
 from pacexp.certificates.assessment import Claim
-from pacexp.certificates.premises import LEAKED, SCALED
+from pacexp.certificates.premises import LEAKED
 from pacexp.certificates.reader import ModelReader, Reading
+from pacexp.data.dependence import SCALED
 from pacexp.distributions.base import Distribution
 from pacexp.engine.audit import audit_row
 from pacexp.engine.tables import Point, frames

@@ -27,7 +27,6 @@ from pacexp.losses import ZERO_ONE, Loss
 COPIES = ("detect", "independent", "drop")
 LEAKED = "the test examples include training examples, more often than chance would have it"
 GROUPED = "counts rows as independent, and these come in groups"
-SCALED = "the inputs were centred or scaled by the sample's own statistics, so they are not fixed features"
 #: Rows refute a true bound with at most this probability.
 _REFUTING = 1e-6
 

@@ -29,9 +29,10 @@ from pacexp.distributions.base import Distribution, Nodes
 from pacexp.engine.measurement import DEFAULT_TEST_SIZE
 from pacexp.engine.sampling import Source
 from pacexp.losses import as_loss
-from pacexp.measures.model_facts import Family, as_linear, family_of
+from pacexp.measures.model_facts import Family, family_of
 from pacexp.measures.risk import Risk, sample_risk, true_risks
 from pacexp.models.base import Model
+from pacexp.models.from_torch import as_linear, uncompiled
 from pacexp.models.input_form import InputForm
 
 #: Whole targets with so few values are labels.
@@ -130,6 +131,7 @@ class ModelReader:
             raise InputError(
                 f"model must be an nn.Module, not {type(model).__name__}; certify_model takes estimators"
             )
+        model = uncompiled(model)
         for weight in model.parameters():
             require_float64("model", weight.device)
         batch = tuple(model.batch_shape) if isinstance(model, Model) else ()

@@ -76,7 +76,7 @@ class TrainedModel:
         usual = "0/1 or ±1" if self.task.classes == 2 else f"class indices from 0 to {self.task.classes - 1}"
         raise InputError(
             f"the target holds {listed(found)}, and the model has {self.task.classes} classes. Labels must "
-            f"be {usual}, unless certify_model is given the label of each class in order with labels=[...]"
+            f"be {usual}, unless labels=[...] gives the label of each class in order"
         )
 
     def encode(self, targets: Any) -> np.ndarray:

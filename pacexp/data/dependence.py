@@ -23,6 +23,7 @@ _FEWEST_SCALED = 3
 _CLUSTERED = 4
 #: Columns are screened on this many rows before all of theirs are read.
 _HEAD = 256
+SCALED = "the inputs were centred or scaled by the sample's own statistics, so they are not fixed features"
 NO_ROWS = np.empty(0, np.uint64)
 
 

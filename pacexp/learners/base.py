@@ -152,7 +152,9 @@ class Learner(CheckedFields, ABC):
             form, x = InputForm.of(inputs, labels)
         else:
             x, shape = flattened(x, y)
-            form = InputForm(shape if len(shape) > 1 else (), x.dtype, labels)
+            form = InputForm(
+                shape if len(shape) > 1 else (), x.dtype, labels, numpy=not isinstance(inputs, Tensor)
+            )
             x = x if x.is_floating_point() else exact_floats(x).double()
         require_float64("x", x.device)
         x, y, task = as_examples(x, y, task)

@@ -50,7 +50,8 @@ class Disagreement(Wrapper):
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
         self.learner.facts(self.reference_size(m), dim, task)
-        return self.learner.facts(m, dim, task) | {"disagreement_learner": self}
+        # The bounds that refit a learner are to refit the one inside.
+        return self.learner.facts(m, dim, task) | {"disagreement_learner": self, "learner": self.learner}
 
     def trial_bytes(self, m: int, dim: int) -> int:
         return 2 * self.learner.trial_bytes(m, dim)

@@ -33,9 +33,7 @@ from pacexp.models import (
     Polynomial,
     SignChanges,
 )
-from pacexp.models.from_torch import as_linear as as_linear
 from pacexp.models.from_torch import as_own_model, is_altered
-from pacexp.models.from_torch import ties_to_first as ties_to_first
 from pacexp.models.kernels import RBF, PolynomialKernel
 
 _OF_A_CLASS = ("hypothesis_class", "growth", "log_class_size", "sign_edges", "feature_map")

@@ -3,6 +3,7 @@
 | Problem | Stated in | Solved by |
 |---|---|---|
 | soft-SVM | soft_margin.py, certified by duality.py | gradient_descent.py; dual.py, interior_point.py |
+| the same, as in the textbook | | subgradient.py |
 | hard SVM | hard_margin.py | active_set.py |
 | hinge loss with no penalty | near_margin.py | interior_point.py |
 | logistic and softmax regression | logistic.py | newton.py |

@@ -290,3 +290,15 @@ def test_a_pool_refuses_a_small_test_set_of_training_rows_and_takes_one_row_a_su
     subjects = np.arange(400) // 4
     pool = Pool((X[:302], COINS[:302]), (X[302:], COINS[302:]), groups=(subjects[:302], subjects[302:]))
     assert (pool.pool_size, len(pool.nodes().x)) == (76, 24)
+
+
+def test_a_pool_that_was_standardised_keeps_only_the_counting_bounds():
+    scaler = StandardScaler().fit(X[:300])
+    pool = Pool((scaler.transform(X[:300]), SIGNS[:300]), (scaler.transform(X[300:]), SIGNS[300:]))
+    scaled, plain = (
+        bounds_of(learning_curve(each, Logistic(), [300], 1)).keys()
+        for each in (pool, Pool((X[:300], SIGNS[:300]), (X[300:], SIGNS[300:])))
+    )
+    assert (
+        "hypergeometric_vc" in scaled and {"margin", "shifted_pac_bayes", "reference_rule"} <= plain - scaled
+    )
