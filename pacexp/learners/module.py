@@ -17,10 +17,10 @@ from pacexp._core.resources import GPU_STEP_WORK, require_memory
 from pacexp._core.seeding import isolated
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.factory import Built, activation_count, build, one_line, required_arguments, trainable
-from pacexp.learners.steps import SCHEDULES, Schedule, Steps, call_cast
+from pacexp.learners.steps import SCHEDULES, Schedule, Steps
 from pacexp.learners.together import load_state, train_together
 from pacexp.learners.training_loss import TrainingLoss, checked_loss, training_loss
-from pacexp.models.adapters import ModuleModel
+from pacexp.models.adapters import ModuleModel, call_ready
 from pacexp.models.base import Model
 from pacexp.models.calling import call_module, cast_inputs, deep_copy
 from pacexp.models.input_form import FLAT, InputForm
@@ -142,6 +142,10 @@ class ModuleLearner(Learner):
     def for_inputs(self, form: InputForm) -> "ModuleLearner":
         return self if form is self.form else replace(self, form=form)
 
+    @functools.cached_property
+    def _sizes(self) -> dict[int, tuple[int, int]]:
+        return {}
+
     def _size(self, dim: int) -> tuple[int, int]:
         """Count the module's weights, and the numbers that its layers give out for one example."""
         with isolated(0):
@@ -151,7 +155,7 @@ class ModuleLearner(Learner):
             weights = list(model.module.parameters())
             units = sum(len(weight) for weight in weights if weight.ndim > 1)
             units = _activations(model) if self.form.shape or self.form.numbered else units
-        return sum(weight.numel() for weight in weights), units
+        return self._sizes.setdefault(dim, (sum(weight.numel() for weight in weights), units))
 
     def _model(self, built: Sequence[Built], dim: int, task: Task) -> ModuleModel:
         modules, first = [each.module for each in built], built[0]
@@ -305,7 +309,7 @@ class ModuleLearner(Learner):
             # Without minibatches, every step brings the same inputs.
             if inputs is not given:
                 given, cast = inputs, cast_inputs(module, inputs, model.cast)
-            return self._objective(model, call_cast(module, cast), labels, weights)
+            return self._objective(model, call_ready(module, cast), labels, weights)
 
         def record(step: int) -> None:
             if step in stops:
@@ -351,10 +355,12 @@ def _probe_inputs(x: Tensor, model: ModuleModel) -> Any:
 
 @torch.no_grad()
 def _zero_if_diverged(module: nn.Module) -> Tensor:
-    finite = torch.stack([weight.isfinite().all() for weight in module.parameters()]).all()
-    for weight in module.parameters():
-        weight.masked_fill_(~finite, 0)
+    weights = list(module.parameters())
+    finite = torch.cat([weight.flatten() for weight in weights]).isfinite().all()
+    diverged = ~finite
+    for weight in weights:
+        weight.masked_fill_(diverged, 0)
     for buffer in module.buffers():
         if buffer.is_floating_point():
-            buffer.masked_fill_(~finite & ~buffer.isfinite(), 0)
+            buffer.masked_fill_(diverged & ~buffer.isfinite(), 0)
     return finite

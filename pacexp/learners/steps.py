@@ -14,7 +14,6 @@ from pacexp._core.errors import InputError, require_number
 from pacexp._core.monitor import State, training_monitor
 from pacexp._core.seeding import isolated, seeds
 from pacexp.learners.factory import trainable
-from pacexp.models.calling import Cast, call_module, logits_of
 from pacexp.solvers.adam import Adam
 
 #: The factor on the learning rate, given the share of the training that is done.
@@ -142,14 +141,6 @@ def _may_fuse(group: dict[str, Any]) -> bool:
     left_to_torch = group["fused"] is group["foreach"] is None
     plain = (each.is_cpu and each.dtype == torch.float32 and each.is_contiguous() for each in group["params"])
     return left_to_torch and not (group["capturable"] or group["differentiable"]) and all(plain)
-
-
-def call_cast(module: nn.Module, inputs: Any) -> Any:
-    """Return the module's raw scores for a batch that `cast_inputs` has prepared."""
-    if isinstance(inputs, Tensor):
-        # The copy protects the inputs from a first layer that works in place.
-        return logits_of(module(inputs.clone()))
-    return call_module(module, inputs, Cast.NONE)
 
 
 def apply_gradients(optimizer: Any, weights: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> None:

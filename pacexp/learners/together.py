@@ -26,8 +26,8 @@ from pacexp._core.seeding import global_states, isolated
 from pacexp.learners.base import Samples
 from pacexp.learners.compiling import agree, compiled
 from pacexp.learners.factory import trainable
-from pacexp.learners.steps import Steps, apply_gradients, call_cast
-from pacexp.models.adapters import ModuleModel
+from pacexp.learners.steps import Steps, apply_gradients
+from pacexp.models.adapters import ModuleModel, call_ready
 from pacexp.models.calling import CALL_FAILURES, cast_inputs, deep_copy
 
 #: A module's weights and buffers by name.
@@ -197,7 +197,7 @@ class _Trainer:
             own = dict(zip(state, tensors, strict=True))
             for table, key, name in self.places:
                 table[key] = own[name]
-            output = call_cast(self.template, inputs)
+            output = call_ready(self.template, inputs)
             if any(table[key] is not own[name] for table, key, name in self.places):
                 raise _Unsuited("the module replaces a buffer, and vmap would lose the new one")
             return self.objective(output, labels, [own[name] for name in self.trained]), output
@@ -221,7 +221,7 @@ class _Trainer:
                 own = map_leaves(lambda leaf: leaf[trial], inputs)  # noqa: B023
                 try:
                     with torch.set_grad_enabled(self.step is None):
-                        output = call_cast(module, own)
+                        output = call_ready(module, own)
                     if not agree([outputs[trial]], [output], 1e-4):
                         raise _Unsuited("a trial's own module gives other outputs")
                     if self.step is None:
@@ -288,7 +288,7 @@ def _settings(module: nn.Module) -> list[Any]:
     for layer in module.modules():
         found.append(type(layer).__name__)
         for name, value in vars(layer).items():
-            if name in ("_parameters", "_buffers", "_modules"):
+            if name in ("_parameters", "_buffers", "_modules") or (type(value) is OrderedDict and not value):
                 continue
             items = value.values() if isinstance(value, dict) else value
             for item in items if isinstance(value, list | tuple | dict) else [value]:

@@ -18,13 +18,21 @@ from pacexp._core.inputs import as_array, as_batch, as_rows, count_rows, is_arra
 from pacexp._core.resources import slices
 from pacexp._core.seeding import isolated
 from pacexp.models.base import Model, model_inputs
-from pacexp.models.calling import Cast, batches, call_module, deep_copy
+from pacexp.models.calling import Cast, batches, call_module, deep_copy, logits_of
 from pacexp.models.output_kinds import SCORES, module_scores, output_kind
 from pacexp.tasks import BINARY, Task, as_tensor
 
 _POINTS_AT_ONCE = 2**13
 #: Images are scored in parts of this many numbers, whose activations stay near the cache.
 _PIXELS_AT_ONCE = 2**17
+
+
+def call_ready(module: nn.Module, inputs: Any) -> Any:
+    """Return the module's raw scores for a batch that is already on its device and needs no cast."""
+    if isinstance(inputs, Tensor):
+        # The copy protects the inputs from a first layer that works in place.
+        return logits_of(module(inputs.clone()))
+    return call_module(module, inputs, Cast.NONE)
 
 
 class _Members(Model):
@@ -177,8 +185,11 @@ class ModuleModel(_Members):
         return inputs if self.form.numbered else inputs.reshape(len(flat), *self.layout or (self.dim,))
 
     def _scores(self, member: nn.Module, inputs: Any) -> Tensor:
-        self.kind = self.kind or output_kind(member, inputs, self.cast)
-        return module_scores(call_module(member, inputs, self.cast), count_rows(inputs), self.task, self.kind)
+        if self.kind is None:
+            self.kind = output_kind(member, inputs, self.cast)
+        ready = self.cast is Cast.NONE and not self.form.numbered
+        output = call_ready(member, inputs) if ready else call_module(member, inputs, self.cast)
+        return module_scores(output, count_rows(inputs), self.task, self.kind)
 
 
 class TrialModels(_Members):
