@@ -12,17 +12,17 @@ from torch import Tensor, nn
 from pacexp._core.errors import InputError, require_choice
 from pacexp._core.fields import Between, Count, Natural, NonNegative, Positive
 from pacexp._core.inputs import is_sparse
-from pacexp._core.monitor import is_training_monitored, progress_bar
+from pacexp._core.monitor import progress_bar
 from pacexp._core.resources import GPU_STEP_WORK, require_memory
 from pacexp._core.seeding import isolated
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.factory import Built, activation_count, build, one_line, required_arguments, trainable
-from pacexp.learners.steps import SCHEDULES, Schedule, Steps
-from pacexp.learners.together import load_state, train_together
+from pacexp.learners.steps import SCHEDULES, Schedule, Steps, train_alone
+from pacexp.learners.together import train_together
 from pacexp.learners.training_loss import TrainingLoss, checked_loss, training_loss
-from pacexp.models.adapters import ModuleModel, call_ready
+from pacexp.models.adapters import ModuleModel
 from pacexp.models.base import Model
-from pacexp.models.calling import call_module, cast_inputs, deep_copy
+from pacexp.models.calling import call_module
 from pacexp.models.input_form import FLAT, InputForm
 from pacexp.models.output_kinds import SCORES, output_kind
 from pacexp.models.probes import probe_module
@@ -262,11 +262,10 @@ class ModuleLearner(Learner):
                 )
                 if lone or name in model.frozen:
                     layer.eval()
+        training = model, samples, steps, functools.partial(self._objective, model), stops
         with progress_bar(self.progress):
-            together = self._train_together(model, samples, steps, stops)
-            paths = together or [
-                self._train_alone(model, trial, samples, steps, stops) for trial in range(len(modules))
-            ]
+            together = train_together(*training, self.compile)
+            paths = together or [train_alone(*training, trial, self) for trial in range(len(modules))]
         fits = []
         for members in zip(*paths, strict=True):
             converged = torch.stack([_zero_if_diverged(module) for module in members])
@@ -279,45 +278,6 @@ class ModuleLearner(Learner):
     def _objective(self, model: ModuleModel, output: Any, y: Tensor, weights: Sequence[Tensor]) -> Tensor:
         loss = training_loss(self.loss, self.smoothing, output, y, model)
         return loss + self.lam * sum(weight.square().sum() for weight in weights) if self.lam else loss
-
-    def _train_together(
-        self, model: ModuleModel, samples: Samples, steps: Steps, stops: Sequence[int]
-    ) -> list[list[nn.Module]] | None:
-        """Return each trial's module at each stop, or None if the trials must run one by one."""
-        objective = functools.partial(self._objective, model)
-        # A monitor follows, and may keep, the training of one module at a time.
-        if is_training_monitored() or not (
-            paths := train_together(model, samples, steps, objective, stops, self.compile)
-        ):
-            return None
-        return [
-            [*(load_state(_snapshot(module), state) for state in path[:-1]), load_state(module, path[-1])]
-            for module, path in zip(model.members, paths, strict=True)
-        ]
-
-    def _train_alone(
-        self, model: ModuleModel, trial: int, samples: Samples, steps: Steps, stops: Sequence[int]
-    ) -> list[nn.Module]:
-        """Train one trial, and return its module at each stop."""
-        module, path = model.members[trial], []
-        weights = trainable(module)
-
-        given = cast = None
-
-        def objective(inputs: Any, labels: Tensor, done: float) -> Tensor:
-            nonlocal given, cast
-            # Without minibatches, every step brings the same inputs.
-            if inputs is not given:
-                given, cast = inputs, cast_inputs(module, inputs, model.cast)
-            return self._objective(model, call_ready(module, cast), labels, weights)
-
-        def record(step: int) -> None:
-            if step in stops:
-                path.append(_snapshot(module))
-
-        examples = samples.x[trial], samples.y[trial]
-        steps.run(module, objective, examples, samples.seeds[trial], ("training", self), record)
-        return [*path, module][: len(stops)]
 
 
 def tanh_network(dim: int, outputs: int, width: int = 16) -> nn.Module:
@@ -336,14 +296,6 @@ def _activations(model: ModuleModel) -> int:
     return activation_count(
         model.members[0], model.member_inputs(model.anchor.new_zeros(2, model.dim)), model.cast
     )
-
-
-def _snapshot(module: nn.Module) -> nn.Module:
-    if (copied := deep_copy(module)) is None:
-        raise InputError(
-            f"factory: a training curve copies the module, and {type(module).__name__} cannot be copied"
-        )
-    return copied
 
 
 def _probe_inputs(x: Tensor, model: ModuleModel) -> Any:

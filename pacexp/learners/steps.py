@@ -13,9 +13,14 @@ from torch import Tensor, nn
 from pacexp._core.errors import InputError, require_number
 from pacexp._core.monitor import State, training_monitor
 from pacexp._core.seeding import isolated, seeds
+from pacexp.learners.base import Learner, Samples
 from pacexp.learners.factory import trainable
+from pacexp.models.adapters import ModuleModel, call_ready
+from pacexp.models.calling import cast_inputs, deep_copy
 from pacexp.solvers.adam import Adam
 
+#: One trial's objective, given its module's output, its labels and the weights that are trained.
+Objective = Callable[[Any, Tensor, Sequence[Tensor]], Tensor]
 #: The factor on the learning rate, given the share of the training that is done.
 Schedule = Callable[[float], float]
 SCHEDULES: dict[str, Schedule] = {
@@ -134,6 +139,43 @@ class Steps:
             found = tuple(changed.shape) if isinstance(changed, Tensor) else type(changed).__name__
             raise InputError(f"augment must map a batch {tuple(inputs.shape)} to one like it, not {found}")
         return changed
+
+
+def train_alone(
+    model: ModuleModel,
+    samples: Samples,
+    steps: Steps,
+    objective: Objective,
+    stops: Sequence[int],
+    trial: int,
+    learner: Learner,
+) -> list[nn.Module]:
+    """Train one trial, and return its module at each stop. A monitor knows the training by its `learner`."""
+    module, path = model.members[trial], []
+    weights, given, cast = trainable(module), None, None
+
+    def batch_objective(inputs: Any, labels: Tensor, done: float) -> Tensor:
+        nonlocal given, cast
+        # Without minibatches, every step brings the same inputs.
+        if inputs is not given:
+            given, cast = inputs, cast_inputs(module, inputs, model.cast)
+        return objective(call_ready(module, cast), labels, weights)
+
+    def record(step: int) -> None:
+        if step in stops:
+            path.append(snapshot(module))
+
+    examples = samples.x[trial], samples.y[trial]
+    steps.run(module, batch_objective, examples, samples.seeds[trial], ("training", learner), record)
+    return [*path, module][: len(stops)]
+
+
+def snapshot(module: nn.Module) -> nn.Module:
+    if (copied := deep_copy(module)) is None:
+        raise InputError(
+            f"factory: a training curve copies the module, and {type(module).__name__} cannot be copied"
+        )
+    return copied
 
 
 def _may_fuse(group: dict[str, Any]) -> bool:

@@ -14,6 +14,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from operator import itemgetter
 from typing import Any
 
 import pandas as pd
@@ -21,19 +22,18 @@ import torch
 from torch import Tensor, nn
 
 from pacexp._core.inputs import is_array, leaves, map_leaves
+from pacexp._core.monitor import is_training_monitored
 from pacexp._core.resources import slices
 from pacexp._core.seeding import global_states, isolated
 from pacexp.learners.base import Samples
 from pacexp.learners.compiling import agree, compiled
 from pacexp.learners.factory import trainable
-from pacexp.learners.steps import Steps, apply_gradients
+from pacexp.learners.steps import Objective, Steps, apply_gradients, snapshot
 from pacexp.models.adapters import ModuleModel, call_ready
 from pacexp.models.calling import CALL_FAILURES, cast_inputs, deep_copy
 
 #: A module's weights and buffers by name.
 State = dict[str, Tensor]
-#: One trial's objective, given its module's output, its labels and the weights that are trained.
-Objective = Callable[[Any, Tensor, Sequence[Tensor]], Tensor]
 
 _PLANNED_TRIALS: ContextVar[int] = ContextVar("planned_trials", default=0)
 
@@ -71,8 +71,8 @@ def train_together(
     objective: Objective,
     stops: Sequence[int],
     compile: bool | None,
-) -> list[list[State]] | None:
-    """Return each trial's weights and buffers after each of the rising `stops`.
+) -> list[list[nn.Module]] | None:
+    """Train the model's modules, and return each trial's module at each of the rising `stops`.
 
     Return None, and leave the modules as they were, if the trials must or had better run one by one.
     With `compile=None`, the step is compiled if the job is long enough to repay that.
@@ -80,7 +80,10 @@ def train_together(
     modules, trials = list(model.members), len(samples.x)
     numbers = steps.activations + 4 * sum(weight.numel() for weight in modules[0].parameters())
     most = _GROUP_NUMBERS // numbers if samples.x.is_cpu else trials
-    if min(most, trials) < _LEAST_GROUP or not stops[-1] or not _differ_only_in_tensors(modules):
+    # A monitor follows, and may keep, the training of one module at a time.
+    if min(most, trials) < _LEAST_GROUP or not stops[-1] or is_training_monitored():
+        return None
+    if not _differ_only_in_tensors(modules):
         return None
     size = math.ceil(trials / math.ceil(trials / most))
     if compile is None:
@@ -103,11 +106,14 @@ def train_together(
     except (*CALL_FAILURES, AttributeError, UserWarning):
         # A fault that is not vmap's own recurs in the loop, with a plainer traceback.
         return None
-    return paths
+    return [
+        [*(_loaded(snapshot(module), state) for state in path[:-1]), _loaded(module, path[-1])]
+        for module, path in zip(modules, paths, strict=True)
+    ]
 
 
 @torch.no_grad()
-def load_state(module: nn.Module, state: State) -> nn.Module:
+def _loaded(module: nn.Module, state: State) -> nn.Module:
     for name, tensor in _state_of(module).items():
         tensor.copy_(state[name])
     return module
@@ -214,20 +220,24 @@ class _Trainer:
         """Probe a group on its first batch. The first group also settles which function takes the steps."""
         with isolated(0):
             before = global_states(), _settings(self.template)
-            _, outputs = self._forward(_copied(state), inputs, labels)
+            scratch, alone = _copied(state), []
+            _, outputs = self._forward(scratch, inputs, labels)
             if before != (global_states(), _settings(self.template)):
                 raise _Unsuited("the module draws at random, or keeps a state outside its buffers")
-            for trial, module in enumerate(modules):
-                own = map_leaves(lambda leaf: leaf[trial], inputs)  # noqa: B023
-                try:
-                    with torch.set_grad_enabled(self.step is None):
-                        output = call_ready(module, own)
-                    if not agree([outputs[trial]], [output], 1e-4):
-                        raise _Unsuited("a trial's own module gives other outputs")
-                    if self.step is None:
-                        self.step = self._checked_step(module, output, state, inputs, labels)
-                finally:
-                    load_state(module, {name: tensor[trial] for name, tensor in state.items()})
+            # A forward pass may change a module, as it does BatchNorm's statistics.
+            changes = not agree(list(scratch.values()), list(state.values()), 0)
+            try:
+                for trial, module in enumerate(modules):
+                    with torch.set_grad_enabled(trial == 0):
+                        alone.append(call_ready(module, map_leaves(itemgetter(trial), inputs)))
+                # A GPU's convolutions round to TF32.
+                if not agree([outputs], [torch.stack(alone)], 1e-5 if labels.is_cpu else 3e-3):
+                    raise _Unsuited("a trial's own module gives other outputs")
+                if self.step is None:
+                    self.step = self._checked_step(modules[0], alone[0], state, inputs, labels)
+            finally:
+                for trial, module in enumerate(modules if changes else ()):
+                    _loaded(module, {name: tensor[trial] for name, tensor in state.items()})
 
     def _checked_step(
         self, first: nn.Module, output: Tensor, state: State, inputs: Any, labels: Tensor

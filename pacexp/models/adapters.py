@@ -102,7 +102,8 @@ class _Members(Model):
             owners = (
                 torch.arange(len(self.members)).reshape(self.batch_shape).expand(batch).flatten().tolist()
             )
-            inputs = map(self.member_inputs, x.expand(*batch, -1, -1).reshape(-1, *x.shape[-2:]))  # type: ignore[assignment]
+            rows = x.expand(*batch, -1, -1).reshape(-1, *x.shape[-2:])
+            inputs = (self.member_inputs(rows[trial]) for trial in range(len(owners)))  # type: ignore[assignment]
         # Even a model that draws at random must not disturb a fit in another thread.
         seed = int(fingerprints(x).sum()) % 2**32 if self.random else 0
         with nullcontext() if self.training else isolated(seed):
