@@ -251,7 +251,7 @@ class _Queue:
 
     def __init__(self, options: RunOptions, executor: Executor, parallel: int) -> None:
         self._device, self._monitor, self._executor = options["device"], monitor_of(options), executor
-        self._run = _run_chunk if options["triton"] else _run_chunk_without_kernels
+        self._run: Callable[..., Measured] = _run_chunk if options["triton"] else _run_chunk_without_kernels
         #: Whether the executor only draws, so that the next samples are ready when a GPU has fitted these.
         self.draws_ahead = parallel == 1 and self._device != "cpu"
         self.pending: deque[_Chunk] = deque()
