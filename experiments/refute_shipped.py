@@ -29,6 +29,7 @@ SETTINGS = [
     (learn.MDL(DyadicTrees(depth=6)), dist.ThresholdTarget(noise=0.1)),
     (learn.SRM.polynomial_signs(max_degree=3), dist.ThresholdTarget(noise=0.1)),
     (learn.Network([2], "sign", steps=30), dist.Discrete(4)),
+    (learn.Network([2], "relu", steps=30, lam=0.01), dist.Discrete(4)),
     (learn.Memorize(), dist.Discrete()),
     (learn.Memorize(), dist.RandomTarget()),
     (learn.Memorize(), dist.MinimaxRealizable()),

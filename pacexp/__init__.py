@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pacexp.studies.bias_variance import bias_variance
     from pacexp.studies.capacity import capacity
     from pacexp.studies.diagrams import boolean_function
+    from pacexp.studies.generalization import generalization_measures
     from pacexp.studies.learning_curve import learning_curve
     from pacexp.studies.shattering import shattering
     from pacexp.studies.sizing.question import sample_size
@@ -40,6 +41,7 @@ _DEFINED_IN = {
     "draw_test": "engine.sampling",
     "draw_training": "engine.sampling",
     "evaluate": "certificates.evaluate",
+    "generalization_measures": "studies.generalization",
     "learning_curve": "studies.learning_curve",
     "load": "report.loading",
     "refute": "refutation.protocol",
@@ -83,6 +85,7 @@ __all__ = [
     "draw_test",
     "draw_training",
     "evaluate",
+    "generalization_measures",
     "learning_curve",
     "load",
     "refute",

@@ -85,7 +85,6 @@ OBSERVED = {
     "prior_errors": "the errors of a learnt prior's own network on the examples that it never saw",
     "randomised_error": "the randomised network's training error, estimated from independent draws",
     "randomised_draws": "the number of the draws behind that estimate",
-    "num_edges": "the number of edges of a layered network, biases included",
     "srm_index": "the number n, from 1, of the class that SRM chose",
     "penalized_risk": "the training error plus the penalty, which SRM or MDL minimised",
 }

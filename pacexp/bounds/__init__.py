@@ -37,7 +37,7 @@ from pacexp.bounds.lower import (
     nfl_expected_risk,
     nfl_probability,
 )
-from pacexp.bounds.margin import margin_linear, margin_linear_any_norm
+from pacexp.bounds.margin import frobenius_margin, margin_linear, margin_linear_any_norm
 from pacexp.bounds.networks import network_growth, network_vc
 from pacexp.bounds.occam import (
     compression_binomial,
@@ -88,6 +88,7 @@ __all__ = [
     "finite_class_gap",
     "finite_class_m_pac",
     "finite_class_m_uc",
+    "frobenius_margin",
     "growth_halfspaces",
     "growth_intervals",
     "growth_polynomial",

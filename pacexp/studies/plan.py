@@ -115,8 +115,9 @@ class Plan:
         delta: float = 0.05,
         record: Sequence[str] = (),
         test_size: int | None = None,
+        job: Callable[..., Measurement] = Measurement,
     ) -> list[Point]:
-        """Run a `Measurement` for each distribution and sample size, and return the points.
+        """Run a `job` for each distribution and sample size, and return the points.
 
         A name in `record` that would yield no column is refused, unless it ends in "?".
         """
@@ -127,7 +128,7 @@ class Plan:
         audited, delta = under_losses(select_bounds(bounds), measured), require_delta(delta)
         self.info.update(described(bounds, audited, measured), delta=delta)
         jobs = [
-            Measurement(
+            job(
                 *(source, variants, m, self.trials, measured),
                 bounds=audited,
                 delta=delta,

@@ -7,6 +7,7 @@ deep: m=200 methods.held_out.learner.epochs=1 methods.pick_to_learn.rounds=1 met
 descent: trials=30 m=32 steps=[1,4]
 double_descent: trials=30 sweep={dim:[8,80]}
 finite: trials=30 sizes=[16]
+generalization_measures: trials=2 sizes=[16] test_size=100 measures=[path_norm,sharpness] sweep.hidden=[2,4] sweep.lam=null sweep.lr=null sweep.steps=[1,5]
 hard_svm: trials=30 sizes=[20] sweep={dim:[4,8]}
 kernel_svm: trials=30 sizes=[16]
 knn: trials=30 sizes=[30] sweep={k:[1,15]}
