@@ -32,10 +32,11 @@ scheduler: null
 resume: null
 
 hydra:
+  # The command line adds hydra.job.title, a few words that say what runs.
   run:
-    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}_${hydra.job.title}
   sweep:
-    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}_${hydra.job.title}
   # run.json holds the config, so Hydra need write nothing into a folder that may be taken.
   output_subdir: null
   job:

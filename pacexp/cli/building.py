@@ -1,5 +1,6 @@
 """Build the protocol calls and the figures that a config describes, from the objects that it names."""
 
+import importlib.machinery
 import inspect
 import pkgutil
 import runpy
@@ -14,6 +15,7 @@ from pacexp._core.errors import InputError, as_list, require_choice, require_int
 from pacexp.bounds import shipped_bounds
 from pacexp.cli.keys import COMMAND_KEYS, unknown_key
 from pacexp.engine.options import RunOptions
+from pacexp.facts import VOCABULARY
 from pacexp.report.canvas import drawing_of
 from pacexp.store.layout import Figure
 
@@ -27,7 +29,10 @@ def is_address(entry: Any) -> bool:
 def _defined_in(path: Path, content: bytes) -> dict[str, Any]:
     """Run a file once for each content, so that a loss and a bound from that file belong together."""
     # It stays out of sys.modules, so its classes travel to workers by value, and it hides no real module.
-    return runpy.run_path(str(path), run_name=f"{path.stem}_by_path")
+    spec = importlib.machinery.PathFinder.find_spec(path.stem)
+    # Under its own name, a file that is also imported registers the same distributions twice without a clash.
+    importable = spec is not None and spec.origin == str(path) and path.stem not in sys.builtin_module_names
+    return runpy.run_path(str(path), run_name=path.stem if importable else f"{path.stem}_by_path")
 
 
 def locate(key: str, address: Any) -> Any:
@@ -119,6 +124,16 @@ def _loss(key: str, entry: Any) -> Any:
     return locate(key, entry) if is_address(entry) else entry
 
 
+def _fact(entry: str) -> str:
+    """Return a fact's name. The file or module at an address is run, which defines the fact."""
+    if not is_address(address := entry.removesuffix("?")):
+        return entry
+    name = getattr(locate("record", address), "__name__", None)
+    if name not in VOCABULARY:
+        raise InputError(f"record: {address} is not a fact; put @derived, from pacexp.facts, above it")
+    return f"{name}{entry.removeprefix(address)}"
+
+
 def _protocol(name: Any) -> Callable[..., Any]:
     return callable_at("protocol", name) if "." in str(name) else getattr(pacexp, name)
 
@@ -155,6 +170,8 @@ def _call(protocol: Callable[..., Any], config: dict[str, Any]) -> partial[Any]:
         given["bound"] = _bound("bound", given["bound"])
     if "bounds" in given:
         given["bounds"] = [_bound("bounds", entry) for entry in as_list(given["bounds"])]
+    if "record" in given:
+        given["record"] = [_fact(entry) for entry in as_list(given["record"])]
     if "losses" in given:
         given["losses"] = [_loss("losses", entry) for entry in as_list(given["losses"])]
     if "loss" in given:

@@ -1,7 +1,11 @@
-"""Find the config files on offer, and list them in the help text."""
+"""Find the config files and the registered distributions on offer, and list them in the help text."""
 
-from collections.abc import Sequence
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple, cast
 
 from pacexp._core.errors import InputError
 
@@ -33,7 +37,8 @@ pacexp trains on thousands of independent samples, and tests the theory's bounds
 _KEYS = """
 Keys: sizes, trials, seed, delta, bounds, sweep, test_size, data, target, learner.*, distribution.*,
       device (auto, cpu, cuda), workers, scheduler, resume, hydra.run.dir.
-Your own exp, learner and distribution files: --config-dir FOLDER. Hydra's flags: --hydra-help."""
+Your own exp, learner and distribution files, and modules with @register: --config-dir FOLDER.
+Hydra's flags: --hydra-help."""
 
 
 def built_in_folder() -> Path:
@@ -53,6 +58,41 @@ def options(group: str, folders: Sequence[Path]) -> dict[str, Path]:
     return found
 
 
+class Registered(NamedTuple):
+    """Holds a class's address, as file.py:name, and the first line of its docstring."""
+
+    address: str
+    summary: str
+
+
+def registered_in(folders: Sequence[Path]) -> dict[str, Registered]:
+    """Return the classes under `@register("NAME")` in the folders' modules, unless a YAML file has the name.
+
+    The modules are read and not run, since one may be a script, and importing torch would slow down --help.
+    """
+    found: dict[str, Registered] = {}
+    files = options("distribution", folders).keys() - options("distribution", []).keys()
+    for path in sorted(
+        path for each in folders for pattern in ("*.py", "*/*.py") for path in each.glob(pattern)
+    ):
+        for name, node in _registered_classes(path.read_bytes()):
+            own = Registered(f"{path}:{node.name}", (ast.get_docstring(node) or "").partition("\n")[0])
+            if name not in files and found.setdefault(name, own) != own:
+                raise InputError(f"{own.address} and {found[name].address} are both registered as {name!r}")
+    return found
+
+
+def _registered_classes(source: bytes) -> Iterator[tuple[str, ast.ClassDef]]:
+    # Other libraries have a `register` too, and a module that the run does not use may be half written.
+    with suppress(SyntaxError, ValueError):
+        for node in ast.parse(source).body if b"pacexp" in source and b"register" in source else ():
+            for decorator in node.decorator_list if isinstance(node, ast.ClassDef) else ():
+                if call := re.fullmatch(
+                    r"([\w.]*distributions\.)?register\((name=)?'(.+)'\)", ast.unparse(decorator)
+                ):
+                    yield call[3], cast(ast.ClassDef, node)
+
+
 def _first_comment(path: Path) -> str:
     lines = path.read_text(encoding="utf-8-sig").splitlines()
     return next((line[1:].strip() for line in lines if line.startswith("#") and "@package" not in line), "")
@@ -61,12 +101,14 @@ def _first_comment(path: Path) -> str:
 def help_text(folders: Sequence[Path]) -> str:
     lines = [_USAGE.rstrip()]
     for group, heading in GROUPS.items():
-        files = options(group, folders)
+        files = {name: _first_comment(path) for name, path in options(group, folders).items()}
+        if group == "distribution":
+            files = files | {name: each.summary for name, each in registered_in(folders).items()}
         width = max(map(len, files), default=0)
         topics = TOPICS if group == "exp" else {}
         sections = {f"{topic} (+exp=)": names.split() for topic, names in topics.items()}
         sections[heading] = [name for name in files if not any(name in own for own in sections.values())]
         for title, names in sections.items():
-            rows = [f"  {name:<{width}}  {_first_comment(files[name])}" for name in names if name in files]
+            rows = [f"  {name:<{width}}  {files[name]}" for name in names if name in files]
             lines += ["", title, *rows] if rows else []
     return "\n".join([*lines, _KEYS])

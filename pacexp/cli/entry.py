@@ -6,27 +6,33 @@ import itertools
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, RangeSweep
 from hydra.core.utils import env_override
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
-from omegaconf import DictConfig, open_dict, read_write
+from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
 from pacexp._core.errors import InputError
-from pacexp.cli.arguments import Command
-from pacexp.cli.catalogue import built_in_folder, help_text
-from pacexp.cli.printing import REFUSALS, one_line, print_where
+from pacexp.cli.arguments import OUR_CALLBACK, Command
+from pacexp.cli.catalogue import built_in_folder, help_text, registered_in
+from pacexp.cli.printing import REFUSALS, one_line, print_where, shortened
 from pacexp.cli.resuming import folder_before_requeue, is_requeued
+from pacexp.store.locks import writing_to
+from pacexp.store.names import SWEEP_FILE, is_sweep, legal_name, sweep_of
 
 #: Hydra lists and composes every job of a sweep before it starts the first.
 MOST_JOBS = 10_000
+
+# A launcher's workers name their jobs' folders, and import this module to run them.
+OmegaConf.register_new_resolver("pacexp_legal_name", lambda value: legal_name(str(value)), replace=True)
 
 
 class _Failed(BaseException):
@@ -34,22 +40,38 @@ class _Failed(BaseException):
 
 
 class SweepFolder(Callback):
-    """Checks a sweep before its first job, and records its folder, which Hydra does not return."""
+    """Checks and locks a sweep's folder before the first job, and records it, as Hydra does not return it."""
 
     path: Path | None = None
+    lock = ExitStack()
 
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
         folder = Path(config.hydra.sweep.dir)
         try:
-            if (folder / "multirun.yaml").exists() and any(folder.rglob("run.json")) and not is_requeued():
-                raise InputError(
-                    f"{folder} holds another sweep, which is never overwritten: name a new folder"
-                )
-            if config.hydra.sweeper._target_.endswith(".BasicSweeper"):
+            if is_grid := config.hydra.sweeper._target_.endswith(".BasicSweeper"):
                 _check_grid(config)
-        except REFUSALS as error:
+            if config.resume is not None:
+                _require_same_jobs(config, folder, is_grid)
+            elif is_sweep(folder) and any(folder.rglob("run.json")) and not is_requeued():
+                raise InputError(
+                    f"{folder} holds another sweep, which is never overwritten: "
+                    f"name a new folder, or finish that sweep with resume={folder}"
+                )
+            SweepFolder.lock.enter_context(writing_to(folder))
+            # Only Hydra's grid writes this file by itself.
+            OmegaConf.save(config, folder / SWEEP_FILE)
+        except (*REFUSALS, OSError) as error:
             raise _Failed from error
         SweepFolder.path = folder
+
+
+def _require_same_jobs(config: DictConfig, folder: Path, is_grid: bool) -> None:
+    if not is_grid:
+        raise InputError(
+            f"resume: the sweeper of {folder} would choose other jobs, so resume each job's folder"
+        )
+    if OmegaConf.load(folder / SWEEP_FILE).hydra.sweeper.params != config.hydra.sweeper.params:
+        raise InputError(f"resume: hydra.sweeper.params differs from that of {folder}")
 
 
 def _check_grid(config: DictConfig) -> None:
@@ -87,19 +109,22 @@ def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 
 def _run_hydra(command: Command, arguments: Sequence[str]) -> None:
-    def run_job(composed: DictConfig) -> None:
+    def run_job(composed: DictConfig) -> float | None:
         from pacexp.cli.configured_run import ConfiguredRun
 
         try:
-            ConfiguredRun(composed, arguments).run()
+            return ConfiguredRun(composed, arguments).run()
         except (*REFUSALS, OSError) as error:
             # In a sweep, the other jobs go on, and Hydra's line tells which one failed.
             if HydraConfig.get().mode == RunMode.MULTIRUN:
                 raise
             raise _Failed from error
 
-    callback = f"+hydra.callbacks.sweep_folder._target_={__name__}.SweepFolder"
+    for name, found in registered_in(command.config_dirs).items():
+        ConfigStore.instance().store(name, {"_target_": found.address}, group="distribution")
+    callback = f"+{OUR_CALLBACK}._target_={__name__}.SweepFolder"
     with (
+        SweepFolder.lock,
         _replaced(sys, "argv", ["pacexp", callback, *command.for_hydra()]),
         # Python 3.14 checks help strings, and one of Hydra 1.3's is not a string.
         _replaced(argparse.ArgumentParser, "_check_help", lambda *_: None),
@@ -116,8 +141,8 @@ def _run(command: Command, arguments: Sequence[str]) -> None:
         command.overrides.setdefault("hydra.sweep.dir" if command.multirun else "hydra.run.dir", str(folder))
     try:
         _run_hydra(command, arguments)
-        if command.resumed is not None and (command.resumed.parent / "multirun.yaml").exists():
-            SweepFolder.path = command.resumed.parent
+        if command.resumed is not None and (sweep := sweep_of(command.resumed)):
+            SweepFolder.path = shortened(sweep)
     finally:
         if SweepFolder.path is not None and any(SweepFolder.path.rglob("summary.csv")):
             _report_sweep(SweepFolder.path)

@@ -10,6 +10,7 @@ from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
 from pacexp._core.errors import InputError
+from pacexp.store.names import is_sweep
 
 #: The exceptions that mean bad input.
 REFUSALS = (InputError, HydraException, OmegaConfBaseException, yaml.YAMLError)
@@ -38,8 +39,10 @@ def print_where(heading: str, folder: Path) -> None:
     # `make run` uses an environment that is not on the user's PATH.
     ours = shutil.which("tensorboard", path=Path(sys.executable).parent)
     program = shortened(Path(ours)) if ours and ours != shutil.which("tensorboard") else "tensorboard"
+    # A sweep's jobs keep their own events.
+    logs = folder if is_sweep(folder) else folder / "tensorboard"
     print(f"\n{heading + ':':<12} {folder}")
     if (folder / "report.html").exists():
         print(f"Report:      {folder / 'report.html'}")
-    print(f"TensorBoard: {oslex.join([str(program), '--logdir', str(folder / 'tensorboard')])}")
+    print(f"TensorBoard: {oslex.join([str(program), '--logdir', str(logs)])}")
     print("             then open http://localhost:6006/?smoothing=0#pacexp")

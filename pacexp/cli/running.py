@@ -1,5 +1,6 @@
 """Run a job's studies into its run folder, with a progress bar."""
 
+import inspect
 import json
 import warnings
 from contextlib import suppress
@@ -11,17 +12,19 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from pacexp._core.errors import ConvergenceWarning, InputError
+from pacexp._core.errors import ConvergenceWarning, InputError, as_list
 from pacexp._core.monitor import Monitor
 from pacexp._core.resources import with_cpu_default
 from pacexp.backends.cpu.jit import on_first_compile
 from pacexp.cli.training_log import TrainingLog
+from pacexp.engine.sweep import sweep_columns
 from pacexp.report.figures import has_data
 from pacexp.report.joining import combine
 from pacexp.report.recorder import Recorder
 from pacexp.report.result import Result
 from pacexp.store.folder import read_record, write_bytes
 from pacexp.store.layout import Figure
+from pacexp.store.names import PROGRESS_FILE
 
 
 class WatchedRecorder(Recorder, TrainingLog):
@@ -32,7 +35,7 @@ class WatchedRecorder(Recorder, TrainingLog):
         columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
         self.progress = Progress(*columns, "trials", TimeElapsedColumn(), console=Console(stderr=True))
         self._task = self.progress.add_task("starting", total=None, visible=False)
-        self._planned = 0
+        self._trials = 0
         #: Each device that the run has taken, with what is still to be said of it.
         self._devices: dict[str, str] = {}
 
@@ -50,11 +53,13 @@ class WatchedRecorder(Recorder, TrainingLog):
         for line in filter(None, self._devices.values()):
             print(line)
         self._devices = dict.fromkeys(self._devices, "")
-        self._planned += trials
-        self.progress.update(self._task, total=self._planned, visible=True)
+        self._trials += trials
+        self.progress.update(self._task, total=self._trials, visible=True)
 
     def advance(self, trials: int, label: str) -> None:
         self.progress.update(self._task, advance=trials, description=label)
+        counts = {"done": int(self.progress.tasks[0].completed), "total": self._trials, "label": label}
+        write_bytes(self.folder / PROGRESS_FILE, json.dumps(counts).encode())
 
 
 class _Ready(Exception):
@@ -64,6 +69,15 @@ class _Ready(Exception):
 class _Rehearsal(Monitor):
     def begin(self, trials: int) -> None:
         raise _Ready
+
+
+def _planned_values(call: partial[Result]) -> dict[str, list[Any]]:
+    """Return the values that a protocol's call will give to m and to each swept key."""
+    arguments = {name: each.default for name, each in inspect.signature(call).parameters.items()}
+    sweep = arguments["sweep"] if isinstance(arguments.get("sweep"), dict) else {}
+    planned = dict(zip(sweep_columns(sweep), sweep.values(), strict=True))
+    planned["m"] = arguments.get("sizes", arguments.get("m"))
+    return {key: as_list(values) for key, values in planned.items() if values is not None}
 
 
 def _assembled(results: dict[str, Result], figures: list[Figure]) -> Result:
@@ -95,6 +109,7 @@ class Studies:
                     self._call(study, device="cpu" if scheduler else device, workers=1, monitor=_Rehearsal())
             for study in self.calls:
                 recorder.complete = partial(self._so_far, results, study)
+                recorder.planned[study] = _planned_values(self.calls[study])
                 results[study] = self._call(
                     study, device=device, workers=workers, scheduler=scheduler, monitor=recorder
                 )

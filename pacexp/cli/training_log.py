@@ -60,10 +60,11 @@ class TrainingLog(Monitor):
 
     def _chart(self, done: int) -> None:
         """Add a point with the means of what was measured since the last one."""
-        from pacexp.report.events import Value, append_events  # TensorBoard is slow to load.
+        from pacexp.report.events import Value, append_events, card_group  # TensorBoard is slow to load.
 
         values, self._values = self._values, {}
-        tags = {name: f"training/{self._stage}: {name.replace('_', ' ')}" for name in values}
+        group = card_group(self.folder)
+        tags = {name: f"{group}/{self._stage}: {name.replace('_', ' ')}" for name in values}
         points = [(done, Value(tag=tags[name], simple_value=np.mean(each))) for name, each in values.items()]
         append_events(
             self.folder / "tensorboard/training" / self._run / "events.out.tfevents.training", points

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 #: The keys whose values may be the address of a Python object.
-_ADDRESSES = ("_target_", "protocol", "bound", "bounds", "losses", "loss")
+_ADDRESSES = ("_target_", "protocol", "bound", "bounds", "losses", "loss", "record")
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 

@@ -1,15 +1,15 @@
 """Lay out TensorBoard's own charts, with few lines on each card and a different colour for each line.
 
-A line is a sub-run. TensorBoard lists sub-runs, groups and cards by name, so the names carry numbers,
-and it deals out its colours in the order in which the sub-runs were first written.
+A line is a sub-run. TensorBoard lists sub-runs and cards by name, so the names carry numbers, and it deals
+out its colours in the order in which the sub-runs were first written. It never forgets a card or a point, so
+an unfinished run gets only those that it will still have at its end.
 """
 
-import itertools
 import math
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,8 +45,10 @@ _LOOKALIKES = str.maketrans("|/*", "∣∕∗")
 #: The column that holds a row's step in TensorBoard. No swept parameter can have this name.
 STEP = "at step"
 Points = list[tuple[int, float]]
-#: The points of each sub-run and tag.
+#: The points of each line and tag.
 Scalars = dict[tuple[str, str], Points]
+#: For each study of a run that is going, the values that m and each swept key will take.
+Planned = Mapping[str, Mapping[str, Sequence[Any]]]
 
 
 def _scaled(name: str, values: np.ndarray) -> tuple[str, np.ndarray]:
@@ -77,37 +79,65 @@ def points(at: pd.Series, values: pd.Series) -> Points:
     return sorted((int(step), value) for step, value in zip(at, values, strict=True) if np.isfinite(value))
 
 
-def sub_run_name(text: str) -> str:
-    """Replace whatever a file system would read as a path, since a sub-run is a folder."""
-    return re.sub(r'[\x00-\x1f/\\:*?"<>|]|^\.', "_", text)[:80]
+@dataclass(frozen=True)
+class Study:
+    """Holds the summary rows of one study that are final, and the key `x` that they are drawn along.
+
+    `places` are all the values that x will take, and `keys` tell the curves apart.
+    """
+
+    name: str
+    result: ResultData
+    rows: pd.DataFrame
+    x: str
+    places: np.ndarray
+    keys: list[str]
+
+    def with_steps(self, logarithmic: bool) -> tuple[str, pd.DataFrame]:
+        """Return what a step means, and the rows with their steps."""
+        meaning, at = steps(self.x, self.places, logarithmic)
+        of_place = dict(zip(self.places, at, strict=True))
+        return meaning, self.rows.assign(**{STEP: self.rows[self.x].astype(float).map(of_place)})
 
 
-def finished_points(result: ResultData) -> Iterator[tuple[str, ResultData, pd.DataFrame, list[str]]]:
-    """Yield each study's name and result, its summary rows that are final, and their numeric keys."""
-    for study, part in studies(result):
-        summary = part.summary
-        if not result.finished and len(summary):
-            planned = result.info.get("studies", {}).get(study, result.info).get("trials", 0)
-            summary = summary[summary["trials"] >= planned]
+def charted_studies(result: ResultData, planned: Planned | None = None) -> Iterator[Study]:
+    """Yield each study that has a numeric key. An unfinished one takes its axis from what is `planned`."""
+    for name, part in studies(result):
+        rows, info = part.summary, result.info.get("studies", {}).get(name, result.info)
+        plan = {} if result.finished else (planned or {}).get(name, {})
+        if not result.finished:
+            if planned is not None and not (plan and set(info.get("sweep", [])) <= set(plan)):
+                continue
+            rows = rows[rows["trials"] >= info.get("trials", 0)]
+        keys = [key for key in result.keys if key != "study" and rows[key].notna().any()]
         numeric = [
-            key
-            for key in result.keys
-            if key != "study" and pd.api.types.is_numeric_dtype(summary[key]) and summary[key].notna().all()
+            key for key in keys if pd.api.types.is_numeric_dtype(rows[key]) and rows[key].notna().all()
         ]
-        if len(summary) and numeric:
-            yield study, part, summary, numeric
+        if not numeric:
+            continue
+        grid = rows[numeric]
+        if plan:
+            values = [plan.get(key, rows[key].unique()) for key in numeric]
+            grid = pd.MultiIndex.from_product(values, names=numeric).to_frame(index=False)
+        x = axis_of(grid, numeric)
+        # A swept key names the curves from its first value on, so that they keep their names.
+        keys = [
+            key
+            for key in keys
+            if key != x and (key not in ("learner", "m") or varying(grid if key in grid else rows, [key]))
+        ]
+        if "runs" in result.info:
+            keys = distinguishing(rows, keys)
+        yield Study(name, part, rows, x, np.unique(grid[x].to_numpy(float)), keys)
 
 
 @dataclass(frozen=True)
 class Card:
-    """Holds one chart.
+    """Holds one chart, with each line's points by name. Cards are listed by `rank`, and then by title."""
 
-    `lines` holds each line's points by name; a card that `compares` has a line for each setting.
-    """
-
+    rank: int
     title: str
     lines: dict[str, Points]
-    compares: bool = False
 
 
 class Topic:
@@ -128,11 +158,19 @@ class Topic:
         namesakes = (self._declared["title"] == bound["title"]).sum() > 1
         return str(bound.name) if namesakes else bound_label(bound)
 
+    def _ceiling(self, quantity: str) -> float:
+        """Return the value at which a line is cut off, since a vacuous bound would flatten the risks."""
+        bound = self._bounds.get(quantity)
+        on_risk = bound is not None and bound["mode"] in UPPER_MODES and bound["quantity"] in RISK_QUANTITIES
+        return self._trivial if on_risk else math.inf
+
+    def line_name(self, quantity: str) -> str:
+        ceiling = self._ceiling(quantity)
+        return self.name(quantity) + (f", cut off at {ceiling:g}" if ceiling < math.inf else "")
+
     def line(self, rows: pd.DataFrame, quantity: str) -> Points:
-        """Return a quantity's points. A vacuous bound is clipped, or it would flatten the risks."""
-        own, bound = rows[rows["quantity"] == quantity], self._bounds.get(quantity)
-        clipped = bound is not None and bound["mode"] in UPPER_MODES and bound["quantity"] in RISK_QUANTITIES
-        return points(own[STEP], np.minimum(own["mean"], self._trivial if clipped else math.inf))
+        own = rows[rows["quantity"] == quantity]
+        return points(own[STEP], np.minimum(own["mean"], self._ceiling(quantity)))
 
     def risks_and_bounds(self, rows: pd.DataFrame) -> list[str]:
         """Return the risks in these rows, then as many bounds on them as there are colours left."""
@@ -144,7 +182,9 @@ class Topic:
         }
         ranked = can_rank_bounds(self._result, rows["trials"][rows["quantity"].isin(self._bounds)].min())
         leading = self._chosen or leading_bounds(values, self._declared, self._trivial, 2, ranked)
-        names = [name for name in dict.fromkeys([*self._violated, *leading]) if name in values]
+        # Which bounds lead, or are violated, is known only at the end.
+        shown = [*self._violated, *leading] if self._result.finished else self._chosen
+        names = [name for name in dict.fromkeys(shown) if name in values]
         risks = [risk for risk in RISKS if risk in means]
         return [*risks, *(Column(name, kind="bound").quantity for name in names)][:COLOURS]
 
@@ -186,6 +226,7 @@ def _comparisons(topic: Topic, rows: pd.DataFrame, keys: list[str]) -> Iterator[
         parting += 1
     bounds = [quantity for quantity in topic.risks_and_bounds(rows) if quantity not in RISKS]
     for quantity in ("test_risk", "empirical_risk", *bounds):
+        rank = {"test_risk": 1, "empirical_risk": 3}.get(quantity, 4)
         for part, own in split(rows[rows["quantity"] == quantity], keys[:parting]):
             lines = [(name, topic.line(each, quantity)) for name, each in _named_series(own, keys)]
             if len(lines) < (2 if quantity in bounds else 1):
@@ -193,79 +234,80 @@ def _comparisons(topic: Topic, rows: pd.DataFrame, keys: list[str]) -> Iterator[
             for start in range(0, len(lines), COLOURS):
                 batch = lines[start : start + COLOURS]
                 span = f"from {batch[0][0]}" if len(lines) > COLOURS else readable(series_name(part))
-                yield Card(_title(topic.name(quantity), topic.title, span), dict(batch), compares=True)
+                yield Card(rank, _title(topic.title, topic.line_name(quantity), span), dict(batch))
 
 
-def _study_cards(result: ResultData, summary: pd.DataFrame, keys: list[str]) -> Iterator[Card]:
-    """Yield the cards of one study, those of the risks first."""
-    further = []
-    for topic, rows in topics(result, summary):
-        if varying(rows, keys):
-            yield from _comparisons(topic, rows, keys)
-        for name, own in _named_series(rows, keys):
+def _cards(study: Study, rows: pd.DataFrame) -> Iterator[Card]:
+    """Yield a card for each loss and setting, and the cards that compare the settings once all are known."""
+    for topic, of_loss in topics(study.result, rows):
+        for name, own in _named_series(of_loss, study.keys):
             subjects = {topic.title: topic.risks_and_bounds(own)} | topic.other_subjects(own)
-            first, *others = (
-                Card(_title(title, name), {topic.name(q): topic.line(own, q) for q in shown})
-                for title, shown in subjects.items()
-            )
-            yield first
-            further += others
-    yield from further
+            for title, shown in subjects.items():
+                lines = {topic.line_name(each): topic.line(own, each) for each in shown}
+                yield Card(2 if title == topic.title else 5, _title(title, name), lines)
+        if study.result.finished and varying(of_loss, study.keys):
+            yield from _comparisons(topic, of_loss, study.keys)
 
 
-def cards(result: ResultData) -> Iterator[Card]:
-    if len(varying(result.summary, result.keys)) > 2:
+def _job_cards(study: Study, rows: pd.DataFrame, job: int) -> Iterator[Card]:
+    """Yield a job's risks, each on a card that it shares with as many jobs as there are colours."""
+    first = job - job % COLOURS
+    jobs = f"jobs {first}–{first + COLOURS - 1}"
+    for topic, of_loss in topics(study.result, rows):
+        for name, own in _named_series(of_loss, study.keys):
+            for rank, risk in enumerate(("test_risk", "empirical_risk"), 1):
+                yield Card(
+                    rank, _title(topic.title, topic.name(risk), jobs, name), {"": topic.line(own, risk)}
+                )
+
+
+def chart_curves(result: ResultData, planned: Planned | None = None, job: int | None = None) -> Scalars:
+    """Return the points of each line and card. The lines of a sweep's `job` have no names of their own."""
+    if result.finished and "runs" in result.info and len(varying(result.summary, result.keys)) > 2:
         result = pool_seeds(result)
-    for study, part, summary, numeric in finished_points(result):
-        x = axis_of(summary, numeric)
-        if not result.finished and summary[x].nunique() < 2:
-            # The axis is not known yet, and TensorBoard would keep a card of the wrong one.
-            continue
-        # A swept key names the cards from its first value on, so that they keep their names.
-        keys = [key for key in result.keys if key not in ("study", x) and summary[key].notna().any()]
-        keys = [key for key in keys if key not in ("learner", "m") or varying(summary, [key])]
-        if "runs" in result.info:
-            keys = distinguishing(summary, keys)
-        values = summary[x].to_numpy(float)
-        # Whatever a card's title says, its axis will be read as the training step where there is one.
-        logarithmic = x == "m" or (x != "step" and is_geometric(values[values > 0]))
-        meaning, at = steps(x, values, logarithmic)
-        axis = "" if meaning == "step" else f" (step = {meaning})"
-        for card in _study_cards(part, summary.assign(**{STEP: at}), keys):
-            yield replace(card, title=card.title + axis + (f", {study}" if study else ""))
-
-
-def chart_curves(result: ResultData, job: str = "") -> Scalars:
-    """Return the lines of every card. The tags name a sweep's `job`, or the jobs' cards would merge."""
-    swept = bool("runs" in result.info or result.info.get("sweep"))
-    groups = {True: "across" if swept else "compare", False: "chart"}
-    shown = sorted(cards(result), key=lambda card: groups[card.compares])
-    names = dict.fromkeys(name for card in shown for name in card.lines)
-    risks = [] if "runs" in result.info else [name for name in map(in_words, RISKS) if name in names]
-    runs = {
-        name: sub_run_name(f"#{number:02} {name.translate(_LOOKALIKES)}")
-        for number, name in enumerate(dict.fromkeys([*risks, *names]), 1)
-    }
     curves: Scalars = {}
-    for group, own in itertools.groupby(shown, lambda card: groups[card.compares]):
-        for number, card in enumerate(own, 1):
-            tag = f"{f'job {job} {group}' if job else group}/{number}. {card.title.translate(_LOOKALIKES)}"
-            curves |= {(runs[name], tag): line for name, line in card.lines.items() if line}
-    return dict(sorted(curves.items(), key=lambda curve: curve[0][0]))
+    for study in charted_studies(result, planned):
+        x, places = study.x, study.places
+        # Whatever a card's title says, its axis will be read as the training step where there is one.
+        meaning, rows = study.with_steps(x == "m" or (x != "step" and is_geometric(places[places > 0])))
+        axis = "" if meaning == "step" else f" (step = {meaning})"
+        for card in _cards(study, rows) if job is None else _job_cards(study, rows, job):
+            title = f"{card.rank}. {_title(study.name, card.title)}{axis}".translate(_LOOKALIKES)
+            curves |= {
+                (name.translate(_LOOKALIKES), title): line for name, line in card.lines.items() if line
+            }
+    return curves
 
 
-def writing_order(charts: Scalars, others: Sequence[str]) -> list[str]:
-    """Order the sub-runs of `charts` and the `others` so that no card has two lines of one colour."""
+def value_curves(result: ResultData, planned: Planned | None = None) -> dict[str, Points]:
+    """Return a curve for every mean of the summary. Programs read these by their tags."""
+    curves = {}
+    for study in charted_studies(result, planned):
+        meaning, rows = study.with_steps(logarithmic=not is_whole(study.places))
+        for setting, own in split(rows, study.keys):
+            exact = series_name({key: _exact_text(value) for key, value in setting.items()})
+            heading = "/".join(filter(None, ["values", study.name, exact]))
+            for (loss, quantity), line in own.groupby(["loss", "quantity"], sort=False):
+                curves[f"{heading}/{loss}/{quantity} (step = {meaning})"] = points(line[STEP], line["mean"])
+    return curves
+
+
+def _exact_text(value: Any) -> str:
+    """Write a setting with all its digits. Joining studies turns whole numbers into floats."""
+    return value if isinstance(value, str) else str(value).removesuffix(".0")
+
+
+def writing_order(charts: Scalars, written: Sequence[str]) -> list[str]:
+    """Put the new lines after those `written`, with empty places so that no card has two of one colour."""
     tags = defaultdict(set)
-    for run, tag in charts:
-        tags[run].add(tag)
-    waiting, order = list(tags), list[str]()
-    spare = itertools.chain(others, (f"~spacer {number}" for number in itertools.count(1)))
-    coloured: list[set[str]] = [set() for _ in range(COLOURS)]
+    for line, tag in charts:
+        tags[line].add(tag)
+    waiting, order = [line for line in tags if line not in written], list(written)
     while waiting:
-        taken = coloured[len(order) % COLOURS]
-        if run := next((run for run in waiting if not tags[run] & taken), ""):
-            waiting.remove(run)
-            taken |= tags[run]
-        order.append(run or next(spare))
-    return list(dict.fromkeys([*order, *others]))
+        taken = {tag for line in order[len(order) % COLOURS :: COLOURS] for tag in tags.get(line, ())}
+        # Bounds that come at the end may leave a line no free colour, which no empty place can mend.
+        candidates = waiting if order[-COLOURS:] == [""] * COLOURS else []
+        if line := next((line for line in waiting if not tags[line] & taken), next(iter(candidates), "")):
+            waiting.remove(line)
+        order.append(line)
+    return order

@@ -1,105 +1,38 @@
-"""Write TensorBoard's event files: charts, the summary's means for programs, and a sweep's HParams."""
+"""Write TensorBoard's event files: charts, the summary's means for programs, and HParams.
+
+Files are only ever appended to, since a running TensorBoard does not follow one that is replaced.
+"""
 
 import json
 import struct
 import textwrap
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from pacexp._core.schema import Column
-from pacexp.report.charts import (
-    STEP,
-    Scalars,
-    chart_curves,
-    finished_points,
-    is_whole,
-    points,
-    steps,
-    sub_run_name,
-    topics,
-    writing_order,
-)
-from pacexp.report.selection import (
-    RISK_QUANTITIES,
-    RISKS,
-    declarations,
-    series_name,
-    split,
-    varying,
-)
+from pacexp._core.wording import counted
+from pacexp.report.charts import Planned, Points, Scalars, chart_curves, value_curves, writing_order
+from pacexp.report.hparams import sessions
 from pacexp.report.terminal import as_text
 from pacexp.store.data import ResultData
+from pacexp.store.names import SWEEP_FILE, job_number, legal_name, short_name, sweep_of
 
 Value: Any = summary_pb2.Summary.Value
 
-
-def _value_curves(result: ResultData) -> Scalars:
-    """Return a curve for every mean of the summary. Programs read these by their sub-runs and tags."""
-    curves: Scalars = defaultdict(list)
-    subjects = declarations(result)["quantity"]
-    for study, _, summary, numeric in finished_points(result):
-        x = str(summary[numeric].nunique().idxmax())
-        values = summary[x].to_numpy(float)
-        meaning, at = steps(x, values, logarithmic=not is_whole(values))
-        heading = f"values {study}".strip().replace("/", "_")
-        keys = [key for key in result.keys if key != x and summary[key].nunique() > 1]
-        for setting, rows in split(summary.assign(**{STEP: at}), keys):
-            series = [sub_run_name(name) for name in (study, series_name(setting)) if name]
-            for (loss, quantity), line in rows.groupby(["loss", "quantity"], sort=False):
-                column = Column.of(quantity)
-                subject = subjects.get(column.name) if column.kind == "bound" else None
-                is_risk = quantity in RISKS or subject in RISK_QUANTITIES
-                topic = "risk" if is_risk else subject or quantity
-                curve = map(sub_run_name, quantity.split("/")) if is_risk or subject else ["measured"]
-                tag = f"{heading}/{loss} {topic} (step = {meaning})"
-                curves["/".join([*series, *curve]), tag] += points(line[STEP], line["mean"])
-    return {key: line for key, line in curves.items() if line}
-
-
-def _sessions(sweep: ResultData) -> Iterator[list[Value]]:
-    """Yield an HParams session for each setting, with its risks and leading bounds at the last m and step."""
-    summary = sweep.summary
-    progress = [key for key in ("m", "step") if key in sweep.keys]
-    keys = [key for key in sweep.keys if key not in progress]
-    if "m" in progress and len(summary.drop_duplicates(keys)) < len(sweep.info["runs"]):
-        # The jobs differ in their sizes, so each m is a setting.
-        keys.append("m")
-    metrics = {
-        (rows["loss"].iloc[0], quantity): f"{topic.name(quantity)}, {topic.title}"
-        for topic, rows in topics(sweep, summary)
-        # A certificate has risks of its own.
-        for quantity in topic.risks_and_bounds(rows) or rows["quantity"].unique()
-        if quantity != "bayes_risk"
-    }
-    varied = varying(summary, keys)
-    for session, (_, rows) in enumerate(split(summary, keys) if metrics else ()):
-        for key in progress:
-            rows = rows[rows[key].isna() | (rows[key] == rows[key].max())]
-        setting = rows.iloc[0][list(dict.fromkeys([*varied, *progress]))].dropna().to_dict()
-        means = rows.groupby(["loss", "quantity"])["mean"].first()
-        # HParams sorts its columns by name.
-        yield [
-            *hparams_pb(setting, trial_id=f"{session:02}: {series_name(setting)}").value,
-            *(
-                Value(tag=f"hparams/{number:02} {title}", simple_value=means[metric])
-                for number, (metric, title) in enumerate(metrics.items(), 1)
-                if metric in means
-            ),
-        ]
-
-
-def _job_of(run: Path) -> str:
-    """Return the number of a sweep's job from its folder, or "" for a run that is in no sweep."""
-    sweep = next((folder for folder in run.parents if (folder / "multirun.yaml").exists()), None)
-    return run.relative_to(sweep).parts[0].partition("_")[0] if sweep else ""
+_OUR_FILES = "events.out.tfevents.*.pacexp"
+#: The sub-run of all that is no line of a chart. TensorBoard opens blank if there are many sub-runs.
+_SUMMARY = "summary"
+#: The seconds between the stated beginnings of two sub-runs, by which TensorBoard orders them.
+_TICK = 1e-5
 
 
 def text_value(tag: str, text: str) -> Value:
@@ -131,64 +64,101 @@ def append_events(path: Path, values: Sequence[tuple[int, Value]], began: float 
             RecordWriter(stream).write(event.SerializeToString())
 
 
+def card_group(run: Path) -> str:
+    """Return the name under which TensorBoard groups a run's cards. A sweep's jobs share one."""
+    return short_name(run) if (sweep := sweep_of(run)) is None else f"{short_name(sweep)}, each job"
+
+
 class EventWriter:
-    """Appends new points to the event files.
+    """Adds to the event files in `folder` whatever they still lack of the run or sweep in `owner`."""
 
-    A step must never repeat, so any other change rewrites them all.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._written: Scalars = {}
-        self._order: list[str] = []
+    def __init__(self, owner: Path, folder: Path) -> None:
+        self._folder, self._name, self._group = folder, short_name(owner), card_group(owner)
+        self._job: int | None = None
         self._began = time.time()
-        self._file_name = ""
+        if sweep := sweep_of(owner):
+            job = owner.resolve().relative_to(sweep).as_posix()
+            self._name, self._job = f"{short_name(sweep)} {job}", max(0, job_number(job))
+            # Jobs that share a card get successive colours, in whatever order they start.
+            self._began = (sweep / SWEEP_FILE).stat().st_mtime + self._job * _TICK
+        # An earlier attempt's file may end in half a record, so each attempt has files of its own.
+        self._file_name = f"events.out.tfevents.{time.time_ns()}.pacexp"
+        #: The last step of each sub-run and tag.
+        self._last: dict[tuple[str, str], int] = {}
+        for path in sorted(folder.rglob(_OUR_FILES)):
+            sub_run = path.parent.relative_to(folder).as_posix()
+            for event in LegacyEventFileLoader(str(path)).Load():
+                self._began = min(self._began, event.wall_time)
+                self._last |= {(sub_run, value.tag): event.step for value in event.summary.value}
 
-    def write_curves(self, result: ResultData) -> None:
-        self._write(chart_curves(result, _job_of(self.folder.parent.resolve())), _value_curves(result))
+    def write_curves(self, result: ResultData, planned: Planned | None = None) -> None:
+        """Write the charts and the values. An unfinished result needs to be told what is `planned`."""
+        charts, values = chart_curves(result, planned, self._job), value_curves(result, planned)
+        if self._job is None:
+            self.write_charts(charts)
+        else:
+            values |= {f"{self._group}/{title}": line for (_, title), line in charts.items()}
+        self._append(_SUMMARY, _scalars(values))
 
-    def write_sweep(self, sweep: ResultData) -> None:
-        """Write a sweep's charts and HParams. Its values stay in the folders of its jobs."""
-        sessions = {f"hparams/{number:02}": values for number, values in enumerate(_sessions(sweep))}
-        self._write(chart_curves(sweep), {}, [*sessions, "report"])
-        for run, values in sessions.items():
-            append_events(self.folder / run / self._file_name, [(0, value) for value in values])
+    def write_charts(self, charts: Scalars) -> None:
+        """Give each line a sub-run, such as "#02 test risk", whose number is its place among the colours."""
+        lines: dict[str, dict[str, Points]] = defaultdict(dict)
+        for (name, title), line in charts.items():
+            lines[name][f"{self._group}/{title}"] = line
+        folders = {path.name for path in self._folder.glob("#*")}
+        written = [
+            next((name for name in lines if _line_folder(place, name) in folders), "")
+            for place in range(1, len(folders) + 1)
+        ]
+        for place, name in enumerate(writing_order(charts, written), 1):
+            if name or place > len(written):
+                self._append(_line_folder(place, name), _scalars(lines[name]), place * _TICK)
+
+    def write_hparams(self, result: ResultData) -> None:
+        for number, session in enumerate(sessions(result)):
+            # HParams averages the rows that have one name, whichever runs they come from.
+            name = f"{self._name} #{number:02} {session.name}" if session.name else self._name
+            # The tilde lists these cards after those of the runs.
+            metrics = [Value(tag=f"~hparams/{tag}", simple_value=v) for tag, v in session.metrics.items()]
+            values = [*hparams_pb(session.settings, trial_id=name).value, *metrics]
+            self._append(f"hparams/{number:02}", [(0, value) for value in values], delay=0.5)
 
     def write_report(self, result: ResultData, pictures: Mapping[str, bytes]) -> None:
-        def values() -> Iterator[Value]:
-            yield from (_image(f"figures/{name}", png) for name, png in pictures.items())
-            yield text_value("report", as_text(result))
-            yield text_value("config", json.dumps(result.info, indent=2, ensure_ascii=False, default=str))
+        config = json.dumps(result.info, indent=2, ensure_ascii=False, default=str)
+        values = [_image(f"{self._group}/figure {name}", png) for name, png in pictures.items()]
+        values += [text_value(f"{self._group}/report", as_text(result))]
+        values += [text_value(f"{self._group}/settings", config)]
+        self._append(_SUMMARY, [(0, value) for value in values])
 
-        append_events(self.folder / "report" / self._file_name, [(0, value) for value in values()])
-
-    def _write(self, charts: Scalars, values: Scalars, later: Sequence[str] = ()) -> None:
-        curves = charts | values
-        order = writing_order(charts, [*dict.fromkeys(run for run, _ in values), *later])
-        extends = all(curves.get(key, [])[: len(line)] == line for key, line in self._written.items())
-        if not (self._file_name and extends and order[: len(self._order)] == self._order):
-            self._clear()
-            self._written, self._file_name = {}, f"events.out.tfevents.{time.time_ns()}.pacexp"
-            # A running TensorBoard orders a sub-run by the earliest time it has seen there.
-            self._began -= 1
-        fresh: dict[str, list[tuple[int, Value]]] = {run: [] for run in order}
-        for (run, tag), line in curves.items():
-            for step, value in line[len(self._written.get((run, tag), [])) :]:
-                fresh[run].append((step, Value(tag=tag, simple_value=value)))
-        for place, (run, new) in enumerate(fresh.items()):
-            append_events(self.folder / run / self._file_name, new, self._began + place * 1e-5)
-        self._written, self._order = curves, order
-
-    def _clear(self) -> None:
-        """Delete only our own event files, since a sweep's folder may also hold other logs."""
-        for path in list(self.folder.rglob("events.out.tfevents.*.pacexp")):
-            path.unlink()
-            with suppress(OSError):
-                for folder in path.relative_to(self.folder).parents:
-                    (self.folder / folder).rmdir()
+    def _append(self, sub_run: str, values: Sequence[tuple[int, Value]], delay: float = 0) -> None:
+        """Write the values that lie past their tag's last step. `delay` places the sub-run in the order."""
+        new = [(step, each) for step, each in values if step > self._last.get((sub_run, each.tag), step - 1)]
+        if new or not (self._folder / sub_run).exists():
+            append_events(self._folder / sub_run / self._file_name, new, self._began + delay)
+        self._last |= {(sub_run, each.tag): step for step, each in new}
 
 
-def write_sweep_events(sweep: ResultData, pictures: Mapping[str, bytes], folder: Path) -> None:
-    writer = EventWriter(folder)
-    writer.write_sweep(sweep)
+def _line_folder(place: int, name: str) -> str:
+    return legal_name(f"#{place:02} {name or '(spacer)'}")
+
+
+def _scalars(curves: Mapping[str, Points]) -> list[tuple[int, Value]]:
+    return [
+        (step, Value(tag=tag, simple_value=value)) for tag, line in curves.items() for step, value in line
+    ]
+
+
+def write_sweep_events(sweep: ResultData, pictures: Mapping[str, bytes], owner: Path) -> None:
+    """Write a sweep's joint charts, in place of those from when fewer of its jobs had finished."""
+    runs = sweep.tables["runs"]
+    # A running TensorBoard forgets a sub-run whose folder is gone, so new charts need a new folder.
+    folder = owner / "tensorboard" / counted((runs["status"] == "finished").sum(), "job")
+    # The sweep's folder may also hold other people's logs.
+    for old in [path for path in folder.parent.rglob(_OUR_FILES) if folder not in path.parents]:
+        old.unlink()
+        with suppress(OSError):
+            for emptied in old.relative_to(folder.parent).parents:
+                (folder.parent / emptied).rmdir()
+    writer = EventWriter(owner, folder)
+    writer.write_charts(chart_curves(replace(sweep, finished=True)))
     writer.write_report(sweep, pictures)

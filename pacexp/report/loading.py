@@ -9,7 +9,8 @@ from pacexp._core.errors import InputError
 from pacexp.report.joining import join_runs
 from pacexp.report.result import Result
 from pacexp.store.folder import read_run
-from pacexp.store.sweeps import ERROR_FILE, RunOutcome, read_outcome, read_sweep
+from pacexp.store.names import ERROR_FILE
+from pacexp.store.sweeps import RunOutcome, read_outcome, read_sweep
 
 
 def load(folder: str | Path | Iterable[str | Path | Result]) -> Result:

@@ -4,7 +4,7 @@ import base64
 import json
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -18,12 +18,15 @@ import pandas as pd
 from pacexp._core.errors import InputError
 from pacexp._core.schema import MODES
 from pacexp._core.wording import counted
-from pacexp.report.description import VERDICTS, audit_lines, setup_lines, status_lines
+from pacexp.report.arrangement import stored_figures
+from pacexp.report.description import VERDICTS, audit_lines, bound_label, setup_lines, status_lines
 from pacexp.report.figures import plot
 from pacexp.report.selection import loss_title, series_name
+from pacexp.report.series import CurveOptions, curves_of
 from pacexp.report.tables import tables_of
 from pacexp.store.data import ResultData
 from pacexp.store.folder import write_bytes
+from pacexp.store.layout import Figure
 
 _MOST_PLACES = 3
 _MOST_NOTEBOOK_ROWS = 24
@@ -111,7 +114,7 @@ def audited_bounds(result: ResultData) -> list[AuditedBound]:
 def _title(result: ResultData) -> str:
     info = result.info
     if "runs" in info:
-        return f"A sweep of {counted(len(result.tables['runs']), 'run')}"
+        return f"{counted(len(result.tables['runs']), 'pacexp run')}, side by side"
     config = info.get("config") or {}
     name = info.get("command", {}).get("overrides", {}).get("exp") or config.get("protocol", "")
     return f"A pacexp run: {name}" if name else "A pacexp run"
@@ -125,32 +128,68 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
+@dataclass(frozen=True)
+class Picture:
+    """Holds a figure's PNG, and the label of each bound that it draws."""
+
+    png: bytes
+    bounds: dict[str, str]
+
+    @property
+    def encoded(self) -> str:
+        return base64.b64encode(self.png).decode()
+
+
+def drawn_bounds(result: ResultData, figure: Figure) -> dict[str, str]:
+    """Return the label of each bound that the figure's curves draw."""
+    labels: dict[str, str] = {}
+    for panel in [panel for panel in figure.panels if panel.kind == "curve"]:
+        if curves := curves_of(result.select(panel.where), CurveOptions(**panel.options)):
+            for name in [name for series in curves.series for name in series.bounds]:
+                label = bound_label(curves.declared.loc[name], with_delta=False)
+                taken = label in labels.values()
+                labels.setdefault(name, f"{label}, {loss_title(result, curves.loss)}" if taken else label)
+    return labels
+
+
+def stored_pictures(result: ResultData, pngs: Mapping[str, bytes]) -> dict[str, Picture]:
+    """Pair the PNG of each of the result's own figures with its bounds."""
+    figures = {figure.name: figure for figure in stored_figures(result)}
+    return {name: Picture(png, drawn_bounds(result, figures[name])) for name, png in pngs.items()}
+
+
 def render(
-    result: ResultData, pictures: Mapping[str, bytes], controls: Any = None, remarks: list[str] | None = None
+    result: ResultData,
+    pictures: Mapping[str, Picture],
+    wanted: Mapping[str, Any] | None = None,
+    tab: Any = None,
+    remarks: Sequence[str] = (),
 ) -> str:
-    """Return the page with these PNG figures. The tab adds its `controls` and `remarks`."""
-    bounds = audited_bounds(result)
-    violations = [line for line in audit_lines(result) if line.startswith("VIOLATED")]
+    """Return the page, whose tables keep the `wanted` rows. The tab adds its controls and `remarks`."""
+    wanted = wanted or {}
+    audited = result.select({"loss": wanted["loss"]}) if "loss" in wanted else result
+    bounds = audited_bounds(audited)
     provenance = {key: result.info[key] for key in ("config", "versions", "device") if result.info.get(key)}
     return _template().render(
         title=_title(result),
-        controls=controls,
-        warnings=[*(remarks or []), *status_lines(result), *violations],
+        tab=tab,
+        status=status_lines(result),
+        warnings=[*remarks, *(line for line in audit_lines(audited) if line.startswith("VIOLATED"))],
         problem=setup_lines(result, exact=False),
         settings=setup_lines(result),
-        pictures={name: base64.b64encode(png).decode() for name, png in pictures.items()},
+        pictures=pictures,
         notes=result.notes,
-        tables=tables_of(
-            result.select({"bound": controls.ticked}) if controls and controls.ticked else result
-        ),
+        tables=tables_of(result.select(wanted)),
         audited=[bound for bound in bounds if bound.verdicts],
         inapplicable=[bound for bound in bounds if not bound.verdicts],
         provenance=json.dumps(provenance, indent=2, ensure_ascii=False, default=str) if provenance else "",
     )
 
 
-def write_page(result: ResultData, pictures: Mapping[str, bytes], folder: Path) -> None:
-    write_bytes(folder / "report.html", render(result, pictures).encode(errors="replace"))
+def write_page(result: ResultData, pngs: Mapping[str, bytes], folder: Path) -> None:
+    write_bytes(
+        folder / "report.html", render(result, stored_pictures(result, pngs)).encode(errors="replace")
+    )
 
 
 def _paragraph(lines: list[str]) -> str:

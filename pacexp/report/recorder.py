@@ -16,7 +16,8 @@ from pacexp.report.page import write_page
 from pacexp.store.chunks import ChunkFiles
 from pacexp.store.data import ResultData
 from pacexp.store.folder import is_from_another_version, read_record, write_record, write_tables
-from pacexp.store.locks import locked
+from pacexp.store.locks import writing_to
+from pacexp.store.names import PROGRESS_FILE
 
 _RUN_ENTRIES = (
     *("run.json", "summary.csv", "audit.csv", "trials.parquet"),
@@ -36,38 +37,35 @@ class Recorder(Monitor):
         #: Adds the studies that have finished to the partial result of the one that is running.
         self.complete: Callable[[Any], ResultData] = lambda partial: partial
         self._chunks = ChunkFiles(folder / "chunks")
-        self._lock = ExitStack()
-        self._events = EventWriter(folder / "tensorboard")
+        #: For each study, the values that m and the swept keys will take. The live charts need them.
+        self.planned: dict[str, dict[str, list[Any]]] = {}
         self._update_began = self._update_ended = time.monotonic()
 
     def __enter__(self) -> Self:
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self._lock.enter_context(locked(self.folder / ".lock", wait=False))
-        except OSError as error:
-            raise InputError(f"cannot write to the run folder {self.folder}: {error.strerror}") from error
-        if not self.resume:
-            if taken := [name for name in _RUN_ENTRIES if (self.folder / name).exists()]:
-                self._unlock()
-                raise InputError(
-                    f"{self.folder} already holds {taken[0]}, and a run is never overwritten: "
-                    "choose another folder, or finish an interrupted run with resume=FOLDER"
-                )
-            write_record(ResultData(info=self.info, finished=False), self.folder)
-        elif is_from_another_version(read_record(self.folder)):
-            # Everything is computed again, and the curves of a training would be appended to the old ones.
-            shutil.rmtree(self._events.folder, ignore_errors=True)
+        with ExitStack() as lock:
+            lock.enter_context(writing_to(self.folder))
+            if not self.resume:
+                if taken := [name for name in _RUN_ENTRIES if (self.folder / name).exists()]:
+                    raise InputError(
+                        f"{self.folder} already holds {taken[0]}, and a run is never overwritten: "
+                        "choose another folder, or finish an interrupted run with resume=FOLDER"
+                    )
+                write_record(ResultData(info=self.info, finished=False), self.folder)
+            elif is_from_another_version(read_record(self.folder)):
+                # Everything is computed again, and the new curves would be appended to the old ones.
+                shutil.rmtree(self.folder / "tensorboard", ignore_errors=True)
+            self._events = EventWriter(self.folder, self.folder / "tensorboard")
+            self._lock = lock.pop_all()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is not None and not self.resume and not self.has_work:
-            # With nothing to resume, the corrected command may have the same folder.
-            (self.folder / "run.json").unlink(missing_ok=True)
-        self._unlock()
-
-    def _unlock(self) -> None:
-        self._lock.close()
-        (self.folder / ".lock").unlink(missing_ok=True)
+        refused = kind is not None and not self.resume and not self.has_work
+        with self._lock:
+            if refused:
+                # With nothing to resume, the corrected command may have the same folder.
+                (self.folder / "run.json").unlink(missing_ok=True)
+            if refused or kind is None:
+                (self.folder / PROGRESS_FILE).unlink(missing_ok=True)
 
     @property
     def has_work(self) -> bool:
@@ -94,7 +92,7 @@ class Recorder(Monitor):
         result = self._with_info(self.complete(partial))
         write_tables(result, self.folder)
         write_record(result, self.folder)
-        self._events.write_curves(result)
+        self._events.write_curves(result, self.planned)
         self._update_ended = time.monotonic()
 
     def finish(self, result: _Data) -> _Data:
@@ -103,6 +101,7 @@ class Recorder(Monitor):
         # Should drawing fail, the tables still load.
         write_record(replace(result, finished=False), self.folder)
         self._events.write_curves(result)
+        self._events.write_hparams(result)
         pictures = write_figures(result, self.folder / "figures")
         self._events.write_report(result, pictures)
         versions = {"versions": read_record(self.folder)["versions"]}

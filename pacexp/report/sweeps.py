@@ -20,6 +20,6 @@ def report_sweep(folder: Path) -> Result:
     show(replace(joined, notes=[note for note in joined.notes if not note.startswith(own)]))
     write_summaries(joined, folder)
     pictures = write_figures(joined, folder / "figures")
-    write_sweep_events(joined, pictures, folder / "tensorboard")
+    write_sweep_events(joined, pictures, folder)
     write_page(joined, pictures, folder)
     return joined

@@ -74,7 +74,7 @@ def _column_types(table: pd.DataFrame) -> dict[str, str]:
     return {str(name): kinds.get(dtype.kind, "str") for name, dtype in table.infer_objects().dtypes.items()}
 
 
-def _csv(table: pd.DataFrame) -> bytes:
+def as_csv(table: pd.DataFrame) -> bytes:
     """Return the table as CSV, with a quote before any text that a spreadsheet would run as a formula."""
 
     def inert(cell: Any) -> Any:
@@ -85,7 +85,7 @@ def _csv(table: pd.DataFrame) -> bytes:
 
 
 def _read_csv(content: bytes, types: dict[str, str], rows: int = 0) -> pd.DataFrame:
-    """Undo `_csv`. Raises `ValueError` if the content is cut short or has fewer than `rows` rows."""
+    """Undo `as_csv`. Raises `ValueError` if the content is cut short or has fewer than `rows` rows."""
     if not content.endswith(b"\n"):
         raise ValueError("it is cut short")
     # Python's own parser restores every float exactly, which that of some pandas versions does not.
@@ -106,8 +106,8 @@ def is_from_another_version(record: dict[str, Any]) -> bool:
 
 
 def write_summaries(result: ResultData, folder: Path) -> None:
-    write_bytes(folder / "summary.csv", _csv(result.summary))
-    write_bytes(folder / "audit.csv", _csv(result.audit))
+    write_bytes(folder / "summary.csv", as_csv(result.summary))
+    write_bytes(folder / "audit.csv", as_csv(result.audit))
 
 
 def write_tables(result: ResultData, folder: Path) -> None:
@@ -208,7 +208,7 @@ def _with_summary(run: ResultData, folder: Path, contents: dict[str, Any]) -> Re
             raise
     note = f"summary.csv in {folder} is damaged, so the summary was rebuilt from trials.parquet."
     warnings.warn(note, stacklevel=4)
-    return replace(run, summary=_read_csv(_csv(summary), types), notes=[*run.notes, note])
+    return replace(run, summary=_read_csv(as_csv(summary), types), notes=[*run.notes, note])
 
 
 def read_run(folder: Path) -> ResultData:

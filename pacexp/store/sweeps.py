@@ -1,7 +1,6 @@
 """Read the runs of a sweep's folder, including the jobs that failed or never started."""
 
 import itertools
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,10 +12,8 @@ import yaml
 from pacexp._core.errors import InputError
 from pacexp.store.data import ResultData
 from pacexp.store.folder import read_run
-
-#: A job of a sweep that fails leaves its message in this file.
-ERROR_FILE = "error.txt"
-_PLAN_FILE = "multirun.yaml"
+from pacexp.store.locks import is_being_written
+from pacexp.store.names import ERROR_FILE, SWEEP_FILE, is_sweep, job_number
 
 
 @dataclass(frozen=True)
@@ -30,11 +27,16 @@ class RunOutcome:
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
 
-def read_outcome(path: Path, name: str, overrides: Mapping[str, Any]) -> RunOutcome:
-    """Read one run's folder, and report any failure in the outcome instead of raising it."""
+def read_outcome(path: Path, name: str, overrides: Mapping[str, Any], sweeping: bool = False) -> RunOutcome:
+    """Read one run's folder, and report any failure in the outcome instead of raising it.
+
+    `sweeping` says that the run's sweep is still going.
+    """
     error = (path / ERROR_FILE).read_text("utf-8", "replace").strip() if (path / ERROR_FILE).exists() else ""
     if not (path / "run.json").exists():
         typed = " ".join(f"{key}={value}" for key, value in overrides.items())
+        if sweeping and not error:
+            return RunOutcome(name, None, "queued", f"the sweep has not reached {typed or 'it'}", overrides)
         detail = error or f"no results for {typed or 'it'}: it was refused, or has not started"
         return RunOutcome(name, None, "failed" if error else "missing", detail, overrides)
     try:
@@ -43,28 +45,29 @@ def read_outcome(path: Path, name: str, overrides: Mapping[str, Any]) -> RunOutc
         return RunOutcome(name, None, "damaged", str(damage), overrides)
     if result.finished:
         return RunOutcome(name, result)
+    if is_being_written(path):
+        return RunOutcome(name, result, "running", "the tables hold the trials that are done")
     advice = f"the tables hold the trials that were done, and resume={path} does the rest"
     return RunOutcome(name, result, "failed" if error else "unfinished", error or advice)
 
 
 def read_sweep(folder: Path, prefix: str = "") -> list[RunOutcome]:
     """Return the outcome of each run in a folder, in the sweep's order, with `prefix` before its name."""
-    swept = (folder / _PLAN_FILE).exists()
-    # A swept path puts slashes in a run's name.
+    swept = is_sweep(folder)
+    # In older sweeps, a swept path put slashes in a run's name.
     pattern = "**" if swept else "*"
     found = {path.parent for name in ("run.json", ERROR_FILE) for path in folder.glob(f"{pattern}/{name}")}
     names = [path.relative_to(folder).as_posix() for path in found - {folder}]
-    planned = dict(enumerate(_planned_overrides(folder / _PLAN_FILE) if swept else []))
+    planned = dict(enumerate(planned_overrides(folder) if swept else []))
+    names += [str(index) for index in set(planned) - set(map(job_number, names))]
+    sweeping = is_being_written(folder)
+    return [
+        read_outcome(folder / name, prefix + name, planned.get(job_number(name), {}), sweeping)
+        for name in sorted(names, key=lambda name: (job_number(name), name))
+    ]
 
-    def number(name: str) -> int:
-        return int(digits[0]) if (digits := re.match(r"\d+", name)) else -1
 
-    names += [str(index) for index in set(planned) - set(map(number, names))]
-    ordered = sorted(names, key=lambda name: (number(name), name))
-    return [read_outcome(folder / name, prefix + name, planned.get(number(name), {})) for name in ordered]
-
-
-def _planned_overrides(plan: Path) -> list[dict[str, Any]]:
+def planned_overrides(sweep: Path) -> list[dict[str, Any]]:
     """Return the swept values of each run in multirun.yaml, if the runs' folders begin with their numbers."""
     # Hydra is slow to load, and a single run does not need it.
     from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -72,7 +75,7 @@ def _planned_overrides(plan: Path) -> list[dict[str, Any]]:
 
     # Only Hydra itself can list the runs of another sweeper, or of a glob().
     with suppress(HydraException, yaml.YAMLError, KeyError, TypeError):
-        hydra, parser = yaml.safe_load(plan.read_bytes())["hydra"], OverridesParser.create()
+        hydra, parser = yaml.safe_load((sweep / SWEEP_FILE).read_bytes())["hydra"], OverridesParser.create()
         numbered = hydra["sweep"]["subdir"].startswith("${hydra.job.num}")
         if numbered and hydra["sweeper"]["_target_"].endswith("BasicSweeper"):
             in_config = [f"{key}={value}" for key, value in (hydra["sweeper"]["params"] or {}).items()]

@@ -61,8 +61,8 @@ def assert_resumes(folder, uninterrupted, monkeypatch):
     assert resumed.finished
     for name in ("trials", "summary", "audit"):
         pd.testing.assert_frame_equal(getattr(resumed, name), getattr(uninterrupted, name), rtol=1e-5)
-    events = EventAccumulator(str(folder / "tensorboard/test_risk"), purge_orphaned_data=False).Reload()
-    assert [event.step for event in events.Scalars("values/zero_one risk (step = m)")] == [8, 16, 32]
+    events = EventAccumulator(str(folder / "tensorboard/summary"), purge_orphaned_data=False).Reload()
+    assert [event.step for event in events.Scalars("values/zero_one/test_risk (step = m)")] == [8, 16, 32]
 
 
 @pytest.mark.parametrize(("name", "status"), [("SIGKILL", -9), ("SIGINT", 130)])

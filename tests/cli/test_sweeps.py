@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 import pacexp
 from pacexp.cli import main
 from pacexp.cli.catalogue import built_in_folder
+from pacexp.cli.configured_run import ConfiguredRun
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
@@ -19,7 +21,7 @@ def assert_ends_with_the_joint_report(printed, column, values):
     assert list(Path("s/figures").glob("*.png"))
     assert printed.count("TensorBoard:") == 1
     assert "Sweep folder: s\n" in printed
-    assert f"--logdir {Path('s/tensorboard')}" in printed
+    assert "--logdir s\n" in printed
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -51,6 +53,60 @@ def test_a_typed_key_replaces_an_exp_files_grid_and_a_used_folder_is_refused(wri
     assert "holds another sweep" in capsys.readouterr().err
     configs = [pacexp.load(path.parent).info["config"] for path in Path("s").glob("*/run.json")]
     assert sorted((each["learner"]["lam"], each["seed"]) for each in configs) == [(5, 1), (5, 2)]
+
+
+INTERRUPTED = """
+import os
+import pacexp
+from pacexp.learners import LeastSquares
+
+def make(lam):
+    if lam == 2 and not os.path.exists("seen"):
+        with open("seen", "w") as seen:
+            seen.write(" ".join(pacexp.load("s").tables["runs"]["status"]))
+        raise KeyboardInterrupt
+    return LeastSquares(lam=lam)
+"""
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_resume_finishes_a_sweep_with_its_queued_jobs_and_keeps_its_settings(write, capsys, monkeypatch):
+    monkeypatch.setattr("pacexp.report.sweeps.write_figures", lambda result, folder: {})
+    write({"mine.py": INTERRUPTED})
+    own = ["learner=least_squares", "~learner.degree", "~learner.bias", "learner._target_=mine.py:make"]
+    assert main([*own, "learner.lam=1,2,3", *SMALL]) == 130
+    assert "To go on: python -m pacexp resume=s\n" in capsys.readouterr().err
+    assert Path("seen").read_text() == "finished queued queued"
+    assert pacexp.load("s").tables["runs"]["status"].tolist() == ["finished", "failed", "missing"]
+    first = Path("s/0_learner.lam=1/run.json").stat().st_mtime_ns
+
+    assert main(["resume=s", "trials=4"]) == 2
+    assert "leave out trials" in capsys.readouterr().err
+    assert main(["resume=s", "workers=1"]) == 0
+    assert pacexp.load("s").tables["runs"][["lam", "status"]].values.tolist() == [
+        [lam, "finished"] for lam in (1, 2, 3)
+    ]
+    assert sorted(set(pd.read_csv("s/summary.csv")["lam"])) == [1, 2, 3]
+    assert Path("s/0_learner.lam=1/run.json").stat().st_mtime_ns == first
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_folders_say_what_ran_in_names_that_windows_allows_and_jobs_return_their_test_risk(
+    write, monkeypatch
+):
+    monkeypatch.setattr("pacexp.cli.entry._report_sweep", lambda folder: None)
+    run, returned = ConfiguredRun.run, []
+    monkeypatch.setattr(ConfiguredRun, "run", lambda self: returned.append(run(self)))
+    write({"kit/mine.py": "from pacexp.learners import LeastSquares as A, LeastSquares as B"})
+    swept = "learner._target_='kit/mine.py:A','kit/mine.py:B'"
+    assert main(["learner=least_squares", "distribution.dim=2", swept, *SMALL[:-1]]) == 0
+    (sweep,) = Path("multirun").glob("*/*")
+    assert re.fullmatch(r"[\d-]+_curve_least_squares_dim=2__target_", sweep.name)
+    jobs = sorted(path.parent for path in sweep.rglob("run.json"))
+    assert [job.name for job in jobs] == [f"{n}_learner._target_=kit_mine.py_{c}" for n, c in enumerate("AB")]
+    assert not [path for path in sweep.rglob("*") if re.search(r'[:*?"<>|\\]|[. ]$', path.name)]
+    risks = [pacexp.load(job).where(m=16).trials["zero_one/test_risk"].mean() for job in jobs]
+    assert returned == pytest.approx(risks)
 
 
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])

@@ -14,6 +14,7 @@ from pacexp import InputError, Result, learning_curve, load
 from pacexp.distributions import TwoGaussians
 from pacexp.learners import LeastSquares, SoftSVM
 from pacexp.report.recorder import Recorder
+from pacexp.store.names import short_name
 
 ROOT = Path(__file__).parents[2]
 AWKWARD_LABELS = ["=1+1", "$x^$ [red]", "NA", "'../`é`"]
@@ -36,7 +37,7 @@ def scalars(folder):
         events = EventAccumulator(str(run), size_guidance={"scalars": 0}).Reload()
         for tag in events.Tags()["scalars"]:
             points = [(event.step, event.value) for event in events.Scalars(tag)]
-            found[run.relative_to(folder).as_posix(), tag] = points
+            found[run.relative_to(folder).as_posix(), tag.removeprefix(short_name(folder.parent))] = points
     return found
 
 
@@ -76,8 +77,8 @@ def test_users_text_stays_text(tmp_path):
     assert load(folder).summary["learner"].unique().tolist() == AWKWARD_LABELS
     assert all(label in repr(result) for label in AWKWARD_LABELS)
     assert [axes.get_title() for axes in result.plot().axes] == AWKWARD_LABELS
-    runs = [run for run, tag in scalars(folder / "tensorboard") if tag.startswith("values/")]
-    assert len({run.split("/")[0] for run in runs}) == len(AWKWARD_LABELS)
+    tags = {tag for _, tag in scalars(folder / "tensorboard")}
+    assert all(f"values/{label}/zero_one/test_risk (step = m)" in tags for label in AWKWARD_LABELS)
 
 
 def test_a_run_is_never_overwritten_or_shared(result, folder, tmp_path):

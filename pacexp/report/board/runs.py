@@ -4,31 +4,44 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from pacexp.store.locks import is_being_written
+from pacexp.store.names import PROGRESS_FILE, is_sweep, short_name
 
 #: Deep enough for multirun/DATE/TIME/JOB in a project's folder, without walking all of other people's logs.
 _DEPTH = 5
 
 
 @dataclass(frozen=True)
-class Entry:
-    """Names a run or a sweep in the tab's menu.
-
-    The times in `written` change whenever there is more to show.
-    """
-
+class Run:
     folder: Path
-    label: str
-    written: tuple[int, ...]
+    overrides: dict[str, Any] = field(compare=False)
+    written: int
+    finished: bool
+    running: bool
+
+    @property
+    def progress(self) -> dict[str, Any]:
+        """Return the trials that are `done`, their `total` and a `label`, once the run has counted any."""
+        with suppress(OSError, ValueError):
+            return json.loads((self.folder / PROGRESS_FILE).read_bytes())
+        return {}
 
 
 @dataclass(frozen=True)
-class Run:
+class Entry:
+    """Names a run or a sweep in the tab's menu. Two are equal until the folder has more to show."""
+
     folder: Path
-    overrides: dict[str, Any]
-    written: int
+    label: str
+    runs: tuple[Run, ...]
+    running: bool
+    #: When a sweep's folder last changed, which is all that a job that is refused changes.
+    written: int = 0
 
 
 def _run_in(folder: Path) -> Run | None:
@@ -40,17 +53,14 @@ def _run_in(folder: Path) -> Run | None:
         return None
     if not (isinstance(record, dict) and {"format_version", "finished", "contents"} <= record.keys()):
         return None
-    return Run(folder, record.get("command", {}).get("overrides", {}), written)
-
-
-def _is_sweep(folder: Path) -> bool:
-    return (folder / "multirun.yaml").is_file()
+    overrides, finished = record.get("command", {}).get("overrides", {}), bool(record["finished"])
+    return Run(folder, overrides, written, finished, not finished and is_being_written(folder))
 
 
 def root_of(logdir: str) -> Path:
     """Return the log folder, or the folder of the run or sweep whose events it holds."""
     folder = Path(logdir).resolve()
-    owned = folder.name == "tensorboard" and (_run_in(folder.parent) or _is_sweep(folder.parent))
+    owned = folder.name == "tensorboard" and (_run_in(folder.parent) or is_sweep(folder.parent))
     return folder.parent if owned else folder
 
 
@@ -74,25 +84,28 @@ def _label(name: str, run: Run, beside: list[Run]) -> str:
         for key, value in run.overrides.items()
         if len(beside) == 1 or any(other.overrides.get(key) != value for other in beside)
     ]
-    return f"{name}: {' '.join(typed)}" if typed else name
+    state = "" if run.finished else " (running)" if run.running else " (stopped)"
+    return f"{name}{state}: {' '.join(typed)}" if typed else name + state
 
 
 def entries(root: Path) -> dict[str, Entry]:
     """Return the menu's entries by their paths, the latest first and each sweep ahead of its jobs."""
     groups: dict[Path, list[Run]] = defaultdict(list)
     for run in runs_under(root):
-        sweeps = (each for each in run.folder.parents if each.is_relative_to(root) and _is_sweep(each))
+        sweeps = (each for each in run.folder.parents if each.is_relative_to(root) and is_sweep(each))
         groups[next(sweeps, run.folder)].append(run)
     found = []
     for folder, runs in sorted(groups.items(), key=lambda group: -max(run.written for run in group[1])):
-        name = root.name if folder == root else folder.relative_to(root).as_posix()
+        # The menu cuts a label short, so the name that the run's cards have comes before the path.
+        name = short_name(folder)
+        path = "" if folder == root else f" · {folder.relative_to(root).as_posix()}"
         if folder == runs[0].folder:
-            found.append(Entry(folder, _label(name, runs[0], runs), (runs[0].written,)))
+            found.append(Entry(folder, _label(name, runs[0], runs) + path, tuple(runs), runs[0].running))
             continue
-        # A job that fails before its first record changes only the sweep's folder.
-        written = (folder.stat().st_mtime_ns, *(run.written for run in runs))
-        found.append(Entry(folder, f"{name}: the whole sweep", written))
+        running = is_being_written(folder) or any(run.running for run in runs)
+        label = f"{name}{' (running)' if running else ''}: the whole sweep{path}"
+        found.append(Entry(folder, label, tuple(runs), running, folder.stat().st_mtime_ns))
         for run in runs:
             job = run.folder.relative_to(folder).parts[0].partition("_")[0]
-            found.append(Entry(run.folder, _label(f"– job {job}", run, runs), (run.written,)))
+            found.append(Entry(run.folder, _label(f"– job {job}", run, runs), (run,), run.running))
     return {entry.folder.relative_to(root).as_posix(): entry for entry in found}

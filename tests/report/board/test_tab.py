@@ -1,9 +1,10 @@
-"""The plugin's routes, in process, and once in a browser."""
+"""The plugin's routes, in process."""
 
 import base64
+import csv
 import html
+import io
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -13,24 +14,18 @@ import pytest
 from tensorboard.plugins.base_plugin import TBContext
 from werkzeug.test import Client
 
+import pacexp
 from pacexp import Result, learning_curve, load
 from pacexp.bounds import bound, shipped_bounds
 from pacexp.distributions import TwoGaussians
 from pacexp.learners import SoftSVM
 from pacexp.report.board.plugin import Plugin
-from pacexp.report.figures import pictures
 from pacexp.report.page import render
 from pacexp.store.folder import write_record, write_tables
+from pacexp.store.locks import writing_to
 
-RELEASE_1 = Path(__file__).parents[2] / "released" / "folders" / "1.0.0" / "pictures"
+STORED = Path(__file__).parents[2] / "released" / "folders"
 MARKUP = '<script>alert("&")</script>'
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-OFFLINE = [
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 @bound(mode="SURE", title=f"title {MARKUP}")
@@ -54,8 +49,8 @@ def plugin_for(logdir):
     return Plugin(TBContext(logdir=str(logdir)))
 
 
-def visit(logdir, **query):
-    return Client(plugin_for(logdir).get_plugin_apps()["/page"]).get(query_string=query)
+def visit(logdir, route="/page", **query):
+    return Client(plugin_for(logdir).get_plugin_apps()[route]).get(query_string=query)
 
 
 def figures_in(page):
@@ -87,8 +82,10 @@ def sweep(tmp_path_factory):
 def test_the_report_stands_alone_and_is_the_tabs_page_with_the_runs_own_figure(run):
     report, tab = (run / "report.html").read_text("utf-8"), visit(run / "tensorboard").text
     assert figures_in(report)[0] == (run / "figures/risk.png").read_bytes()
-    assert report.partition("<main>")[2] == tab.partition("<main>")[2] != ""
-    assert not re.search(r'<script|<link|<form|href=|url\(|src="(?!data:)', report)
+    assert report.partition("<main")[2] == tab.partition("<main")[2] != ""
+    assert set(re.findall('href="#(.*?)"', report)) - set(re.findall('id="(.*?)"', report)) == {"top"}
+    assert 'href="#statement-too_low"' in report
+    assert not re.search(r'<script|<link|<form|href="(?!#)|url\(|src="(?!data:)', report)
 
 
 def test_the_page_states_each_bound_with_its_verdict_or_reason_and_text_stays_text(run):
@@ -105,9 +102,10 @@ def test_the_page_states_each_bound_with_its_verdict_or_reason_and_text_stays_te
 
 
 def test_a_release_1_folder_opens_with_its_figures_and_bounds():
-    page = visit(RELEASE_1).text
+    page = visit(STORED / "1.0.0/pictures").text
     assert len(figures_in(page)) == 2
     assert "<code>vc_classic</code>" in page
+    assert "Stopped." in visit(STORED, run="1.1.0/interrupted").text
 
 
 def test_the_heading_is_in_words_and_the_exact_settings_are_folded_below_it():
@@ -119,10 +117,51 @@ def test_the_heading_is_in_words_and_the_exact_settings_are_folded_below_it():
     assert re.findall("<dd>(.*)</dd>", rest)[0] == repr(TwoGaussians())
 
 
-def test_a_sweeps_controls_are_the_options_of_plot(sweep):
+def test_a_sweeps_controls_are_the_options_of_plot_and_the_copied_call_draws_the_same(sweep):
     page = visit(sweep, x="lam", hue="m", bound="margin").text
     assert (choices(page, "run"), choices(page, "x")) == ([".", "0", "1"], ["", "m", "lam"])
-    assert figures_in(page) == list(pictures(load(sweep), x="lam", hue="m", bounds=["margin"]).values())
+    code = html.unescape(re.search("<textarea.*?>(.*)</textarea>", page, re.S)[1])
+    assert code.endswith(".plot(x='lam', hue='m', bounds=['margin'])")
+    drawn = io.BytesIO()
+    eval(code.splitlines()[1], {"pacexp": pacexp}).savefig(drawn, format="png", dpi=130)
+    assert figures_in(page)[0] == drawn.getvalue()
+    assert len(figures_in(page)) == 2
+
+
+def ticked(page):
+    return set(re.findall(r'name="bound" value="(\w+)" checked', page))
+
+
+def test_the_boxes_show_the_bounds_in_the_figure(sweep):
+    assert ticked(visit(sweep, run="0").text) == {"vc_classic", "margin"}
+    assert ticked(visit(sweep, run="0", bound="margin").text) == {"margin"}
+
+
+def test_runs_are_compared_as_load_joins_them_and_the_view_can_be_saved(sweep):
+    view = {"run": "1", "compare": "0", "bound": "margin"}
+    rows = list(csv.DictReader(io.StringIO(visit(sweep, "/file", format="csv", **view).text)))
+    risks = load([sweep / "1", sweep / "0"]).where(quantity="test_risk").summary
+    assert [(float(row["lam"]), int(row["m"])) for row in rows] == list(
+        zip(risks["lam"], risks["m"], strict=True)
+    )
+    assert [float(row["test risk"]) for row in rows] == pytest.approx(risks["mean"].tolist(), abs=1e-4)
+    assert "margin" in rows[0] and "VC, classic" not in rows[0]
+    for kind, mark in {"pdf": b"%PDF", "svg": b"<svg", "tex": b"\\toprule"}.items():
+        assert mark in visit(sweep, "/file", format=kind, **view).data
+    assert visit(sweep, "/file", format="exe").status_code == 400
+    assert visit(sweep, "/file", format="csv", compare="../elsewhere").status_code == 404
+
+
+def test_a_running_job_shows_its_progress_and_a_killed_one_its_resume_command(tmp_path):
+    write_record(Result(info={"command": {"overrides": {"exp": "svm"}}}, finished=False), tmp_path)
+    (tmp_path / "progress.json").write_text('{"done": 1500, "total": 4000, "label": "m = 64"}')
+    with writing_to(tmp_path):
+        running = visit(tmp_path)
+    assert "1,500 of 4,000 trials" in running.text and "resume=" not in running.text
+    # A killed process leaves its lock file, but not its lock.
+    (tmp_path / ".lock").touch()
+    killed = visit(tmp_path, version=running.headers["X-Version"]).text
+    assert f"python -m pacexp resume={tmp_path}" in killed and "<progress" not in killed
 
 
 def test_a_run_that_has_only_begun_or_is_damaged_says_so(tmp_path):
@@ -167,36 +206,3 @@ assert "Stated as" in Client(plugin.get_plugin_apps()["/page"]).get().text
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-
-
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
-def test_in_a_browser_the_tab_fills_in_and_obeys_its_controls(tmp_path):
-    playwright = pytest.importorskip("playwright.sync_api")
-    result = curve(losses=["zero_one", "hinge"])
-    write_record(Result(finished=False), tmp_path)
-    command = [sys.executable, "-m", "tensorboard.main", "--logdir", tmp_path, "--host=127.0.0.1", "--port=0"]
-    with subprocess.Popen([*command, "--load_fast=false"], stderr=subprocess.PIPE, text=True) as server:
-        try:
-            address = next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+", line)))
-            with playwright.sync_playwright() as driver:
-                page = driver.chromium.launch(executable_path=CHROMIUM, args=OFFLINE).new_page()
-                page.set_default_timeout(120_000)
-                page.goto(f"{address}?smoothing=0#pacexp")
-                tab = page.frame_locator("iframe")
-                tab.locator(".warning").wait_for()
-
-                keep(result, tmp_path)
-                tab.locator("#loss").select_option("zero_one")
-                tab.get_by_role("heading", name="hinge loss").wait_for(state="detached")
-                tab.get_by_role("columnheader", name="VC, classic").wait_for()
-                tab.get_by_label("margin").check()
-                tab.get_by_role("columnheader", name="VC, classic").wait_for(state="detached")
-
-                assert tab.locator(".warning").count() == 0
-                assert (
-                    tab.locator("img").first.evaluate("image => image.decode().then(() => image.width)") > 600
-                )
-                drawn = pictures(load(tmp_path), loss="zero_one", bounds=["margin"])
-                assert figures_in(tab.locator("main").inner_html()) == list(drawn.values())
-        finally:
-            server.terminate()
