@@ -47,7 +47,7 @@ def training_loss(
         values = loss(output, _torch_targets(output, y, task.classes))
     if not isinstance(values, Tensor) or (output.requires_grad and not values.requires_grad):
         raise InputError("loss must give a tensor through which gradients reach the module's output")
-    return values.mean()
+    return values.mean() if values.ndim else values
 
 
 def _torch_targets(output: Tensor, y: Tensor, classes: int) -> Tensor:
