@@ -106,10 +106,11 @@ class EventWriter:
         for (name, title), line in charts.items():
             lines[name][f"{self._group}/{title}"] = line
         folders = {path.name for path in self._folder.glob("#*")}
-        written = [
-            next((name for name in lines if _line_folder(place, name) in folders), "")
-            for place in range(1, len(folders) + 1)
-        ]
+        written: list[str] = []
+        for place in range(1, len(folders) + 1):
+            # Two long names may be cut to the same text.
+            fitting = (name for name in lines if name not in written and _line_folder(place, name) in folders)
+            written.append(next(fitting, ""))
         for place, name in enumerate(writing_order(charts, written), 1):
             if name or place > len(written):
                 self._append(_line_folder(place, name), _scalars(lines[name]), place * _TICK)
