@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from pacexp.certificates.certify_model import certify_model
     from pacexp.certificates.deep import deep_certificate
     from pacexp.certificates.evaluate import evaluate
+    from pacexp.certificates.plot_model import plot_model
     from pacexp.certificates.risk_logger import RiskLogger
     from pacexp.engine.sampling import draw_test, draw_training
     from pacexp.refutation.protocol import refute
@@ -44,6 +45,7 @@ _DEFINED_IN = {
     "generalization_measures": "studies.generalization",
     "learning_curve": "studies.learning_curve",
     "load": "report.loading",
+    "plot_model": "certificates.plot_model",
     "refute": "refutation.protocol",
     "sample_size": "studies.sizing.question",
     "shattering": "studies.shattering",
@@ -53,7 +55,7 @@ _DEFINED_IN = {
 }
 _PUBLIC_MODULES = (
     *("bounds", "classes", "data", "distributions", "facts", "learners"),
-    *("losses", "measures", "models", "tasks", "testing"),
+    *("losses", "measures", "models", "sklearn", "tasks", "testing"),
 )
 
 
@@ -88,6 +90,7 @@ __all__ = [
     "generalization_measures",
     "learning_curve",
     "load",
+    "plot_model",
     "refute",
     "sample_size",
     "shattering",

@@ -3,6 +3,7 @@
 # Importing a module declares its bounds.
 from pacexp.bounds import linear_pac_bayes  # noqa: F401
 from pacexp.bounds.declaration import Bound, bound, shipped_bounds
+from pacexp.bounds.descent import subgradient_excess
 from pacexp.bounds.exact_laws import (
     coins_expected_sup_gap,
     knn_constant_eta,
@@ -133,6 +134,7 @@ __all__ = [
     "srm_gap",
     "srm_m",
     "stable_compression",
+    "subgradient_excess",
     "threshold_erm_expected_risk",
     "vapnik_relative",
     "vc_classic_gap",

@@ -37,7 +37,8 @@ def network_growth(network: LayeredNetwork) -> Growth:
     if network.activation == "relu":
         return Growth("relu_layers", [(len(mask), int(mask.sum())) for mask in masks])
     raise NotApplicable(
-        "the growth bounds hold for sign and ReLU units, not sigmoid ones, which get the bit-counting bounds"
+        "the growth bounds hold for sign and ReLU units, "
+        "not sigmoid or tanh ones, which get the bit-counting bounds"
     )
 
 

@@ -1,6 +1,7 @@
 """Train one learner on the training rows of a split, and assess its predictor."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from pacexp._core.inputs import as_array, is_array, is_sparse, take_rows
 from pacexp._core.resources import require_memory
 from pacexp._core.seeding import seeds
 from pacexp._core.wording import counted
+from pacexp.backends.table import without_kernels
 from pacexp.certificates.adapter import Outputs, as_model
 from pacexp.certificates.assessment import SAME_ROWS, Claim, Part, assess
 from pacexp.certificates.certificate import NO_BOUND, Certificate, certificate_of, labelled_only
@@ -33,7 +35,7 @@ from pacexp.data.given import given_examples
 from pacexp.data.predictor import Predictor
 from pacexp.data.reading.options import ReadOptions
 from pacexp.engine.devices import Work
-from pacexp.engine.options import RunOptions, device_of, monitor_of, with_chosen_device
+from pacexp.engine.options import RunOptions, allows_kernels, device_of, monitor_of, with_chosen_device
 from pacexp.learners.base import Fit, Learner, Samples, fit_all
 from pacexp.learners.wrapper import UNSEEN
 from pacexp.tasks import Task, as_examples
@@ -127,6 +129,10 @@ class Certifier:
             Samples(x[None].to(device), y[None].to(device), task, seeds(0, 1, self.seed, "learner", m)),
         )
 
+    def _fit(self, learner: Learner, samples: Samples) -> Fit:
+        with nullcontext() if allows_kernels(self.options) else without_kernels():
+            return fit_all([learner], samples)[0]
+
     def _predictor(self, fit: Fit, prepared: Prepared) -> tuple[Predictor, TrainedModel]:
         split, rows = self.split, self.rows
         trained = np.sort(np.concatenate([split.train, split.reserved]))
@@ -156,7 +162,7 @@ class Certifier:
     def certify(self, learner: Learner, prepared: Prepared, samples: Samples) -> Certified:
         """Train the learner on what `checked` returned, and assess its predictor."""
         split, examples, targets = self.split, self.rows.examples, self.rows.examples.target
-        (fit,) = fit_all([learner], samples)
+        fit = self._fit(learner, samples)
         predictor, model = self._predictor(fit, prepared)
         truth = self.labels.encode(targets.iloc[split.train])
         training, held_out = Training.of_fit(learner, fit, samples, truth, prepared.enclosing), None
@@ -202,7 +208,7 @@ class Certifier:
             else self
         )
         learner, prepared, samples = whole.checked(learner, needs_bound=False)
-        (fit,) = fit_all([learner], samples)
+        fit = self._fit(learner, samples)
         predictor, model = whole._predictor(fit, prepared)
         covered = self._described(repr(learner), predictor, samples.y.shape[1])
         compared = Reference(reference.certificate, reference.predictor)

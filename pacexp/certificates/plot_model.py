@@ -20,7 +20,7 @@ from pacexp.losses import SQUARED, ZERO_ONE
 from pacexp.models.base import Model
 from pacexp.report.result import Result
 from pacexp.store.layout import Figure, Panel
-from pacexp.studies.pictures import _grid
+from pacexp.studies.pictures import grid_around
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -58,7 +58,7 @@ def plot_model(
     if targets.isna().any():
         raise InputError("y has gaps; leave out the rows that have no label")
     adapted = _adapted(model, _shaped_like(x, points), targets, labels, threshold, regression)
-    grid = _grid(torch.tensor(points)).numpy()
+    grid = grid_around(torch.tensor(points)).numpy()
     outputs = adapted.outputs(_shaped_like(x, grid))
     if isinstance(outputs, Tensor) and outputs.isnan().any():
         raise InputError("the model gives NaN at some places between the points")

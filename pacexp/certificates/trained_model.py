@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pacexp._core.errors import InputError
 from pacexp._core.inputs import as_array
+from pacexp._core.resources import without_tf32
 from pacexp._core.wording import listed
 from pacexp.data.examples import Labels, plain
 from pacexp.losses import ZERO_ONE, Loss
@@ -97,4 +98,5 @@ class TrainedModel:
         return self.score(inputs, labels, ZERO_ONE).losses == 0
 
     def score(self, inputs: Any, targets: Any, loss: Loss) -> Scored:
-        return Scored.of(self.outputs(inputs), self.encode(targets), self.task, loss)
+        with without_tf32():
+            return Scored.of(self.outputs(inputs), self.encode(targets), self.task, loss)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pacexp._core.resources import without_tf32
 from pacexp._core.seeding import seeds
 from pacexp.bounds.budget import Budget
 from pacexp.bounds.growth import Growth
@@ -40,8 +41,10 @@ class Training:
     def of_fit(
         cls, learner: Learner, fit: Fit, samples: Samples, truth: np.ndarray, enclosing: Enclosing | None
     ) -> "Training":
-        (_, m, dim), task, scores = samples.x.shape, samples.task, fit.model(samples.x)
-        known = learner.facts(m, dim, task) | {"m": m, "dim": dim, "task": task, "learner": learner}
+        (_, m, dim), task = samples.x.shape, samples.task
+        with without_tf32():
+            scores = fit.model(samples.x)
+        known = {"learner": learner} | learner.facts(m, dim, task) | {"m": m, "dim": dim, "task": task}
 
         def facts_at(delta: float) -> Facts:
             return observed_facts(Facts(known | {"delta": delta}), fit, samples, scores)

@@ -39,8 +39,12 @@ def with_chosen_device(options: RunOptions, work: Sequence[Work]) -> RunOptions:
     name = options.get("device", "auto")
     device, reason = choose_device(name, work, remote)
     monitor_of(options).device_chosen(device, reason)
-    # The kernels have never run on a card, so only those who ask for CUDA get them.
-    return options | {"device": device, "triton": options.get("triton", name != "auto")}
+    return options | {"device": device, "triton": allows_kernels(options)}
+
+
+def allows_kernels(options: RunOptions) -> bool:
+    """The Triton kernels have never run on a card, so only those who ask for CUDA get them."""
+    return options.get("triton", options.get("device", "auto") != "auto")
 
 
 def device_of(options: RunOptions) -> torch.device:

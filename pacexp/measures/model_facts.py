@@ -244,7 +244,7 @@ def _network(model: LayeredNetwork) -> Family:
     dense = _dense(model, model.widths[0]).to(model.weight.dtype)
     name = f"dense {model.activation} networks of its widths, with {dense.num_edges:,} edges"
     observed = {"description_bits": torch.full(model.batch_shape, _code_length(dense))}
-    return Family(name, _network_facts(dense), observed)
+    return Family(name, _network_facts(dense) | {"fixed_architecture": True}, observed)
 
 
 def _sign_changes(model: SignChanges) -> Family:

@@ -46,7 +46,7 @@ def with_pictures(
         with torch.no_grad():
             drawn, truth = source.draw(keys["m"], 0, 1, CPU)
             support = _support(truth) if source.dim == 1 else None
-            grid = _grid(drawn.x[0]) if support is None else support
+            grid = grid_around(drawn.x[0]) if support is None else support
             (fit,) = fit_all([learner], drawn)
             scores = fit.model(grid.clone())
         fits_by_sample.setdefault((id(source), keys["m"]), (drawn, {}))[1][keys["learner"]] = fit
@@ -93,7 +93,7 @@ def _pictured_points(
         yield source, learner, keys, title + (f" ({_MOST_POINTS} shown)" if keys["m"] > _MOST_POINTS else "")
 
 
-def _grid(x: Tensor) -> Tensor:
+def grid_around(x: Tensor) -> Tensor:
     low, high = x.amin(0), x.amax(0)
     pad = 0.06 * (high - low) + 0.5 * (high == low)
     steps = _GRID_STEPS[x.shape[-1]]

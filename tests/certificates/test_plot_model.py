@@ -8,8 +8,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
-from pacexp import InputError
-from pacexp.certificates.plot_model import plot_model
+from pacexp import InputError, plot_model
 from pacexp.learners import LeastSquares
 
 X = np.random.default_rng(0).uniform(-1, 1, (60, 2))
