@@ -94,7 +94,7 @@ def print_table(device: torch.device, deadline: float) -> list[str]:
 
         jax_place = f"{jax.__version__} runs on {jax.devices()[0].device_kind}"
         if jax.default_backend() != "cpu":
-            jax_peer._GROUP = GPU_TRIALS
+            jax_peer.GROUP = GPU_TRIALS
     torch.set_num_threads(CPU_THREADS)
     card = torch.cuda.get_device_name(device) if on_gpu else device
     print(f"\nMilliseconds a trial on {card}, with torch {torch.__version__}. JAX {jax_place}.\n")

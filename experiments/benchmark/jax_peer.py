@@ -11,7 +11,7 @@ from torch import Tensor
 NAME = "JAX, `jit` and `vmap`"
 INSTALLED = importlib.util.find_spec("jax") is not None
 #: JAX is fastest on this many trials at once. On wide networks, 64 at once take it half as long again.
-_GROUP = 16
+GROUP = 16
 
 #: Each layer's weights (trials, outputs, inputs) and biases (trials, outputs).
 Layers = Sequence[tuple[Tensor, Tensor]]
@@ -38,7 +38,7 @@ def _compiled(activation: str, steps: int, lr: float) -> Callable[..., Any]:
 
         return loss(weights_of(jax.lax.fori_loop(0, steps, step, start(layers))), x, y)
 
-    return jax.jit(lambda *trials: jax.lax.map(lambda trial: train(*trial), trials, batch_size=_GROUP))
+    return jax.jit(lambda *trials: jax.lax.map(lambda trial: train(*trial), trials, batch_size=GROUP))
 
 
 def final_losses(starts: Layers, x: Tensor, y: Tensor, activation: str, steps: int, lr: float) -> list[float]:

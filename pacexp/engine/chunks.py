@@ -29,6 +29,7 @@ from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant, distinct_learners
 from pacexp.engine.tables import Point, concatenate
 from pacexp.learners.base import Learner, Samples
+from pacexp.learners.together import planned_trials
 
 _Drawn = tuple[Samples, Distribution]
 
@@ -36,6 +37,7 @@ _Drawn = tuple[Samples, Distribution]
 _CPU_CHUNK_BYTES = 2**26
 #: Bounds the memory that does not grow with m, and is within the batch limit of CUDA's solvers, 65,535.
 _CHUNK_TRIALS = 2**14
+_FEWEST_TOGETHER = 64
 _CHUNKS_PER_WORKER = 8
 #: The torch solvers hold up to ten times a `trial_bytes`, and copy it all as trials finish.
 _GPU_HEADROOM = 32
@@ -151,7 +153,8 @@ def _run_chunk(
     """
     samples, truth = _draw(job, start, stop) if drawing is None else drawing.result()
     device = resolve_device(device_name)
-    return job.measure(replace(samples, x=samples.x.to(device), y=samples.y.to(device)), truth)
+    with planned_trials(job.trials):
+        return job.measure(replace(samples, x=samples.x.to(device), y=samples.y.to(device)), truth)
 
 
 def _run_chunk_without_kernels(*arguments: Any) -> Measured:
@@ -221,7 +224,9 @@ def _chunk_size(job: Job, device: torch.device, parallel: int, run_bytes: int) -
     size = min(room // job.trial_bytes, _CHUNK_TRIALS)
     if parallel > 1:
         # No chunk is so large a share of the run that the other workers wait for it.
-        size = min(size, -(-run_bytes // (_CHUNKS_PER_WORKER * parallel * job.trial_bytes)))
+        share = -(-run_bytes // (_CHUNKS_PER_WORKER * parallel * job.trial_bytes))
+        # But a chunk of very few trials loses what training them together gains.
+        size = min(size, max(share, min(_FEWEST_TOGETHER, -(-job.trials // parallel))))
     block = job.source.block_size(job.m)
     return max(1, size - size % block if size > block else size)
 

@@ -73,7 +73,8 @@ class ModuleLearner(Learner):
     Three or more trials of a small module run together under `torch.vmap`, with any loss, and any optimiser
     of `torch.optim` that updates each number by itself. Others run one by one, as do modules that draw at
     random, as dropout does. The fits agree to rounding, and the observed fact `vmapped` says which way a
-    trial went. No bound applies to it alone: `HeldOut`, `PickToLearn` and `PACBayes` each give it one.
+    trial went. Alone it has no bound but `frobenius_margin`. `HeldOut`, `PickToLearn`, `PACBayes` and
+    `Disagreement` each give it one.
 
     >>> learner = ModuleLearner(lambda dim: nn.Sequential(nn.Linear(dim, 8), nn.Tanh(), nn.Linear(8, 1)))
     >>> learner.fit([[-1.0], [0.0], [1.0]], [1, -1, 1]).model.predict([[-1.0], [0.0], [1.0]]).tolist()
