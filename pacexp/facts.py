@@ -153,6 +153,19 @@ class Facts:
                 kind = "known before the data" if observed else "observed in the data"
                 raise InputError(f"the fact {describe(name)} is {kind}; give this value another name")
 
+    def __getstate__(self) -> Any:
+        """Take the user's facts along, since a worker has not run the file that defines them."""
+        return vars(self), {name: fact for name, fact in VOCABULARY.items() if not fact.shipped}
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state[0])
+        VOCABULARY.update(state[1])
+
+    def __copy__(self) -> "Facts":
+        facts = object.__new__(type(self))
+        vars(facts).update(vars(self))
+        return facts
+
     def observe(self, observed: Mapping[str, Any]) -> "Facts":
         self._require_kind(observed, observed=True)
         if shared := sorted(self._known.keys() & observed.keys()):

@@ -172,6 +172,9 @@ def _call(protocol: Callable[..., Any], config: dict[str, Any]) -> partial[Any]:
         given["bounds"] = [_bound("bounds", entry) for entry in as_list(given["bounds"])]
     if "record" in given:
         given["record"] = [_fact(entry) for entry in as_list(given["record"])]
+    if "measures" in given:
+        entries = as_list(given["measures"])
+        given["measures"] = [locate("measures", each) if is_address(each) else each for each in entries]
     if "losses" in given:
         given["losses"] = [_loss("losses", entry) for entry in as_list(given["losses"])]
     if "loss" in given:

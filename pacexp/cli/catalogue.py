@@ -22,7 +22,7 @@ TOPICS = {
     "Learnability": "finite uniform_convergence no_free_lunch shattering sample_complexity rademacher "
     "srm occam memorize",
     "Linear rules and SVMs": "perceptron linear hard_svm svm descent svm_lambda svm_tuned kernel_svm",
-    "Networks": "network network_size random_labels deep",
+    "Networks": "network network_size generalization_measures random_labels deep",
     "Your own questions": "refute certify sample_size",
 }
 

@@ -129,7 +129,9 @@ class ConfiguredRun:
             config = resuming.resumed_config(self.folder, record, config, self._written())
             if "device" not in self.typed:
                 # Devices round differently, and a run's trials should be computed alike.
-                config["device"] = record.get("device") or config["device"]
+                earlier = record.get("device") or config["device"]
+                # A GPU that "auto" chose is chosen again, so that the run still leaves out the kernels.
+                config["device"] = "auto" if (config["device"], earlier) == ("auto", "cuda") else earlier
 
         modules = set(sys.modules)
         configs = checked_studies(config, set(self.typed) - {"exp"}, self._optional_keys)

@@ -19,7 +19,14 @@ from pacexp._core.errors import InputError
 from pacexp._core.schema import MODES
 from pacexp._core.wording import counted
 from pacexp.report.arrangement import stored_figures
-from pacexp.report.description import VERDICTS, audit_lines, bound_label, setup_lines, status_lines
+from pacexp.report.description import (
+    VERDICTS,
+    audit_lines,
+    bound_label,
+    near_misses,
+    setup_lines,
+    status_lines,
+)
 from pacexp.report.figures import plot
 from pacexp.report.selection import loss_title, series_name
 from pacexp.report.series import CurveOptions, curves_of
@@ -181,6 +188,7 @@ def render(
         notes=result.notes,
         tables=tables_of(result.select(wanted)),
         audited=[bound for bound in bounds if bound.verdicts],
+        near_misses=near_misses(audited),
         inapplicable=[bound for bound in bounds if not bound.verdicts],
         provenance=json.dumps(provenance, indent=2, ensure_ascii=False, default=str) if provenance else "",
     )

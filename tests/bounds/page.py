@@ -52,7 +52,7 @@ SOURCES = {
     "Parrado-Hernández et al. 2012": "pac_bayes_learnt_prior",
     "Shalev-Shwartz and Ben-David 2014": "erm_excess vc_markov mdl_textbook srm srm_oracle stability "
     "stability_zero_one stability_tuned stability_empirical nfl_textbook nfl_probability minimax_agnostic "
-    "memorize_consistency",
+    "memorize_consistency subgradient_descent stochastic_descent",
     "Vapnik and Chervonenkis 1971": "vc_classic",
     "Waudby-Smith and Ramdas 2024": "held_out_betting",
     "Wolpert 1996": "no_free_lunch nfl_exact nfl_exact_tail",

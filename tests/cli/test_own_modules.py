@@ -53,7 +53,7 @@ def module(write, empty_folder, monkeypatch):
     VOCABULARY.pop("twice_gap", None)
 
 
-@pytest.mark.parametrize("further", ["learner._target_=mine.Writing", "workers=1"])
+@pytest.mark.parametrize("further", ["learner._target_=mine.Writing", "workers=2"])
 def test_a_registered_distribution_and_a_fact_by_its_address_need_no_yaml(further):
     own = ["distribution=stripes", "distribution.count=3", "record=[gap,kit/mine.py:twice_gap]", further]
     assert main(["--config-dir=kit", *own, *SMALL]) == 0
