@@ -14,6 +14,7 @@ seed: 0
 delta: 0.05
 sweep: null
 pictures: true
+keep_models: null
 
 # A file, its label column, and the label that counts as +1.
 data: null

@@ -1,19 +1,10 @@
-"""Your own network, on the same samples as a built-in one.
-
-    python experiments/extensions/my_network.py
-
-Or through the command line, with a run folder:
+"""Your own network, of which `ModuleLearner` trains a fresh one in each trial.
 
     python -m pacexp distribution=moons learner=module \
         learner.factory._target_=experiments/extensions/my_network.py:Residual
 """
 
 from torch import Tensor, nn
-
-from pacexp import Result, learning_curve
-from pacexp.distributions import Moons
-from pacexp.learners import ModuleLearner, Network
-from pacexp.testing import check_learner
 
 
 class Residual(nn.Module):
@@ -26,13 +17,3 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.linear(x) + self.correction(x)
-
-
-def main(sizes: tuple[int, ...] = (16, 64, 256), trials: int = 100) -> Result:
-    check_learner(ModuleLearner(Residual, steps=5))
-    learners = [ModuleLearner(Residual, steps=150), Network(hidden=[16])]
-    return learning_curve(Moons(), learners, sizes, trials, bounds=[])
-
-
-if __name__ == "__main__":
-    print(main())

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pacexp._core.memory import free_host_memory, require_room
+
 Arrays = dict[str, np.ndarray]
 #: The tensors and plain values from which a stage of a training can continue.
 State = dict[str, Any]
@@ -17,6 +19,11 @@ class Monitor:
 
     def device_chosen(self, device: str, reason: str) -> None:
         """The next trials run on this device. There is a reason if "auto" chose it."""
+
+    def require_room_for_models(self, size: int) -> None:
+        """Refuse a run that is about to keep models of this many bytes, if they would not fit."""
+        # A point's models are held twice while they are packed into their file.
+        require_room("keep_models: keeping every trial's model", 2 * size, free_host_memory())
 
     def begin(self, trials: int) -> None:
         """This many more trials are about to run."""

@@ -67,6 +67,13 @@ class _Ready(Exception):
 
 
 class _Rehearsal(Monitor):
+    """Stops a protocol before its first trial, and notes the size of the models that it would keep."""
+
+    model_bytes = 0
+
+    def require_room_for_models(self, size: int) -> None:
+        self.model_bytes = size
+
     def begin(self, trials: int) -> None:
         raise _Ready
 
@@ -104,10 +111,15 @@ class Studies:
             # The result's notes say the same.
             warnings.simplefilter("ignore", ConvergenceWarning)
             # A later study's refusal should not wait for the earlier ones to run.
-            for study in list(self.calls)[1:]:
+            later = {study: _Rehearsal() for study in list(self.calls)[1:]}
+            for study, rehearsal in later.items():
                 with suppress(_Ready):
-                    self._call(study, device="cpu" if scheduler else device, workers=1, monitor=_Rehearsal())
+                    self._call(study, device="cpu" if scheduler else device, workers=1, monitor=rehearsal)
+            if later_bytes := sum(each.model_bytes for each in later.values()):
+                recorder.require_room_for_models(later_bytes)
             for study in self.calls:
+                later.pop(study, None)
+                recorder.later_model_bytes = sum(each.model_bytes for each in later.values())
                 recorder.complete = partial(self._so_far, results, study)
                 recorder.planned[study] = _planned_values(self.calls[study])
                 results[study] = self._call(

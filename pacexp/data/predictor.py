@@ -129,13 +129,7 @@ class Predictor:
             name: getattr(self, name) for name in ("columns", "target", "meaning", "shape", "given_columns")
         }
         description |= {"preprocessing": self.preprocessing.to_json(), "labels": asdict(self.labels)}
-        description["model"] = describe_model(self.model)
-        if description["model"] is None:
-            arrays = stored.pickled(self.model, _saved_state)
-        else:
-            arrays = {
-                f"state/{name}": each.detach().cpu().numpy() for name, each in self.model.state_dict().items()
-            }
+        description["model"], arrays = saved_model(self.model)
         return stored.write(description, arrays | {f"seen/{name}": each for name, each in self.seen.items()})
 
 
@@ -224,10 +218,21 @@ def _own_models() -> dict[str, type[Model]]:
 def describe_model(model: Model) -> dict[str, Any] | None:
     """Return the class and arguments that rebuild a model, or None where it takes pickle."""
     name = type(model).__name__
+    # NumPy has no bfloat16.
+    if any(each.dtype == torch.bfloat16 for each in model.parameters()):
+        return None
     try:
         return {"class": name, "config": model.config()} if _own_models().get(name) is type(model) else None
     except (NotImplementedError, InputError):
         return None
+
+
+def saved_model(model: Model) -> tuple[dict[str, Any] | None, stored.Arrays]:
+    """Return a model's description and its weights, or None and its pickle. `rebuilt_model` undoes this."""
+    if (described := describe_model(model)) is None:
+        return None, stored.pickled(model, _saved_state)
+    state = model.state_dict()
+    return described, {f"state/{name}": each.detach().cpu().numpy() for name, each in state.items()}
 
 
 def load_predictor(source: Any, *, allow_pickle: bool = False) -> Predictor:
@@ -244,7 +249,7 @@ def load_predictor(source: Any, *, allow_pickle: bool = False) -> Predictor:
     try:
         labels = description["labels"]
         parts: dict[str, Any] = {
-            "model": _rebuild(description["model"], arrays, allow_pickle),
+            "model": rebuilt_model(description["model"], arrays, allow_pickle),
             "shape": tuple(description["shape"]),
             "preprocessing": Preprocessing.from_json(description["preprocessing"]),
             "labels": Labels(as_tuple(labels["values"]), as_tuple(labels["positive"]), labels["match_case"]),
@@ -257,16 +262,16 @@ def load_predictor(source: Any, *, allow_pickle: bool = False) -> Predictor:
         raise InputError(stored.DAMAGED) from error
 
 
-def _rebuild(described: dict[str, Any] | None, arrays: dict[str, np.ndarray], allow_pickle: bool) -> Model:
+def rebuilt_model(described: dict[str, Any] | None, arrays: stored.Arrays, allow_pickle: bool) -> Model:
     if described is None:
         if not allow_pickle:
             raise InputError(
-                "this predictor's model is not a built-in one, so it was pickled; "
+                "this model holds code, such as a module, an estimator or a feature map, so it was pickled; "
                 "if you trust the file, load it with allow_pickle=True"
             )
         return stored.unpickled(arrays)
     if (kind := _own_models().get(described["class"])) is None:
-        raise InputError(f"the predictor names {described['class']!r}, which is not one of pacexp's models")
+        raise InputError(f"the file names {described['class']!r}, which is not one of pacexp's models")
     model = kind(**described["config"])
     state = {
         key.removeprefix("state/"): torch.tensor(arrays[key]) for key in arrays if key.startswith("state/")

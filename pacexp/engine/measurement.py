@@ -17,6 +17,7 @@ from pacexp.data.dependence import SCALED
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.engine.audit import audited_facts, error_facts
 from pacexp.engine.chunks import Job, Measured
+from pacexp.engine.kept_models import KeptModels, bytes_per_trial, chunk_arrays
 from pacexp.engine.sampling import Source
 from pacexp.engine.tables import Point
 from pacexp.facts import VOCABULARY, Facts, Unavailable, suggestion
@@ -24,6 +25,7 @@ from pacexp.learners.base import Fit, Learner, Samples, fit_all
 from pacexp.losses import Loss
 from pacexp.measures.model_facts import declared_facts, facts_of_fit
 from pacexp.measures.risk import scores_of, true_risks
+from pacexp.store.models import FILE_COLUMN, TABLE
 
 DEFAULT_TEST_SIZE = 10_000
 
@@ -66,6 +68,7 @@ def observed_facts(known: Facts, fit: Fit, samples: Samples, train_scores: Tenso
 class Measurement(Job):
     """Measures each learner's risks under `losses`, the facts in `record`, and the bounds.
 
+    With `keep_models`, each chunk returns its trained models as `sums`, which a resumed run finds again.
     `known` holds each learner's known facts. They are derived here, once for all chunks, unless given.
     """
 
@@ -75,6 +78,7 @@ class Measurement(Job):
     delta: float = 0.05
     record: Sequence[str] = ()
     test_size: int | None = None
+    keep_models: bool = False
     known: Sequence[Facts] = ()
 
     def __post_init__(self) -> None:
@@ -91,14 +95,18 @@ class Measurement(Job):
                     known.under(bound.measured_loss).prepare([*bound.reads, audited_facts(bound)[-1]])
 
     def measure(self, samples: Samples, truth: Distribution) -> Measured:
-        measured = Measured([], {})
+        measured, models = Measured([], {}), []
         for fit, facts in self._fit(samples, truth):
+            models.append(fit.model)
             columns = self._risk_columns(facts) | {Column("converged"): fit.converged}
             columns |= {Column(name): value for name, value in fit.facts.items() if value.ndim == 1}
             for bound in self.bounds:
                 columns |= self._bound_columns(bound, facts, columns)
             measured.columns.append({column: np.asarray(to_numpy(each)) for column, each in columns.items()})
-        return measured
+        return Measured(measured.columns, chunk_arrays(models)) if self.keep_models else measured
+
+    def add_sums(self, totals: Any, sums: dict[str, np.ndarray]) -> Any:
+        return (totals or KeptModels()).add(sums) if self.keep_models else None
 
     def _fit(self, samples: Samples, truth: Distribution) -> Iterator[tuple[Fit, Facts]]:
         """Fit every learner, and yield each fit with all its facts, the true risks among them."""
@@ -155,6 +163,9 @@ class Measurement(Job):
         return columns | {bound.column("bound"): bound.on_risk(facts, value)}
 
     def complete_point(self, point: Point, position: int, totals: Any) -> Point:
+        if self.keep_models:
+            name, content = totals.file(position)
+            point = replace(point, tables={TABLE: {FILE_COLUMN: name}}, model_files={name: content})
         dependence = "they share a pool's rows" if self.source.distribution.pool_size else ""
         return replace(
             point, loss=self.losses[0].name, bounds=self.bounds, delta=self.delta, dependence=dependence
@@ -163,7 +174,27 @@ class Measurement(Job):
     @property
     def parameters(self) -> tuple[Any, ...]:
         losses = [loss.name if loss.shipped else loss for loss in self.losses]
-        return losses, [each.name for each in self.bounds], list(self.record), self.test_size, self.delta
+        bounds = [each.name for each in self.bounds]
+        return losses, bounds, list(self.record), self.test_size, self.delta, self.keep_models
+
+
+@torch.no_grad()
+def estimate_model_bytes(jobs: Sequence[Measurement], device: torch.device) -> int:
+    """Estimate the size of all the jobs' models, and refuse a model that cannot be saved.
+
+    Each learner is fitted once at its least m and once at its largest, and sizes between are interpolated.
+    """
+    curves: dict[int, list[Measurement]] = {}
+    for job in jobs:
+        curves.setdefault(id(job.variants), []).append(job)
+    total = 0.0
+    for curve in curves.values():
+        ends = {}
+        for job in {each.m: each for each in (curve[0], curve[-1])}.values():
+            fits = fit_all(job.learners, job.source.draw(job.m, 0, 1, device)[0])
+            ends[job.m] = sum(bytes_per_trial(fit.model) for fit in fits)
+        total += sum(job.trials * np.interp(job.m, list(ends), list(ends.values())) for job in curve)
+    return int(total)
 
 
 @torch.no_grad()

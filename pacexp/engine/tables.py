@@ -37,6 +37,8 @@ class Point:
     estimates: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     #: The point's rows in a study's own tables, with a value or an array for each column.
     tables: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    #: The file of the point's trained models under its name, if the run keeps them.
+    model_files: Mapping[str, bytes] = field(default_factory=dict)
 
     @property
     def trials(self) -> int:

@@ -16,6 +16,7 @@ from pacexp.report.selection import series_name
 from pacexp.report.settings import setting_columns
 from pacexp.store.data import ResultData, study_folder
 from pacexp.store.layout import Figure
+from pacexp.store.models import FILE_COLUMN, TABLE
 from pacexp.store.sweeps import RunOutcome
 
 #: In each main table, the first column that is not a key.
@@ -52,12 +53,14 @@ def _join(parts: Sequence[tuple[ResultData, Mapping[str, Any], str]]) -> Result:
         },
         tables={
             name: _concatenated(
-                [(each.tables[name], keys) for each, keys, _ in parts if name in each.tables], None
+                [(each.tables[name], keys) for each, keys, _ in parts if name in each.tables],
+                FILE_COLUMN if name == TABLE else None,
             )
             for name in dict.fromkeys(name for result in results for name in result.tables)
         },
         documents={f"{at}/{name}": value for each, _, at in parts for name, value in each.documents.items()},
         files={f"{at}/{name}": value for each, _, at in parts for name, value in each.files.items()},
+        model_files={name: file for each in results for name, file in each.model_files.items()},
         info={
             "device": results[0].info.get("device"),
             "tightest": all(each.info.get("tightest", True) for each in results),

@@ -13,9 +13,16 @@ from pacexp._core.monitor import Arrays, Monitor
 from pacexp.report.events import EventWriter
 from pacexp.report.figures import write_figures
 from pacexp.report.page import write_page
+from pacexp.store import models
 from pacexp.store.chunks import ChunkFiles
 from pacexp.store.data import ResultData
-from pacexp.store.folder import is_from_another_version, read_record, write_record, write_tables
+from pacexp.store.folder import (
+    delete_unlisted_models,
+    is_from_another_version,
+    read_record,
+    write_record,
+    write_tables,
+)
 from pacexp.store.locks import writing_to
 from pacexp.store.names import PROGRESS_FILE
 
@@ -39,6 +46,8 @@ class Recorder(Monitor):
         self._chunks = ChunkFiles(folder / "chunks")
         #: For each study, the values that m and the swept keys will take. The live charts need them.
         self.planned: dict[str, dict[str, list[Any]]] = {}
+        #: The bytes of the models that the studies after the running one will keep.
+        self.later_model_bytes = 0
         self._update_began = self._update_ended = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -70,6 +79,18 @@ class Recorder(Monitor):
     @property
     def has_work(self) -> bool:
         return self._chunks.folder.exists() or (self.folder / "trials.parquet").exists()
+
+    def require_room_for_models(self, size: int) -> None:
+        size += self.later_model_bytes
+        super().require_room_for_models(size)
+        # Until the run ends, each model is in a chunk's file too. A resumed run has written some already.
+        written = [*self._chunks.folder.rglob("*.npz"), *(self.folder / models.FOLDER).glob("*.npz")]
+        needed = 2 * size - sum(path.stat().st_size for path in written)
+        if needed > (free := shutil.disk_usage(self.folder).free):
+            raise InputError(
+                f"keep_models: keeping every trial's model needs {needed / 1e9:,.1f} GB of disk, "
+                f"and {free / 1e9:,.1f} GB is free in {self.folder}"
+            )
 
     def kept(self, key: str) -> dict[int, int]:
         return self._chunks.spans(key)
@@ -108,6 +129,8 @@ class Recorder(Monitor):
         write_page(replace(result, info=result.info | versions), pictures, self.folder)
         write_record(result, self.folder)
         self._chunks.delete()
+        if self.resume:
+            delete_unlisted_models(result, self.folder)
         return result
 
     def _with_info(self, result: _Data) -> _Data:

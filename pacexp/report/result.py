@@ -6,13 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pacexp._core.errors import InputError, as_list
+from pacexp._core.errors import InputError, as_list, require_int
+from pacexp._core.wording import listed
+from pacexp.store import models
 from pacexp.store.data import ResultData, study_folder
 
-# Each method imports its writer, since matplotlib, rich and TensorBoard are slow to load.
+# Each method imports its writer, since matplotlib, rich, TensorBoard and torch are slow to load.
 if TYPE_CHECKING:
     import matplotlib.figure
     import pandas
+
+    from pacexp.models.base import Model
 
 
 class Result(ResultData):
@@ -60,6 +64,50 @@ class Result(ResultData):
         if not any("/" in name for name in [*self.documents, *self.files]):
             return self
         return replace(self, documents=own(self.documents), files=own(self.files))
+
+    def model(self, /, *, trial: int = 0, allow_pickle: bool = False, **keys: Any) -> "Model":
+        """Return the model that one trial trained, on the CPU. The run needs `keep_models=True`.
+
+        `keys` pick the point, as in `m=256, lam=0.1`, and a key with only one value may be left out.
+        Built-in models load without pickle. On a loaded run, any other model needs `allow_pickle=True`,
+        which runs whatever the file holds: use it only on folders that you trust.
+
+        >>> from pacexp import learning_curve
+        >>> from pacexp.distributions import TwoGaussians
+        >>> from pacexp.learners import Logistic
+        >>> result = learning_curve(TwoGaussians(dim=5), Logistic(), [16, 64], 10, keep_models=True)
+        >>> result.model(m=64, trial=7).to_torch()
+        Linear(in_features=5, out_features=1, bias=True)
+        """
+        file = self.model_files[self._model_file_name(keys)]
+        description, arrays, place = models.read_trial(file, require_int("trial", trial, 0))
+
+        from pacexp.data.predictor import rebuilt_model
+
+        model = rebuilt_model(description, arrays, allow_pickle or isinstance(file, bytes))
+        return model[place] if model.batch_shape else model
+
+    def _model_file_name(self, keys: dict[str, Any]) -> str:
+        """Return the name of the file of the one point that the keys pick."""
+        if models.TABLE not in self.tables:
+            raise InputError("model: this result holds no models; run it with keep_models=True")
+        points = self.tables[models.TABLE]
+        names = [str(name) for name in points if name != models.FILE_COLUMN]
+        for name, value in keys.items():
+            if name not in names:
+                raise InputError(f"model: {name} is not a key of this result; its keys are {listed(names)}")
+            if not (matching := points[name].isin([value])).any():
+                kept = listed(points[name].dropna().drop_duplicates().tolist())
+                raise InputError(f"model: no model was kept at {name} = {value!r}; {name} can be {kept}")
+            points = points[matching]
+        files = points[models.FILE_COLUMN].unique()
+        if not len(files):
+            raise InputError("model: no model was kept in the rows that `where` picked")
+        if len(files) > 1:
+            varying = [name for name in names if points[name].nunique(dropna=False) > 1]
+            example = ", ".join(f"{name}={points[name].tolist()[0]!r}" for name in varying)
+            raise InputError(f"model: {len(points):,} points match; pick one, as in {example}")
+        return str(files[0])
 
     def plot(
         self,

@@ -11,7 +11,17 @@ from pacexp.store.data import ResultData
 Settings = dict[str, Any]
 
 #: Config keys that change no number, or whose values the tables have already.
-_NOT_SETTINGS = ("device", "workers", "scheduler", "resume", "figures", "pictures", "sizes", "sweep")
+_NOT_SETTINGS = (
+    "device",
+    "workers",
+    "scheduler",
+    "resume",
+    "figures",
+    "pictures",
+    "sizes",
+    "sweep",
+    "keep_models",
+)
 _OWN_COLUMNS = {"study", "learner", "m", "trial", "run", "status", "detail", *STATISTICS, *AUDIT_COLUMNS} - {
     "delta"
 }

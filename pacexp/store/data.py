@@ -10,6 +10,7 @@ import pandas as pd
 from pacexp._core.errors import as_list
 from pacexp._core.schema import AUDIT_COLUMNS, STATISTICS
 from pacexp.store.layout import Figure
+from pacexp.store.models import ModelFile
 
 
 def folder_name(text: str) -> str:
@@ -36,6 +37,7 @@ class ResultData:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     documents: dict[str, Any] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
+    model_files: dict[str, ModelFile] = field(default_factory=dict)
     figures: list[Figure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     info: dict[str, Any] = field(default_factory=dict)

@@ -5,11 +5,12 @@ import io
 import json
 import platform
 import re
+import shutil
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -18,6 +19,7 @@ import pandas as pd
 
 from pacexp._core.errors import InputError
 from pacexp._core.summary import summarise
+from pacexp.store import models
 from pacexp.store.data import ResultData
 from pacexp.store.layout import Figure
 
@@ -110,7 +112,28 @@ def write_summaries(result: ResultData, folder: Path) -> None:
     write_bytes(folder / "audit.csv", as_csv(result.audit))
 
 
+def _write_models(result: ResultData, folder: Path) -> None:
+    """Write the kept models' files that the folder lacks. A file's name stands for its content."""
+    for name in models.file_names(result.tables):
+        file, path = result.model_files[name], folder / models.FOLDER / name
+        if isinstance(file, Path):
+            # The folder that was loaded may have been cleared of its models, and so then is the copy.
+            if file.exists():
+                write_atomically(path, partial(shutil.copyfile, file))
+        elif not path.exists() or path.stat().st_size != len(file):
+            write_bytes(path, file)
+
+
+def delete_unlisted_models(result: ResultData, folder: Path) -> None:
+    """Delete the files of models that an earlier attempt kept and this one trained again."""
+    if listed := set(models.file_names(result.tables)):
+        for path in (folder / models.FOLDER).glob("*.npz"):
+            if path.name not in listed and models.is_file_name(path.name):
+                path.unlink()
+
+
 def write_tables(result: ResultData, folder: Path) -> None:
+    _write_models(result, folder)
     write_atomically(folder / "trials.parquet", lambda path: result.trials.to_parquet(path, index=False))
     write_summaries(result, folder)
     for name, table in result.tables.items():
@@ -230,6 +253,8 @@ def read_run(folder: Path) -> ResultData:
         )
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / 'run.json'} is damaged: {error!r}") from error
+    kept = folder.absolute() / models.FOLDER
+    run = replace(run, model_files={name: kept / name for name in models.file_names(run.tables)})
     # A run writes its first record before any table, so an unfinished one may lack them.
     if finished or (folder / "trials.parquet").exists():
         run = replace(run, trials=_read(folder, "trials.parquet", _read_parquet))

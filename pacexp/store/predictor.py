@@ -82,7 +82,10 @@ def pickled(model: Any, state_of: Callable[[Any], dict[str, Any] | None]) -> Arr
             return copyreg.__newobj__, (type(part),), state  # type: ignore[attr-defined]
 
     file = io.BytesIO()
-    Pickler(file).dump(model)
+    try:
+        Pickler(file).dump(model)
+    except (pickle.PicklingError, TypeError, RuntimeError) as error:
+        raise InputError(f"the model cannot be saved, because pickle refuses it: {error}") from error
     _OWN_PICKLES.add(hashlib.blake2b(file.getvalue()).digest())
     arrays = {"pickle": np.frombuffer(file.getvalue(), np.uint8)}
     return arrays | ({"python": np.array(_PYTHON)} if b"cloudpickle" in file.getvalue() else {})
@@ -104,7 +107,12 @@ def unpickled(arrays: Arrays) -> Any:
     # Another version's bytecode can crash the interpreter.
     if (saved := str(arrays.get("python", _PYTHON))) != _PYTHON:
         raise InputError(
-            f"this predictor holds its model's code as Python {saved} compiled it, "
+            f"the file holds its model's code as Python {saved} compiled it, "
             f"and this is Python {_PYTHON}; load it under {saved}"
         )
-    return _Unpickler(io.BytesIO(arrays["pickle"].tobytes())).load()
+    try:
+        return _Unpickler(io.BytesIO(arrays["pickle"].tobytes())).load()
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"the model's class needs the module {error.name}; install it, or put its folder on sys.path"
+        ) from error

@@ -108,6 +108,7 @@ def generalization_measures(
     sweep: Sweep | None = None,
     losses: Losses = None,
     test_size: int | None = None,
+    keep_models: bool = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """Train `trials` networks at each setting of `sweep`, and rank `measures` by Kendall's τ with the gap.
@@ -138,7 +139,7 @@ def generalization_measures(
         raise InputError("trials: a correlation needs at least two networks; raise trials, or give a sweep")
     losses = [plan.settings[0].source.task.loss] if losses is None else losses
     job = functools.partial(_WithMeasures, measures=named)
-    points = plan.measure(losses, bounds, delta, ["gap?"], test_size, job)
+    points = plan.measure(losses, bounds, delta, ["gap?"], test_size, job, keep_models=keep_models)
     result, loss = plan.result(points), points[0].loss
 
     settings = [key for key in result.keys if result.trials[key].nunique() > 1]

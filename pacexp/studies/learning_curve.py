@@ -28,6 +28,7 @@ def learning_curve(
     record: Sequence[str] = (),
     test_size: int | None = None,
     pictures: Pictures = False,
+    keep_models: bool = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """Train on `trials` independent samples of each size; measure risks and audit every bound.
@@ -51,5 +52,5 @@ def learning_curve(
     False
     """
     plan = Plan.of(distribution, learner, sizes, trials, seed, sweep, options)
-    points = plan.measure(losses, bounds, delta, record, test_size)
+    points = plan.measure(losses, bounds, delta, record, test_size, keep_models=keep_models)
     return plan.result(points, pictures)

@@ -13,8 +13,8 @@ from pacexp.bounds.declaration import Bound, Bounds, select_bounds, under_losses
 from pacexp.distributions.base import Distribution
 from pacexp.engine.chunks import Job, run_jobs
 from pacexp.engine.devices import Work
-from pacexp.engine.measurement import Measurement, known_facts, require_recordable
-from pacexp.engine.options import RunOptions, device_of, with_chosen_device
+from pacexp.engine.measurement import Measurement, estimate_model_bytes, known_facts, require_recordable
+from pacexp.engine.options import RunOptions, device_of, monitor_of, with_chosen_device
 from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import (
     Learners,
@@ -116,11 +116,15 @@ class Plan:
         record: Sequence[str] = (),
         test_size: int | None = None,
         job: Callable[..., Measurement] = Measurement,
+        *,
+        keep_models: bool = False,
     ) -> list[Point]:
         """Run a `job` for each distribution and sample size, and return the points.
 
         A name in `record` that would yield no column is refused, unless it ends in "?".
         """
+        if not isinstance(keep_models, bool):
+            raise InputError(f"keep_models must be true or false, not {keep_models!r}")
         measured, record = self._checked_losses(losses), [str(name) for name in as_list(record)]
         if test_size is not None:
             test_size = require_int("test_size", test_size)
@@ -134,11 +138,15 @@ class Plan:
                 delta=delta,
                 record=[name.removesuffix("?") for name in record],
                 test_size=test_size,
+                keep_models=keep_models,
             )
             for source, variants in self.groups
             for m in self.sizes
         ]
         require_recordable(record, jobs, device_of(self.options))
+        if keep_models:
+            size = estimate_model_bytes(jobs, device_of(self.options))
+            monitor_of(self.options).require_room_for_models(size)
         return self.run(jobs, self.tabulate)
 
     def run(
@@ -157,9 +165,14 @@ class Plan:
     def tabulate(self, points: Sequence[Point]) -> Result:
         """Return the points' tables, with the description of a figure of their risks."""
         trials, summary, audit = frames(points)
-        figures = [risk_figure(summary)]
         return Result(
-            trials, summary, audit, tables=study_tables(points), figures=figures, info=dict(self.info)
+            trials,
+            summary,
+            audit,
+            tables=study_tables(points),
+            model_files={name: file for point in points for name, file in point.model_files.items()},
+            figures=[risk_figure(summary)],
+            info=dict(self.info),
         )
 
     @property

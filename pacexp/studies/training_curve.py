@@ -29,6 +29,7 @@ def training_curve(
     losses: Losses = None,
     record: Sequence[str] = (),
     test_size: int | None = None,
+    keep_models: bool = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """Train once on each of `trials` samples of size m, and measure at several steps on the way.
@@ -64,7 +65,7 @@ def training_curve(
         ]
 
     plan.groups = [(source, by_step(variants)) for source, variants in plan.groups]
-    result = plan.result(plan.measure(losses, bounds, delta, record, test_size))
+    result = plan.result(plan.measure(losses, bounds, delta, record, test_size, keep_models=keep_models))
     return _without_idle_steps(result) if steps is None else result
 
 
