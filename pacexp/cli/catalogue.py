@@ -27,16 +27,24 @@ TOPICS = {
 }
 
 _USAGE = """\
-pacexp trains on thousands of independent samples, and tests the theory's bounds against the risks.
+pacexp measures a learner's risk on many independent samples, and tests the theory's bounds against it.
+It also certifies the error rate of a model that is trained on your own data.
 
-  python -m pacexp +exp=svm
-  python -m pacexp +exp=svm learner.lam=0.1 distribution.dim=20 sizes=[64,1024] trials=5000
-  python -m pacexp +exp=svm -m learner=logistic,soft_svm      one run for each value
-  python -m pacexp +exp=svm --cfg job                         show the config, and stop
+  pacexp +exp=svm                             risks and bounds as the sample grows, with figures
+  pacexp +exp=certify data=FILE target=NAME   a bound on a classifier's error rate on new rows
+  pacexp +exp=sample_size                     the number of examples that a learner needs
+  pacexp +exp=refute bound=FILE.py:NAME       a search for a counterexample to your own bound
+
+Each run prints its result, and saves its tables, figures and a report in a folder under outputs/.
+`python -m pacexp` is the same command. Change any setting with key=value:
+
+  pacexp +exp=svm learner.lam=0.1 distribution.dim=20 sizes=[64,1024] trials=5000
+  pacexp +exp=svm -m learner=logistic,soft_svm    one run for each value
+  pacexp +exp=svm --cfg job                       show the settings, and stop
 """
 _KEYS = """
 Keys: sizes, trials, seed, delta, bounds, sweep, test_size, data, target, learner.*, distribution.*,
-      device (auto, cpu, cuda), workers, scheduler, resume, hydra.run.dir.
+      keep_models, device (auto, cpu, cuda), workers, scheduler, resume, hydra.run.dir.
 Your own exp, learner and distribution files, and modules with @register: --config-dir FOLDER.
 Hydra's flags: --hydra-help."""
 

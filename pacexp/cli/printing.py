@@ -1,4 +1,4 @@
-"""Word a failure as one line, and print where the results are."""
+"""Describe a failure in one line, and print where the results are."""
 
 import shutil
 import sys
@@ -17,7 +17,7 @@ REFUSALS = (InputError, HydraException, OmegaConfBaseException, yaml.YAMLError)
 
 
 class Stopped(OSError):
-    """The machine failed a run: it lacked memory or disk, or lost a worker."""
+    """Raised when a run stops because it lacks memory or disk space, or has lost a worker."""
 
 
 def one_line(error: BaseException) -> str:

@@ -1,9 +1,10 @@
 """The base class of learners, and the checked way to fit several on the same samples."""
 
+import inspect
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from pacexp._core.inputs import as_array, as_rows, is_array
 from pacexp._core.resources import require_float64, with_cpu_default
 from pacexp._core.seeding import seeds
 from pacexp.facts import Unavailable
+from pacexp.learners.factory import one_line
 from pacexp.learners.fit import Fit as Fit
 from pacexp.learners.fit import Samples as Samples
 from pacexp.learners.fit import copy_of
@@ -24,6 +26,9 @@ from pacexp.learners.users_code import set_grad_mode
 from pacexp.models.base import Model
 from pacexp.models.input_form import InputForm, exact_floats
 from pacexp.tasks import BINARY, Task, as_examples, flattened, infer_task
+
+#: A repr leaves out the name of a first field that holds what the learner wraps.
+_WRAPPED = ("learner", "estimator", "function")
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,9 @@ class Learner(CheckedFields, ABC):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if cls.__repr__ is Learner.__repr__:
+            # `dataclass` writes a repr of its own unless it finds one on the class itself.
+            cls.__repr__ = Learner.__repr__  # type: ignore[method-assign]
         for name in ("train", "train_many", "trajectory"):
             set_grad_mode(cls, name)
         if not is_stale(cls, "facts", ("train", "train_many")):
@@ -61,6 +69,28 @@ class Learner(CheckedFields, ABC):
             return dict.fromkeys(inherited(self, m, dim, task), Unavailable(reason)) | {"retrained": reason}
 
         cls.facts = facts  # type: ignore[method-assign]
+
+    def __repr__(self) -> str:
+        """Show the positional settings, the changed ones and those that `_governing` names."""
+        cls, governs, shown = type(self), self._governing(), list[str]()
+        arguments = inspect.signature(cls).parameters
+        # A user's class may take arguments that are no dataclass fields.
+        settings = dict.fromkeys(arguments, True) | {each.name: each.repr for each in fields(self)}
+        for name in [name for name, listed in settings.items() if listed and hasattr(self, name)]:
+            text, argument = one_line(getattr(self, name)), arguments.get(name)
+            optional = argument is not None and argument.kind is argument.KEYWORD_ONLY
+            changed = argument is None or text != one_line(argument.default)
+            # A user's subclass may read a setting that its parent ignores.
+            if governs.get(name, changed or not optional) or (changed and not is_ours(cls)):
+                shown.append(text if name in _WRAPPED and not shown else f"{name}={text}")
+        return f"{cls.__name__}({', '.join(shown)})"
+
+    def _governing(self) -> dict[str, bool]:
+        """Map a setting to True if the repr shows even its default, or to False if it now has no effect.
+
+        A run's chunks are keyed by the repr, so no setting that changes the training may map to False.
+        """
+        return {}
 
     @abstractmethod
     def train(self, samples: Samples) -> Fit:

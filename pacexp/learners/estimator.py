@@ -27,7 +27,7 @@ _MORE_EXAMPLES = (64, 512, 4096)
 _FAILURES = (ValueError, TypeError, RuntimeError, LookupError, ArithmeticError, AssertionError)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class EstimatorLearner(Learner):
     """Fits a clone of a scikit-learn classifier, regressor or pipeline in each trial, on the CPU.
 
@@ -64,9 +64,6 @@ class EstimatorLearner(Learner):
                 "estimator must be an instance of a scikit-learn classifier or regressor, "
                 f"such as DecisionTreeClassifier(), not {self.estimator!r}"
             )
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({' '.join(repr(self.estimator).split())})"
 
     @property
     def label(self) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -22,9 +23,20 @@ from pacexp.models.calling import (
 )
 from pacexp.models.input_form import InputForm
 
+_NAMED = re.compile(
+    r"<function ((?:[\w.]|<\w+>)+)>|<class '([\w.]+)'>|<built-in method (\w+) of type object>"
+)
+
 
 def one_line(value: Any) -> str:
-    return re.sub(r" at 0x[0-9a-f]+", "", " ".join(repr(value).split()))
+    """Return a value's repr on one line, without addresses, and with functions and classes by their names."""
+    # scikit-learn cuts the middle out of a long repr, which may be just where two pipelines differ.
+    shortens = getattr(type(value).__repr__, "__module__", None) == "sklearn.base"
+    text = value.__repr__(N_CHAR_MAX=math.inf) if shortens else repr(value)
+    text = re.sub(r" at 0x[0-9a-fA-F]+", "", " ".join(text.split()))
+    return _NAMED.sub(lambda found: found[found.lastindex or 0], text).replace(
+        "functools.partial(", "partial("
+    )
 
 
 def trainable(module: nn.Module) -> list[nn.Parameter]:
@@ -39,7 +51,7 @@ def required_arguments(factory: Callable[..., Any]) -> int:
 
 
 class Built(NamedTuple):
-    """A new module, the shape and the cast in which it takes its inputs, and its frozen layers' names."""
+    """Holds a new module, the shape and the dtype cast of its inputs, and the names of its frozen layers."""
 
     module: nn.Module
     layout: tuple[int, ...]
@@ -61,7 +73,7 @@ def build(
 
 
 def _prepared(module: nn.Module, spare: nn.Module, x: Tensor, form: InputForm) -> Built:
-    """Check what one call of the factory returned. `spare` is what another call did."""
+    """Check the module that the factory returned. `spare` is the module from another call of it."""
     if not isinstance(module, nn.Module) or not trainable(module):
         raise InputError(f"factory must return an nn.Module with weights to train, not {one_line(module)}")
     # Weights that two calls share are the user's own, which training must not change.

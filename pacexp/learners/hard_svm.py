@@ -12,7 +12,7 @@ from pacexp.classes.halfspace_facts import Bias, halfspace_facts, norm_of
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
-from pacexp.models.kernels import FeatureMap, Kernel, KernelFunction, make_kernel
+from pacexp.models.kernels import FeatureMap, Kernel, KernelFunction, kernel_settings, make_kernel
 from pacexp.models.linear import Linear
 from pacexp.solvers.batching import rows_at
 from pacexp.solvers.hard_margin import LEAST_NEWCOMERS, Separator, largest_margin
@@ -60,6 +60,9 @@ class HardSVM(Learner):
     def __post_init__(self) -> None:
         super().__post_init__()
         make_kernel(self.kernel, self.gamma, self.degree)
+
+    def _governing(self) -> dict[str, bool]:
+        return kernel_settings(self.kernel)
 
     @property
     def _kernel(self) -> Kernel | None:

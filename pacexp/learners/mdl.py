@@ -50,6 +50,9 @@ class MDL(Learner):
         if self.max_bits is not None:
             require_int("max_bits", self.max_bits, self.code.length_range[0])
 
+    def _governing(self) -> dict[str, bool]:
+        return {"delta": self.penalty != "none"}
+
     @property
     def label(self) -> str:
         return "shortest ERM" if self.penalty == "none" else "MDL"

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Annotated, Any, ClassVar
 
 import pandas as pd
@@ -31,11 +31,9 @@ from pacexp.tasks import REGRESSION, Task
 _ASSUMED_UNITS = 64
 #: A trial that needs more is a chunk by itself, and its batches are checked when it starts.
 _LARGE_BYTES = 2**28
-#: The settings that a repr always shows. Run folders name their jobs by it.
-_ALWAYS_SHOWN = ("factory", "steps", "lr", "lam", "batch_size", "optimizer")
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class ModuleLearner(Learner):
     """Trains its own `nn.Module` in each trial, on λ|w|² + the mean logistic, cross-entropy or squared loss.
 
@@ -119,14 +117,8 @@ class ModuleLearner(Learner):
         super().__post_init__()
         checked_loss(self.loss, self.smoothing)
 
-    def __repr__(self) -> str:
-        shown = [
-            each.name
-            for each in fields(self)
-            if each.name in _ALWAYS_SHOWN or (each.repr and getattr(self, each.name) != each.default)
-        ]
-        settings = (f"{name}={one_line(getattr(self, name))}" for name in shown)
-        return f"{type(self).__name__}({', '.join(settings)})"
+    def _governing(self) -> dict[str, bool]:
+        return {"steps": self.epochs is None, "lr": True, "progress": False}
 
     @property
     def label(self) -> str:

@@ -83,6 +83,9 @@ class Network(Learner):
                 )
             set_fields(self, masks=tuple(map(_frozen_mask, self.masks)))
 
+    def _governing(self) -> dict[str, bool]:
+        return {"steps": True, "lr": True}
+
     @property
     def label(self) -> str:
         return f"{'ReLU' if self.activation == 'relu' else self.activation.capitalize()}Network"

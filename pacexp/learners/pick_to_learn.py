@@ -61,6 +61,9 @@ class PickToLearn(CertifyingWrapper):
     final: Natural = 10
     skip: Positive | None = None
 
+    def _governing(self) -> dict[str, bool]:
+        return {"final": self._continues}
+
     @property
     def tasks(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(kind for kind in self.learner.tasks if kind != "regression")

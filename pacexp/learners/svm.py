@@ -15,7 +15,7 @@ from pacexp.classes.halfspace_facts import FREE_BIAS, MANY_CLASSES, Bias, halfsp
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.models.base import Model
 from pacexp.models.kernel_model import KernelModel
-from pacexp.models.kernels import Kernel, KernelFunction, make_kernel
+from pacexp.models.kernels import Kernel, KernelFunction, kernel_settings, make_kernel
 from pacexp.models.linear import Linear, MulticlassLinear
 from pacexp.solvers.dual import solve_dual
 from pacexp.solvers.duality import Solution
@@ -67,7 +67,7 @@ class TunedLam(CheckedFields):
         return math.sqrt(2 / m) * self.rho / self.B
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class SoftSVM(Learner):
     """Minimise λ|w|² + mean max(0, 1 − y (w·φ(x) + b)). In libsvm's terms, C = 1 / (2λm).
 
@@ -168,13 +168,8 @@ class SoftSVM(Learner):
             labelings = [signs[:, label] for label in range(classes)]
         return SoftMargin(x, labelings, self.lam_at(x.shape[-2]), self.bias, self._kernel)
 
-    def __repr__(self) -> str:
-        shown = {
-            name: value
-            for name, value in vars(self).items()
-            if name == "lam" or value != getattr(SoftSVM, name)
-        }
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+    def _governing(self) -> dict[str, bool]:
+        return kernel_settings(self.kernel) | ({"max_steps": True} if self.solver == "subgradient" else {})
 
     @property
     def _kernel(self) -> Kernel | None:

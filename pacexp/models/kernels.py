@@ -186,6 +186,11 @@ def make_kernel(kernel: Any, gamma: float = 1.0, degree: int = 3) -> Kernel | No
     return RBF(gamma) if kernel == "rbf" else PolynomialKernel(gamma, degree) if kernel == "poly" else None
 
 
+def kernel_settings(kernel: Any) -> dict[str, bool]:
+    """Return whether `make_kernel` reads `gamma` and `degree` for this kernel."""
+    return {"gamma": kernel in ("rbf", "poly"), "degree": kernel == "poly"}
+
+
 @dataclass(frozen=True)
 class FeatureMap:
     """The map φ under which a rule's scores are w·φ(x): φ(x)·φ(x′) = K(x, x′) + bias.

@@ -20,7 +20,7 @@ _LONGEST_REPR = 240
 
 
 class _Remedy(NamedTuple):
-    """A small change that makes the bounds apply whose reason contains `reason`."""
+    """Describes a small change that would make a bound apply, if its refusal contains the text `reason`."""
 
     reason: str
     #: Completes "The bounds would apply ...". Without it, the reason itself says what to do.
@@ -137,9 +137,9 @@ def _protocol_lines(
 
 
 def setup_lines(result: ResultData, exact: bool = True) -> dict[str, str]:
-    """Describe what was run in labelled lines, as `exact` reprs or in words.
+    """Describe what was run in labelled lines, which hold reprs if `exact` and words otherwise.
 
-    Studies that differ get their own.
+    Studies that differ in a line each get their own copy of it.
     """
     settings = free_settings(result)
     found: dict[str, dict[str, list[str]]] = {}

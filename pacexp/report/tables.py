@@ -48,7 +48,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Table:
-    """Holds `cells` of text, whose columns begin with `keys`. The key `axis` runs along each curve."""
+    """Holds a table as text. Its first columns are the `keys`, and each curve runs along the key `axis`."""
 
     title: str
     cells: pd.DataFrame
@@ -60,7 +60,7 @@ class Table:
         return bool(self.cells[heading].str.fullmatch(r"-?[\d.,]+(e[-+]\d+)?( ± .+)?").any())
 
     def thinned(self, most: int) -> "Table":
-        """Drop places along the axis to leave about `most` rows. Every curve keeps its last row."""
+        """Drop points along the axis to leave about `most` rows. Every curve keeps its last row."""
         if len(self.cells) <= most:
             return self
         others = [self.cells[key] for key in self.keys if key != self.axis] if self.axis else []
@@ -145,7 +145,7 @@ def by_point(table: pd.DataFrame, keys: Sequence[str]) -> dict[tuple[Any, ...], 
     return points
 
 
-def _upper_bounds(numbers: dict[str, Row], audit: list[Row]) -> list[Row]:
+def upper_bounds(numbers: dict[str, Row], audit: list[Row]) -> list[Row]:
     """Return the audit's rows for a point's upper bounds on the risk, each with its mean as `value`."""
     return [
         row | {"value": numbers[quantity]["mean"], "trials": numbers[quantity]["trials"]}
@@ -231,7 +231,7 @@ def _risk_table(part: ResultData, study: str, loss: str, listed: list[str]) -> T
         cell |= {
             heading: risk_text(numbers[name][of]) for heading, (name, of) in shown.items() if name in numbers
         }
-        upper = _upper_bounds(numbers, audits[point])
+        upper = upper_bounds(numbers, audits[point])
         if upper and not any(row["bound"] in named for row in upper):
             if can_rank_bounds(own, min(row["trials"] for row in upper)):
                 upper.sort(key=lambda row: row["value"])

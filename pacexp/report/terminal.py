@@ -13,7 +13,8 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from pacexp.report.description import audit_lines, setup_lines, status_lines
-from pacexp.report.tables import Table, tables_of
+from pacexp.report.headline import headline, leading_notes
+from pacexp.report.tables import Table, shown_tables, tables_of
 from pacexp.store.data import ResultData
 
 _MOST_ROWS = 24
@@ -63,15 +64,29 @@ def _table(table: Table, width: int) -> Iterator[RenderableType]:
     yield Text()
 
 
+def _line(text: str, style: str = "") -> Text:
+    return Text(text, "bold red" if text.startswith("VIOLATED") else style)
+
+
 def _renderables(result: ResultData, width: int) -> Iterator[RenderableType]:
+    """Yield the answer, then what was run and its tables, and then the remaining remarks."""
+    audit, answer, status = audit_lines(result), headline(result), status_lines(result)
+    # The count of verdicts and any violation belong to the answer. A refutation gives its own verdict.
+    verdicts = [line for line in audit if line.startswith(("Audit of", "VIOLATED"))]
+    first = answer if leading_notes(result) else [*answer, *verdicts]
+    yield from (Text(line, "yellow") for line in status)
+    yield from (_line(line, "" if index else "bold") for index, line in enumerate(first))
+    if first or status:
+        yield Text()
     if lines := setup_lines(result):
         yield from (Text.assemble((f"{label}: ", "bold"), text) for label, text in lines.items())
         yield Text()
-    for table in tables_of(result):
+    # A protocol's own tables hold its answer, so they go before the tables of risks.
+    tables = tables_of(result)
+    risks = len(tables) - len(shown_tables(result))
+    for table in tables[risks:] + tables[:risks]:
         yield from _table(table.thinned(_MOST_ROWS), width)
-    yield from (Text(line, "bold red" if line.startswith("VIOLATED") else "") for line in audit_lines(result))
-    yield from (Text(note) for note in result.notes)
-    yield from (Text(line, "yellow") for line in status_lines(result))
+    yield from (_line(line) for line in [*audit, *result.notes] if line not in first)
 
 
 def show(result: ResultData) -> None:

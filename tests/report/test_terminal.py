@@ -1,13 +1,16 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from pacexp import draw_test, learning_curve
+from pacexp import certify, draw_test, learning_curve
 from pacexp.distributions import Distribution, Pool, Table, TwoGaussians
 from pacexp.learners import KNN, HeldOut, LeastSquares, Logistic, Network, SoftSVM
 from pacexp.report.charts import chart_curves
 from pacexp.report.description import near_misses
+from pacexp.report.headline import headline
+from pacexp.report.result import Result
 from pacexp.report.tables import tables_of
 from pacexp.store.layout import Figure, Panel
 
@@ -28,6 +31,9 @@ def test_the_table_shows_the_tightest_bound_or_those_that_the_figure_names():
     assert row["on average"] == f"{bounds[bounds.index.isin(averaged)].min():.4f}"
     assert row["which"].startswith(titles[least.removeprefix("bound/")])
     assert all(cell in " ".join(repr(result).split()) for cell in row)
+    risk, bound, caveat = headline(result)
+    assert repr(result).startswith(risk) and f"{means['test_risk']:.4f} (m = 200)" in risk
+    assert "tightest" in bound and f"{means[least]:.4f}" in bound and "not a certificate" in caveat
     panel = Panel(options={"quantities": ["gap"], "bounds": ["vc_mcdiarmid"]})
     row = first_table(replace(result, figures=[Figure("gap", [panel])])).iloc[0]
     assert list(row.index[-3:]) == ["gap", "ε of VC, McDiarmid", "audit"]
@@ -51,10 +57,32 @@ def test_no_bound_is_picked_for_its_value_without_enough_independent_trials(dist
     assert not {"tightest", "which", "on average"} & set(table.cells)
     assert table.cells["VC, classic"].iloc[-1] == f"{means['bound/vc_classic']:.4f}"
     assert "holds only at Jδ" in table.remark
+    bound = headline(result)[1]
+    assert "tightest" not in bound and f"{means['bound/vc_classic']:.4f}" in bound
     legend = result.plot().axes[0].get_legend_handles_labels()[1]
     for names in (legend, [sub_run for sub_run, _ in chart_curves(result)]):
         assert any("VC, classic" in name for name in names)
         assert not any("hypergeometric" in name for name in names)
+
+
+def test_several_curves_are_summed_up_by_their_extremes_at_the_largest_sample():
+    result = learning_curve(TwoGaussians(), [KNN(1), LeastSquares()], [4, 200], 3, bounds=[])
+    low, high = sorted(result.where(m=200, quantity="test_risk", loss="zero_one").summary["mean"])
+    (line,) = headline(result)
+    assert f"from {low:.4f} (LeastSquares, m = 200) to {high:.4f} (KNN, m = 200)" in line
+
+
+def test_a_certificate_is_stated_before_its_table_and_accounted_for_after_it():
+    result = certify(*draw_test(TwoGaussians(), 200), LeastSquares())
+    said = " ".join(repr(result).split())
+    places = [said.index(part) for part in ("CERTIFICATE", "Covered:", "Assumed:", "errors delta", "Seed 0")]
+    assert places[0] == 0 and places == sorted(places) and said.count("Covered:") == 1
+
+
+@pytest.mark.parametrize(("taus", "words"), [([0.2, 0.5], "is 0.50, for b,"), ([np.nan, -0.1], "No measure")])
+def test_the_best_measure_is_named_only_if_it_correlates(taus, words):
+    table = pd.DataFrame({"measure": ["a", "b"], "kendall_tau": taus, "networks": 10})
+    assert words in repr(Result(tables={"correlations": table})).splitlines()[0]
 
 
 def test_a_learner_without_the_swept_parameter_gets_one_row():
