@@ -1,7 +1,7 @@
-"""Named facts are the only channel from distributions and learners to bounds.
+"""Distributions and learners tell bounds what they may assume through named facts.
 
-A fact is *known* before the data is drawn, or *observed* in a trial; no name is both. A fact is
-given (by the run, the distribution, the learner or a fit) or derived on demand by a function whose
+A fact is either *known* before the data is drawn, or *observed* in a trial. The run, the distribution, the
+learner and its fit give some facts directly. Others are derived when they are needed, by a function whose
 arguments name other facts.
 """
 
@@ -60,11 +60,13 @@ def _name_is_taken(name: str) -> InputError:
 
 
 def derived(*, observed: bool) -> Callable[[Function], Function]:
-    """Define a fact as a function of the facts its arguments name. A given value takes precedence.
+    """Return a decorator that defines a fact as a function of the facts that its arguments name.
 
-    A known fact cannot read an observed one. Observed facts are tensors with a leading trial axis.
-    The function may raise `NotApplicable`; an argument with a default is optional. The docstring's
-    first line is the fact's meaning. The name of a shipped fact is refused.
+    The fact takes the function's name, and a value that a learner or distribution gives under that name takes
+    precedence. Set `observed` if it depends on the sample, since a known fact cannot read an observed one.
+    Observed facts are tensors with a leading trial axis. The function may raise `NotApplicable`; an argument
+    with a default is optional. The docstring's first line is the fact's meaning. The name of a shipped fact
+    is refused.
 
     >>> @derived(observed=False)
     ... def examples_per_dimension(m, dim):

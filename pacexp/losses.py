@@ -29,12 +29,13 @@ _ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Loss:
-    """A named loss. `function(scores, y)` gives one number for each example.
+    """A loss has a name, a range, and a `function(scores, y)` that gives one number for each example.
 
-    Scores are (..., n), or (..., n, classes) for three or more classes. y is (..., n), and holds ±1,
-    class indices or real targets. `range` is fixed beforehand, and a value outside it is refused.
-    With a finite range the loss gets the bounds that hold for any bounded loss. `trivial_risk` is
-    the risk from which an upper bound says nothing: by default, the top of the range.
+    Scores are (..., n), or (..., n, classes) for three or more classes. y is (..., n), and holds ±1, class
+    indices or real targets. `range` is fixed beforehand, and a value outside it is refused. With a finite
+    range the loss gets the bounds that hold for any bounded loss. `trivial_risk` is the risk at and above
+    which an upper bound says nothing, and is by default the top of the range. `tasks` lists the kinds of task
+    on which the loss is defined, and `title` is its name in figures.
 
     >>> import torch
     >>> clipped = Loss("clipped", lambda score, y: (score - y).abs().clamp(max=1), range=(0, 1))
@@ -70,21 +71,24 @@ class Loss:
 
     @property
     def bounded(self) -> bool:
+        """Return whether both ends of the range are finite."""
         return math.isfinite(self.width)
 
     @property
     def width(self) -> float:
+        """Return the length of the range."""
         return self.range[1] - self.range[0]
 
     @property
     def shipped(self) -> bool:
-        """Whether it is one of the four losses that distributions know by name.
+        """Return whether it is one of the four losses for which distributions may know exact risks.
 
         :meta private:
         """
         return LOSSES.get(self.name) == self
 
     def require_task(self, task: Task) -> None:
+        """Raise `InputError` unless the loss is defined on this kind of task."""
         if task.kind not in self.tasks:
             defined = ", ".join(loss.name for loss in losses_of(task))
             raise InputError(
@@ -92,7 +96,7 @@ class Loss:
             )
 
     def __call__(self, scores: Tensor, y: Tensor, task: Task | None = None) -> Tensor:
-        """Return the loss on each example. Three or more classes need their `task`."""
+        """Return the loss on each example. With three or more classes, `task` must be given."""
         if task is not None:
             self.require_task(task)
         many = task is not None and task.classes > 2

@@ -1,4 +1,4 @@
-"""Any learner as a scikit-learn estimator, for a `Pipeline`, `GridSearchCV` or `cross_val_score`."""
+"""These wrappers make any learner a scikit-learn estimator, for a `Pipeline` or `GridSearchCV`."""
 
 import dataclasses
 from typing import Any, Self
@@ -104,7 +104,7 @@ class _Estimator(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, _Estimator):
-    """A scikit-learn classifier that fits `learner`, which is `Logistic()` by default.
+    """Wraps `learner`, which is `Logistic()` by default, as a scikit-learn classifier.
 
     `learner__lam` names the learner's field `lam` in a parameter grid, and `seed` fixes its randomness.
     After `fit`, `model_` is the trained `nn.Module`, `facts_` holds the fit's facts, and `classes_` holds
@@ -118,6 +118,7 @@ class Classifier(ClassifierMixin, _Estimator):
     _default = Logistic()
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Train the learner on the inputs X and the labels y, and return this estimator."""
         inputs, labels = self._examples(X, y)
         check_classification_targets(labels)
         self.classes_, indices = np.unique(labels, return_inverse=True)
@@ -131,12 +132,13 @@ class Classifier(ClassifierMixin, _Estimator):
         return self._train(inputs, indices, Task(len(self.classes_)))
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return the scores (n, classes), or for two classes (n,), where a positive one means the second."""
+        """Return the scores (n, classes). With two classes they are (n,), and positive for the second."""
         scores = self._scores(X).numpy()
         # pacexp gives a score of 0 to the second class, and scikit-learn to the first.
         return np.where(scores == 0, np.finfo(scores.dtype).tiny, scores) if scores.ndim == 1 else scores
 
     def predict(self, X: Any) -> np.ndarray:
+        """Return the predicted label of each input, as one of `classes_`."""
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(-1)]
 
@@ -147,7 +149,7 @@ class Classifier(ClassifierMixin, _Estimator):
 
 
 class Regressor(RegressorMixin, _Estimator):
-    """A scikit-learn regressor that fits `learner`, which is `LeastSquares()` by default.
+    """Wraps `learner`, which is `LeastSquares()` by default, as a scikit-learn regressor.
 
     Its parameters and its attributes `model_` and `facts_` are as for `Classifier`.
 
@@ -158,8 +160,10 @@ class Regressor(RegressorMixin, _Estimator):
     _default = LeastSquares()
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Train the learner on the inputs X and the targets y, and return this estimator."""
         inputs, targets = self._examples(X, y)
         return self._train(inputs, targets.astype(np.float64), Task(0))
 
     def predict(self, X: Any) -> np.ndarray:
+        """Return the predicted value of each input."""
         return self._scores(X).numpy()

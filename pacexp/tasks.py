@@ -1,4 +1,4 @@
-"""What is predicted (a sign, a class or a value), and the checks that put users' data in that form."""
+"""A task says whether a sign, a class or a real value is predicted."""
 
 import math
 from dataclasses import dataclass
@@ -16,10 +16,12 @@ __all__ = ["BINARY", "REGRESSION", "Task"]
 
 @dataclass(frozen=True)
 class Task:
-    """A prediction problem, given by its number of classes (0 for regression).
+    """A task is a prediction problem with a number of `classes`, which is 0 for regression.
 
     Binary labels are ±1 in the inputs' dtype, with scores (..., n). Three or more classes are int64
     indices, with scores (..., n, classes). Regression has float targets, with scores (..., n).
+
+    `BINARY` is `Task(2)`, and `REGRESSION` is `Task(0)`.
 
     >>> Task(3).kind, BINARY.decide(torch.tensor([-2.0, 0.0])).tolist()
     ('multiclass', [-1.0, 1.0])
@@ -33,11 +35,12 @@ class Task:
 
     @property
     def kind(self) -> str:
+        """Return "binary", "multiclass" or "regression"."""
         return {0: "regression", 2: "binary"}.get(self.classes, "multiclass")
 
     @property
     def loss(self) -> str:
-        """The loss by which this task is judged."""
+        """Return the name of the task's default loss: "zero_one", or "squared" for regression."""
         return "zero_one" if self.classes else "squared"
 
     def decide(self, scores: Tensor) -> Tensor:

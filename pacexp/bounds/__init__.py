@@ -1,4 +1,9 @@
-"""Each theorem is a plain function here, and is declared as a bound that runs can audit."""
+"""Each theorem is a plain function here, and is also declared as a `Bound` that runs can audit.
+
+In the formulas, m is the sample size, k the number of training errors, L_S the empirical risk and L_D the
+true risk. δ (`delta`) is the probability with which a bound may fail. τ is a growth function, which the
+argument `growth` gives as a `Growth` or as a pair such as `("sauer", 3)`.
+"""
 
 # Importing a module declares its bounds.
 from pacexp.bounds import linear_pac_bayes  # noqa: F401

@@ -29,12 +29,14 @@ def to_numpy(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Bound:
-    """A formula with the claim that it makes. Build one with the `bound` decorator.
+    """A bound is a formula together with the claim that it makes. Build one with the `bound` decorator.
 
-    `quantity` is what the formula bounds: "risk" (L_D), "gap" (|L_D − L_S| of the learned rule),
-    "supremum" (that gap over the whole class), "excess" (L_D less the best risk in the class), or
-    the name of any observed fact. `needs` names facts that must be available and not False; where one
-    is False in some trials, an upper bound is infinite in those. `loss` is the name of `measured_loss`.
+    `mode` is the kind of claim: "HP" (with probability at least 1 − δ), "EXP" (in expectation), "SURE" (on
+    every sample), "LOW" (a lower bound on the mean), "EXACT" (the mean itself) or "ASY" (a limit as m grows).
+    `quantity` is what the formula bounds: "risk" (L_D), "gap" (|L_D − L_S| of the learned rule), "supremum"
+    (that gap over the whole class), "excess" (L_D less the best risk in the class), or the name of any
+    observed fact. `needs` names facts that must be available and not False; where one is False in some
+    trials, an upper bound is infinite in those. `loss` is the name of `measured_loss`.
 
     >>> shipped_bounds()["vc_classic"].mode
     'HP'
@@ -62,16 +64,17 @@ class Bound:
 
     @property
     def reads(self) -> tuple[str, ...]:
-        """The names of the facts that the bound uses."""
+        """Return the names of the facts that the bound uses."""
         return tuple(dict.fromkeys([*self.needs, *arguments_of(self.formula)]))
 
     @property
     def statement(self) -> str:
+        """Return the claim in words, which is the formula's docstring."""
         return inspect.getdoc(self.formula) or ""
 
     @property
     def bounds_risk(self) -> bool:
-        """Whether it bounds the risk, by itself or added to the training risk or the class's least risk.
+        """Return whether it bounds the risk, alone or added to the training risk or the least risk.
 
         :meta private:
         """
@@ -167,19 +170,20 @@ def bound(
     any_bounded_loss: bool = False,
     affordable: str | None = None,
 ) -> Callable[[Callable[..., Any]], Bound]:
-    """Declare a function of named facts as a bound.
+    """Return a decorator that declares a function of named facts as a `Bound`.
 
-    Facts known beforehand arrive as plain values, and observed ones as NumPy arrays with a leading
-    trial axis. Raise `NotApplicable` where a premise fails for the whole setting. Where it fails in
-    some trials, return the trivial bound for those. `title` is its name in a legend, and `textbook`
-    asks figures to draw it beside the tightest bound.
+    The function's arguments name the facts that it reads, and `Bound` explains `mode`, `quantity` and
+    `needs`. Facts known beforehand arrive as plain values, and observed ones as NumPy arrays with a leading
+    trial axis. Raise `NotApplicable` where a premise fails for the whole setting. Where it fails in some
+    trials, return the trivial bound for those. `title` is its name in a legend, and `textbook` asks figures
+    to draw it beside the tightest bound.
 
     `any_bounded_loss` says that the theorem holds for every loss in [0, 1]. A run then applies it to each
     bounded `Loss` that it measures: `empirical_risk` and `errors` are the mean and the sum of that loss
     rescaled to [0, 1], and the formula's value is scaled back.
 
-    `affordable` is for a shipped bound that is slow. It names a fact that `bounds="all"` adds to `needs`,
-    and that asking for the bound by name does not.
+    `affordable` is for a shipped bound that is slow to compute. It names a fact that must hold for
+    `bounds="all"` to include the bound. A bound that is asked for by name is computed regardless.
 
     >>> @bound(mode="HP")
     ... def guess(empirical_risk, m, dim, delta):

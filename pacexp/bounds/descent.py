@@ -7,9 +7,10 @@ from pacexp.bounds.declaration import bound
 
 
 def subgradient_excess(steps: Numbers, rho: Numbers, lam: Numbers) -> Numbers:
-    """Return ρ²(1 + ln T)/(λT), by which the objective at the mean of T iterates can exceed its least.
+    """Return ρ²(1 + ln T)/(λT), which bounds the excess soft-SVM objective after T subgradient steps.
 
-    ρ bounds the norms of the sample's inputs, with the constant 1 of a penalised bias. Arguments broadcast.
+    It holds for the mean of the T = `steps` iterates. ρ bounds the norms of the sample's inputs, with the
+    constant 1 of a penalised bias. Arguments broadcast.
 
     >>> round(subgradient_excess(1000, rho=2, lam=0.1), 4)
     0.3163

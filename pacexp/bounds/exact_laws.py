@@ -50,10 +50,10 @@ def memorize_expected_risk(m: int, probs: Numbers, etas: Numbers, default: int =
 
 
 def memorize_consistency(m: int, probs: Numbers, delta: float) -> float:
-    """Bound the risk of a rule that fits a noiseless sample, with probability 1 − δ.
+    """Return a bound, with probability 1 − δ, on the risk of any rule that fits a noiseless sample.
 
-    The n heaviest points, the lightest of them of mass q, are all seen except with probability
-    n·exp(−mq). This is the mass outside them, for the largest n with n·exp(−mq) ≤ δ.
+    Point i has mass probs[i]. The n heaviest points, the lightest of them of mass q, are all seen except with
+    probability n·exp(−mq). The bound is the mass outside them, for the largest n with n·exp(−mq) ≤ δ.
 
     >>> memorize_consistency(20, [0.5, 0.25, 0.125, 0.125], 0.05)
     0.25
@@ -64,7 +64,7 @@ def memorize_consistency(m: int, probs: Numbers, delta: float) -> float:
 
 
 def threshold_erm_expected_risk(m: Numbers, theta: Numbers) -> Numbers:
-    """Return (1 − θ^(m+1))/(m + 1), the mean risk of cutting at the least positive example.
+    """Return (1 − θ^(m+1))/(m + 1), the mean risk of the threshold at the least positive example.
 
     x is uniform on [0, 1] and y = +1 iff x ≥ θ. With no positive example, every point is negative.
 

@@ -167,7 +167,7 @@ _KINDS: dict[str, tuple[Callable[[Any], Any], Callable[[float, Any], float]]] = 
 
 @dataclass(frozen=True)
 class Growth:
-    """An upper bound on a growth function τ(m), named by a kind and its size.
+    """Holds an upper bound on a growth function τ(m), given by a `kind` and its `size`.
 
     | kind | size | τ(m) is at most |
     |---|---|---|
@@ -221,7 +221,7 @@ def as_growth(growth: Any) -> Growth:
 
 
 def log_growth(m: Numbers, growth: AnyGrowth) -> Numbers:
-    """Return ln τ(m). Here and in every formula, `growth` is a `Growth` or its kind and size.
+    """Return ln τ(m), where `growth` is a `Growth` or a pair of its kind and size.
 
     >>> round(log_growth(1000, ("edges", 65)), 1)
     514.0

@@ -62,11 +62,12 @@ def _invert(errors: list[float], m: float, m_ghost: float, cost: float) -> list[
 
 
 def hypergeometric_vc(k: Numbers, m: Numbers, m_ghost: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
-    """Return max(1, K − 1 − k)/m_ghost, or 1 when k = m. It is the tightest of the VC bounds.
+    """Return the hypergeometric VC bound on the risk, max(1, K − 1 − k)/m_ghost, or 1 when k = m.
 
-    With probability 1 − δ, no rule of the class with k errors has a larger risk. K is the least
-    number of marked items among M = m + m_ghost such that m draws without replacement hold at most k
-    of them with probability at most δ/(4τ(M)). `m_ghost` must not depend on k; 4m serves.
+    It is usually the tightest of the VC bounds. With probability 1 − δ, no rule of the class with k errors
+    has a larger risk. K is the least number of marked items among M = m + m_ghost such that m draws without
+    replacement hold at most k of them with probability at most δ/(4τ(M)). `m_ghost` must not depend on k;
+    runs use 4m.
 
     >>> hypergeometric_vc([0, 100], 1000, 4000, ("sauer", 3), 0.05).round(3).tolist()
     [0.031, 0.191]

@@ -141,10 +141,10 @@ def stable_upper(k: Numbers, m: Numbers, cost: Numbers) -> Numbers:
 
 
 def clopper_pearson_upper(k: Numbers, m: Numbers, delta: Numbers) -> Numbers:
-    """Return the p with P(Bin(m, p) ≤ k) = δ, or 1 when k = m.
+    """Return the exact binomial upper limit: the p with P(Bin(m, p) ≤ k) = δ, or 1 when k = m.
 
-    A rule that errs on k of m examples independent of it has at most this risk, with probability at
-    least 1 − δ. It is one-sided: an interval takes δ/2 a side. Arguments broadcast.
+    A rule that errs on k of m examples independent of it has at most this risk, with probability at least 1 −
+    δ. The limit is one-sided, so use δ/2 for each end of an interval. Arguments broadcast.
 
     >>> clopper_pearson_upper([0, 20], 20, 0.05).round(3).tolist()
     [0.139, 1.0]
@@ -154,7 +154,9 @@ def clopper_pearson_upper(k: Numbers, m: Numbers, delta: Numbers) -> Numbers:
 
 
 def clopper_pearson_lower(k: Numbers, m: Numbers, delta: Numbers) -> Numbers:
-    """Return the p with P(Bin(m, p) ≥ k) = δ, or 0 when k = 0. It is one-sided, and arguments broadcast.
+    """Return the exact binomial lower limit: the p with P(Bin(m, p) ≥ k) = δ, or 0 when k = 0.
+
+    The limit is one-sided. Arguments broadcast.
 
     >>> round(clopper_pearson_lower(38, 100, 0.05), 4)
     0.2987

@@ -32,10 +32,10 @@ def certifies(bound: Bound) -> bool:
 
 
 def least_of(bounds: Sequence[str | Bound], name: str = "least") -> Bound:
-    """Return the least of J bounds on the risk in each trial, each computed at δ/J so that it holds at δ.
+    """Return a bound that takes the least of J bounds in each trial, each computed at δ/J.
 
-    `bounds` are shipped names or `Bound` objects: high-probability bounds on the risk, the gap or the
-    supremum, under one loss. One that does not apply still takes its share of δ.
+    The result therefore holds at δ. `bounds` are shipped names or `Bound` objects: high-probability bounds on
+    the risk, the gap or the supremum, under one loss. One that does not apply still takes its share of δ.
 
     >>> least_of(["hypergeometric_vc", "pac_bayes"]).title
     'least of 2'

@@ -12,10 +12,10 @@ _LEFT_OUT_NEEDS = ("svm_lam", "refittable_svm", "spare_examples")
 
 
 def soft_svm_excess(m: Numbers, rho: Numbers, lam: Numbers, w_norm: Numbers) -> Numbers:
-    """Return λ|u|² + 2ρ²/(λm), by which soft-SVM's mean hinge risk can exceed that of a u of norm `w_norm`.
+    """Return λ|u|² + 2ρ²/(λm), the most by which soft-SVM's mean hinge risk exceeds that of a rule u.
 
-    It needs a fixed u, |x| ≤ ρ surely, the exact and unnormalised minimiser, and no free bias.
-    Arguments broadcast.
+    u is fixed before the data and has norm `w_norm`. Every input must have |x| ≤ ρ. The SVM must have no free
+    bias, and its weights must be the exact minimiser, not rescaled to unit norm. Arguments broadcast.
 
     >>> round(soft_svm_excess(1000, rho=2, lam=0.01, w_norm=3), 4)
     0.89
@@ -27,7 +27,7 @@ def soft_svm_excess(m: Numbers, rho: Numbers, lam: Numbers, w_norm: Numbers) -> 
 def soft_svm_tuned(m: Numbers, rho: Numbers, B: Numbers) -> tuple[Numbers, Numbers]:
     """Return the λ = √(2ρ²/(B²m)) that is best against all |u| ≤ B, and its `soft_svm_excess`, √(8ρ²B²/m).
 
-    B is fixed before the data: a trained norm does not serve.
+    B must be fixed before the data, so it cannot be the norm of the trained weights.
 
     >>> [round(value, 4) for value in soft_svm_tuned(10_000, rho=2, B=3)]
     [0.0094, 0.1697]

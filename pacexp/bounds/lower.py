@@ -109,7 +109,7 @@ def nfl_exact_tail(m: int, N: int, errors: int) -> float:
 
 
 def minimax_realizable(m: Numbers, d: Numbers) -> Numbers:
-    """Return (d − 1)·p·(1 − p)^m / 2, with p = 1/max(m + 1, d − 1).
+    """Return the noiseless lower bound (d − 1)·p·(1 − p)^m / 2, with p = 1/max(m + 1, d − 1).
 
     If a class shatters d points, every learner has at least this mean risk on some distribution
     that the class labels without error.

@@ -18,10 +18,11 @@ from pacexp.models.kernels import FeatureMap
 def margin_linear(
     ramp: Numbers, m: Numbers, B: Numbers, gamma: Numbers, sum_sq_norms: Numbers, delta: Numbers
 ) -> Numbers:
-    """ramp + 2B√(Σ|x_i|²)/(γm) + 3√(ln(2/δ)/(2m)): with probability 1 − δ, a bound on L_D for all |w| ≤ B.
+    """Return ramp + 2B√(Σ|x_i|²)/(γm) + 3√(ln(2/δ)/(2m)), the margin bound on L_D for all |w| ≤ B.
 
-    `ramp` is the sample's mean of min(1, max(0, 1 − y w·x/γ)). B and γ are fixed before the data.
-    With a kernel, `sum_sq_norms` is the trace of the Gram matrix. Arguments broadcast.
+    It holds with probability 1 − δ. `ramp` is the sample's mean of min(1, max(0, 1 − y w·x/γ)). B and γ are
+    fixed before the data. `sum_sq_norms` is Σ|x_i|² or, with a kernel, the trace of the Gram matrix.
+    Arguments broadcast.
 
     >>> round(margin_linear(0.05, 10_000, 1, 0.2, 10_000, 0.05), 4)
     0.1907

@@ -11,11 +11,12 @@ from pacexp.models.network import LayeredNetwork
 
 
 def network_growth(network: LayeredNetwork) -> Growth:
-    """Bound the growth function of all binary rules with this network's graph and activation.
+    """Return a bound on the growth function of all binary rules with this network's graph and activation.
 
-    Sign units: the product over the units of Cover's count for each one's fan-in, which is at most
-    (em)^|E|. ReLU units: Π 2(2e·m·i·k_i/W_i)^W_i for m ≥ W_L and 2^m below, with k_i units in layer
-    i and W_i edges in layers 1 to i. Neither holds for sigmoid units, which raise `NotApplicable`.
+    For sign units it is the product over the units of Cover's count for each one's fan-in, which is at most
+    (em)^|E|. For ReLU units it is Π 2(2e·m·i·k_i/W_i)^W_i for m ≥ W_L and 2^m below, with k_i units in layer
+    i and W_i edges in layers 1 to i. Neither holds for sigmoid or tanh units, or for a task that is not
+    binary; those raise `NotApplicable`.
 
     >>> round(network_growth(LayeredNetwork([2, 16, 1], "sign")).log(1000), 1)
     301.5
@@ -43,7 +44,7 @@ def network_growth(network: LayeredNetwork) -> Growth:
 
 
 def network_vc(network: LayeredNetwork) -> int:
-    """Bound the network's VC dimension by the largest m with 2^m ≤ `network_growth`.
+    """Return a bound on the network's VC dimension: the largest m with 2^m ≤ `network_growth`.
 
     >>> network_vc(LayeredNetwork([2, 16, 1], "sign")), network_vc(LayeredNetwork([2, 16, 1], "relu"))
     (364, 1001)

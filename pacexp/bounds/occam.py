@@ -10,7 +10,9 @@ from pacexp.bounds.inversions import binomial_upper, kl_inverse, log_choose, sta
 
 
 def mdl_gap_textbook(m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
-    """Return √((|h| + ln(2/δ))/(2m)), which is `mdl_gap` as usually printed, with a whole nat for each bit.
+    """Return √((|h| + ln(2/δ))/(2m)), the looser form of `mdl_gap` that leaves out the factor ln 2.
+
+    |h| is the rule's length in `bits`.
 
     >>> round(mdl_gap_textbook(1000, 100, 0.05), 4)
     0.2277
@@ -21,7 +23,7 @@ def mdl_gap_textbook(m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
 def mdl_gap(m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
     """Return √((|h| ln 2 + ln(2/δ))/(2m)). With probability 1 − δ, no rule h has a larger gap.
 
-    |h| is its length in a prefix-free code fixed before the data, and the loss lies in [0, 1].
+    |h| = `bits` is its length in a prefix-free code fixed before the data, and the loss lies in [0, 1].
 
     >>> round(mdl_gap(1000, 100, 0.05), 4)
     0.1911
@@ -44,6 +46,8 @@ def occam_binomial(k: Numbers, m: Numbers, bits: Numbers, delta: Numbers) -> Num
 
 def occam_kl(k: Numbers, m: Numbers, bits: Numbers, delta: Numbers) -> Numbers:
     """Return kl⁻¹(k/m, (bits·ln 2 + ln(1/δ))/m), Occam's bound for a loss in [0, 1] that sums to k on S.
+
+    It holds with probability 1 − δ, for a prefix-free code that is fixed before the data.
 
     >>> round(occam_kl(100, 1000, 100, 0.05), 4)
     0.2498

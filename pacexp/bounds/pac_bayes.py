@@ -51,8 +51,8 @@ def pac_bayes_draw(loss: Numbers, m: Numbers, log_ratio: Numbers, delta: Numbers
 def pac_bayes_linear(margins: Numbers, counts: Numbers, mu: Numbers, delta: Numbers) -> Numbers:
     """Return `pac_bayes_kl` for P = N(0, I) and Q = N(μw/|w|, I), with KL = μ²/2 and loss Φ(−μ·margin).
 
-    `margins` (..., n) are y w·x/(|w||x|), each met `counts` times. μ may be chosen from the data. It
-    bounds the randomised rule; the rule w itself has at most twice this risk.
+    `margins` (..., n) are y w·x/(|w||x|), and `counts` says how many examples have each of them. μ may be
+    chosen from the data. It bounds the randomised rule; the rule w itself has at most twice this risk.
 
     >>> round(pac_bayes_linear([0.5, 0.1, -0.2], [900, 80, 20], mu=10, delta=0.05), 4)
     0.1289
@@ -92,7 +92,7 @@ def kl_inverse_torch(q: Tensor | float, c: Tensor | float) -> Tensor:
 def pac_bayes_kl_torch(gibbs: Tensor | float, m: int, KL: Tensor | float, delta: float) -> Tensor:
     """Return `pac_bayes_kl` of tensors, with gradients in `gibbs` and `KL`.
 
-    It is an objective: on a batch or a stand-in for the loss, its value bounds nothing.
+    Use it as a training objective. Its value on a minibatch, or under a surrogate loss, is not a bound.
 
     >>> round(pac_bayes_kl_torch(torch.tensor(0.1), 1000, torch.tensor(10.0), 0.05).item(), 4)
     0.1645

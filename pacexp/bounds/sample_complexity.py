@@ -49,7 +49,7 @@ def first_size(is_enough: Callable[[int], bool], most: float = 1e100) -> int | N
 def least_m(slack: Callable[[int], Numbers], eps: float) -> int:
     """Return the least m with slack(m) ≤ ε, for a slack that falls with m.
 
-    The inequality is checked at the m returned, so that m is enough even if the slack wavers.
+    The inequality is checked at the m returned, so that m is enough even if the slack does not fall steadily.
 
     >>> least_m(lambda m: 3 / m**0.5, 0.125)
     576
@@ -125,9 +125,9 @@ def vc_classic_m(growth: AnyGrowth, eps: float, delta: float) -> int:
 
 
 def srm_m(weight: float, growth: AnyGrowth, eps: float, delta: float) -> int:
-    """Return the non-uniform sample size, which is one class's m_UC at (ε/2, weight·δ) by `vc_mcdiarmid_gap`.
+    """Return how many examples bring SRM within ε of every rule in one class, with probability 1 − δ.
 
-    That many examples bring SRM within ε of every rule in the class, with probability 1 − δ.
+    It is the least m at which that class's `vc_mcdiarmid_gap`, at weight·δ, is at most ε/2.
 
     >>> srm_m(0.1, ("sauer", 3), 0.1, 0.05)
     35466
@@ -186,8 +186,8 @@ def size_for_every_count(
 def held_out_m(width: float, delta: float, error_rate: float | None = None) -> int:
     """Return how many held-out rows put `clopper_pearson_upper` within `width` of the observed error.
 
-    With an `error_rate`, that holds when ⌈error_rate·m⌉ rows are wrong. Without, it holds for any
-    number, and an answer above 20,000 is rounded up by about 2%.
+    With an `error_rate`, that holds when ⌈error_rate·m⌉ rows are wrong. Without one, it holds for any number
+    of errors, and an answer above 20,000 is rounded up by about 2%.
 
     >>> held_out_m(0.01, 0.05, error_rate=0), held_out_m(0.05, 0.05)
     (299, 291)
@@ -248,10 +248,11 @@ def agnostic_lower_sizes(d: int, eps: float, delta: float) -> dict[str, int]:
 def minimax_m(d: int, eps: float, delta: float, realizable: bool = False) -> int:
     """Return a lower bound on the sample complexity of every learner of a class that shatters d points.
 
-    With fewer examples, some distribution makes the excess risk exceed ε with probability above δ.
-    It is the larger of two sizes: where the minimax family's mean risk forces that probability, by
-    Markov's inequality reversed, and where one rare or nearly fair point does. d must not exceed
-    the VC dimension, so an upper bound on it will not do.
+    With fewer examples, some distribution makes the excess risk exceed ε with probability above δ. With
+    `realizable`, only noiseless distributions count. The result is the largest size that either of two
+    arguments gives. One applies Markov's inequality in reverse to the mean risk on the minimax family. The
+    other uses a single point that is rare, or whose label is a nearly fair coin. d must not exceed the VC
+    dimension, so an upper bound on it will not do.
 
     >>> minimax_m(100, 0.05, 0.05, realizable=True), minimax_m(100, 0.05, 0.05)
     (291, 1081)

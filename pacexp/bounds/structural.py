@@ -24,7 +24,7 @@ def srm_gap(m: Numbers, n: Numbers, growth: AnyGrowth, delta: Numbers) -> Number
 
 
 def class_gap(m: int, growth: Growth | None, log_size: float | None, delta: float) -> float:
-    """Bound one class's largest gap by the lesser of two formulas. Neither reads the data, so δ is whole."""
+    """Bound a class's largest gap by the lesser of two formulas. They ignore the data, so δ is not split."""
     gaps = [] if growth is None else [vc_mcdiarmid_gap(m, growth, delta)]
     return min(gaps if log_size is None else [*gaps, union_gap(m, log_size, delta)])
 

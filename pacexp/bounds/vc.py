@@ -61,7 +61,7 @@ def vc_classic_gap(m: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
 
 
 def vapnik_relative(k: Numbers, m: Numbers, growth: AnyGrowth, delta: Numbers) -> Numbers:
-    """Return L_S + 2E + 2√(E² + E·L_S), with L_S = k/m and E = ln(4τ(2m)/δ)/m.
+    """Return the relative VC bound L_S + 2E + 2√(E² + E·L_S), with L_S = k/m and E = ln(4τ(2m)/δ)/m.
 
     With probability 1 − δ, no rule of the class with k errors has a larger risk.
 

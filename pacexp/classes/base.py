@@ -25,7 +25,8 @@ _DEPENDS_ON_RULES = ("vc_dim", "growth", "log_size", "max_correlation", "on_line
 class Minimizer:
     """Holds the result of `minimize`: each trial's rule, and its observed facts, each (trials,).
 
-    `attained` (trials,) is False where rounding lost the minimum; None says that it never did.
+    `attained` (trials,) is False in a trial where rounding made the search miss the least training error. It
+    is None for a search in which that cannot happen.
 
     >>> from pacexp.classes import Thresholds
     >>> Thresholds().minimize(torch.tensor([[[0.25], [0.5]]]), torch.tensor([[-1, 1]])).model.cuts.tolist()
@@ -49,11 +50,13 @@ def compressed(model: Model, kept: Tensor, x: Tensor, y: Tensor) -> Minimizer:
 
 
 class HypothesisClass:
-    """A set of rules from inputs to ±1. Points are x (m, dim), and a labeling is y (m,).
+    """A hypothesis class is a set of rules that map inputs to ±1.
 
-    A class of your own needs only `realizes`. It can then list and count labelings, and
-    `search_shattered` finds a lower bound on its VC dimension. Bounds read `vc_dim`, `growth` and
-    `log_size`, so set those only to values that are proven never to be too small.
+    Its methods take points x (m, dim) and labelings y (m,). A class of your own needs only `realizes`. It can
+    then list and count labelings, and `search_shattered` finds a lower bound on its VC dimension. Bounds read
+    `vc_dim`, `growth` and `log_size`, so set those only to values that are proven never to be too small. Set
+    `vc_dim_is_exact = True` if `vc_dim` is attained, so that lower bounds may use it too. `ERM` needs
+    `minimize`.
 
     >>> class Singletons(HypothesisClass):
     ...     def realizes(self, x, y):
@@ -80,27 +83,27 @@ class HypothesisClass:
 
     @property
     def input_dim(self) -> int | None:
-        """The dimension of its inputs: its attribute `dim`, or None if any will do."""
+        """Return the dimension of its inputs, which is its attribute `dim`, or None if any will do."""
         return getattr(self, "dim", None)
 
     @property
     def vc_dim(self) -> int | None:
-        """The VC dimension, or an upper bound on it. None if it is infinite or not known."""
+        """Return the VC dimension or an upper bound on it, or None if it is infinite or not known."""
         return None
 
     @property
     def growth(self) -> Growth | None:
-        """An upper bound on the growth function, by default Sauer's sum."""
+        """Return an upper bound on the growth function, which is by default Sauer's sum for `vc_dim`."""
         return None if self.vc_dim is None else Growth("sauer", self.vc_dim)
 
     @property
     def log_size(self) -> float | None:
-        """ln |H| if the class is finite, and otherwise None."""
+        """Return ln |H| if the class is finite, and otherwise None."""
         return None
 
     @property
     def builds_rules(self) -> bool:
-        """Whether the class defines `minimize`, and so can return rules as models.
+        """Return whether the class defines `minimize`, and so can return rules as models.
 
         :meta private:
         """
@@ -191,19 +194,19 @@ class HypothesisClass:
         self.require_erm(*x.shape[1:])
 
     def minimize(self, x: Tensor, y: Tensor) -> Minimizer:
-        """Return the rules with the fewest errors on x (trials, m, dim) and y (trials, m)."""
+        """Return each trial's rule with the fewest errors on x (trials, m, dim) and y (trials, m)."""
         raise self._cannot_minimize()
 
     def trial_bytes(self, m: int) -> int:
-        """Return the working memory of `minimize` and `max_correlation` for one trial."""
+        """Estimate the working memory, in bytes, of `minimize` and `max_correlation` for one trial."""
         changes = self.on_line()
         return 8 * (m + 1) * (16 + 2 * (self.input_dim or 1) + (2 * changes.most if changes else 0))
 
     def max_correlation(self, x: Tensor, weights: Tensor) -> Tensor | None:
         """Return the exact max over rules of Σ weights·h(x), or None if the class cannot compute it.
 
-        x is (trials, n, dim), and the weights (trials, n) are real. Exact gaps and least risks are built on
-        it.
+        x is (trials, n, dim), and the weights (trials, n) are real. pacexp uses it to compute the class's
+        largest gap, least risk and Rademacher complexity exactly.
         """
         changes = self.on_line()
         return None if changes is None else changes.best_score(x[..., 0], weights)

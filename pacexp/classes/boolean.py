@@ -34,12 +34,12 @@ class _OnBits(FiniteClass, CheckedFields):
 
 @dataclass(frozen=True)
 class Conjunctions(_OnBits):
-    """The conjunctions of `dim` bits and their negations: 3^dim rules, and the one that is never true.
+    """This class holds the conjunctions of `dim` bits and their negations.
 
-    The VC dimension is dim, or 2 for a single bit. ERM keeps every literal that all positive examples
-    satisfy, if that makes no error. Other labels take O(3^dim), and are refused beyond 12 bits. Among
-    the best rules it takes one that holds the fewest examples, with all the literals that those share,
-    so the compression bound applies.
+    It has 3^dim rules, and one more that is never true. The VC dimension is dim, or 2 for a single bit. ERM
+    keeps every literal that all positive examples satisfy, if that makes no error. If no conjunction fits the
+    labels, the search takes O(3^dim) time, and is refused beyond 12 bits. Among the best rules it takes one
+    that holds the fewest examples, with all the literals that those share, so the compression bound applies.
 
     >>> Conjunctions(3).size, Conjunctions(3).shatters([[0, 1, 1], [1, 0, 1], [1, 1, 0]])
     (28, True)
@@ -101,10 +101,10 @@ class Conjunctions(_OnBits):
 
 @dataclass(frozen=True)
 class Coordinates(_OnBits):
-    """The `dim` rules that each read one bit: +1 iff it is set. The VC dimension is ⌊log₂ dim⌋.
+    """This class has one rule for each of `dim` bits, which says +1 if that bit is set.
 
-    On fair bits their errors are as independent as rules can be, so the union bound is nearly tight.
-    ERM takes the first of the best.
+    The VC dimension is ⌊log₂ dim⌋. On fair bits the rules' errors are as independent as rules can be, so the
+    union bound is nearly tight. ERM breaks ties in favour of the first bit.
 
     >>> Coordinates(4).shatters([[0, 0, 1, 1], [0, 1, 0, 1]])
     True

@@ -75,13 +75,13 @@ def _in_best_rectangle(x: Tensor, y: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Boxes(HypothesisClass, CheckedFields):
-    """Closed axis-parallel boxes in R^dim, labelled +1 inside. The VC dimension is 2·dim.
+    """This class holds the closed axis-parallel boxes in R^dim, labelled +1 inside.
 
-    ERM returns the tightest box around the positive examples if that makes no error, in any dimension.
-    Other labels take O(m log m) on the line and O(m² log m) in the plane (O(m³) on a GPU), for m up
-    to 4,096; in more dimensions they are refused. Among the best boxes it takes one that holds the
-    fewest examples, the lowest and then the leftmost. At most 2·dim examples on its faces rebuild it,
-    so the compression bound applies, with noise too.
+    The VC dimension is 2·dim. ERM returns the tightest box around the positive examples if that makes no
+    error, in any dimension. If no box fits the labels, the search takes O(m log m) time on the line and O(m²
+    log m) in the plane (O(m³) on a GPU), for m up to 4,096; in more dimensions it is refused. Among the best
+    boxes it takes one that holds the fewest examples, the lowest and then the leftmost. At most 2·dim
+    examples on its faces rebuild it, so the compression bound applies, with noise too.
 
     >>> Boxes(dim=2).vc_dim, Boxes(dim=2).shatters([[1, 0], [-1, 0], [0, 1], [0, -1]])
     (4, True)
@@ -118,10 +118,11 @@ class Boxes(HypothesisClass, CheckedFields):
 
 @dataclass(frozen=True)
 class Intervals(HypothesisClass):
-    """Closed intervals of the line, labelled +1 inside. The VC dimension is 2, and τ(m) = C(m+1, 2) + 1.
+    """This class holds the closed intervals of the line, labelled +1 inside.
 
-    ERM takes O(m log m). Among the best intervals it takes one that holds the fewest examples, the
-    leftmost, and ends it on examples: they rebuild it, so the compression bound applies.
+    The VC dimension is 2, and τ(m) = C(m+1, 2) + 1. ERM takes O(m log m) time. Among the best intervals it
+    takes the leftmost of those that hold the fewest examples. Its ends are examples, which determine it, so
+    the compression bound applies.
 
     >>> Intervals().unrealizable_labeling([[1], [2], [3]]).tolist()
     [1.0, -1.0, 1.0]

@@ -34,7 +34,7 @@ class Pieces:
 
 @dataclass(frozen=True)
 class Changes:
-    """The rules that change sign at most `most` times, from −1 on the far left or, if `signed`, from ±1."""
+    """Describes the rules that change sign at most `most` times, from −1 or, if `signed`, from ±1."""
 
     most: int
     signed: bool

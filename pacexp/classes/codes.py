@@ -56,17 +56,17 @@ class Candidates:
 
 
 class PrefixCode(ABC):
-    """A prefix-free code for rules, fixed before the data."""
+    """A prefix-free code gives each rule a word, and is fixed before the data."""
 
     @property
     @abstractmethod
     def kraft_sum(self) -> float:
-        """Σ 2^−|h| over the code's rules."""
+        """Return Σ 2^−|h| over the code's rules, which is at most 1."""
 
     @property
     @abstractmethod
     def length_range(self) -> tuple[int, int]:
-        """The lengths of the shortest and the longest word, in bits."""
+        """Return the lengths of the shortest and the longest word, in bits."""
 
     @abstractmethod
     def require_search(self, m: int, dim: int) -> None:
@@ -92,9 +92,10 @@ class PrefixCode(ABC):
 
 @dataclass(frozen=True, repr=False)
 class Codebook(PrefixCode):
-    """A code that lists a word of 0s and 1s for each rule of a finite class, in the order of its rules.
+    """A code for `MDL` gives each rule of the finite class `of` one of `words`, in the rules' order.
 
-    No word may begin another. Among equally good rules of one length, the first is taken.
+    A word is a string of 0s and 1s, and no word may be a prefix of another. Among equally good rules of one
+    length, the first is taken.
 
     >>> from pacexp.classes import RuleTable
     >>> Codebook(RuleTable([[0, 0], [1, 1], [0, 1]]), ["0", "10", "11"]).kraft_sum
@@ -142,12 +143,12 @@ class Codebook(PrefixCode):
 
 @dataclass(frozen=True)
 class DyadicTrees(PrefixCode, CheckedFields):
-    """Decision trees on the line that halve [low, high], and then its halves, at most `depth` times.
+    """This code for `MDL` describes decision trees that halve [low, high] at most `depth` times over.
 
-    A split is written 1 followed by its left and right trees, and a leaf 00 (−1) or 01 (+1), so a
-    tree with L leaves takes 3L − 1 bits. A cell holds its left edge, and the outer two reach to ±∞.
-    The best tree of every size is found exactly, in O(m·depth + 4^depth); `depth` is at most 12.
-    Ties give the left subtree the fewest leaves, and a leaf the label −1.
+    A split is written 1 followed by its left and right trees, and a leaf 00 (−1) or 01 (+1), so a tree with L
+    leaves takes 3L − 1 bits. Each cell includes its left edge, and the two outer cells reach to ±∞. The best
+    tree of every size is found exactly, in O(m·depth + 4^depth); `depth` is at most 12. Ties give the left
+    subtree the fewest leaves, and a leaf the label −1.
 
     >>> code = DyadicTrees(depth=2)
     >>> code.encode([-1, -1, 1, -1]), code.decode("10010100").cuts.tolist()

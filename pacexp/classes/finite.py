@@ -27,10 +27,10 @@ _MOST_LABELS_SEARCHED = 2**25
 
 
 class FiniteClass(HypothesisClass, ABC):
-    """A class whose rules can be listed. A subclass gives `size` and `rules`.
+    """A finite class can list its rules. A subclass defines `size` and `rules`.
 
     ERM tries every rule, up to 2²⁰ of them, and takes the first of the best. `vc_dim` is the upper bound
-    ⌊log₂ size⌋ unless a subclass knows better.
+    ⌊log₂ size⌋ unless a subclass overrides it.
 
     >>> from pacexp.models import Linear
     >>> class Compass(FiniteClass):
@@ -47,7 +47,7 @@ class FiniteClass(HypothesisClass, ABC):
     @property
     @abstractmethod
     def size(self) -> int:
-        """The number of rules."""
+        """Return the number of rules."""
 
     @abstractmethod
     def rules(self, indices: Tensor) -> Model:
@@ -67,7 +67,7 @@ class FiniteClass(HypothesisClass, ABC):
 
     @property
     def listable(self) -> bool:
-        """Whether there are few enough rules to try them all.
+        """Return whether there are few enough rules to try them all.
 
         :meta private:
         """
@@ -119,10 +119,10 @@ def _require_domain(owner: HypothesisClass, x: Tensor, points: int) -> None:
 
 @dataclass(frozen=True, repr=False)
 class RuleTable(FiniteClass):
-    """The rules in a table: row k holds rule k's labels, ±1 or 0/1, at the inputs 0, 1, 2, ....
+    """This class is given by a table, whose row k holds rule k's labels at the inputs 0, 1, 2 and so on.
 
-    Repeated rows count once, and ERM takes the first of the best. The VC dimension is found by search.
-    For a table too large for that, `vc_dim` is the upper bound ⌊log₂ size⌋.
+    The labels are ±1 or 0/1. Repeated rows count once, and ERM takes the first of the best. The VC dimension
+    is found by search. For a table too large for that, `vc_dim` is the upper bound ⌊log₂ size⌋.
 
     >>> table = RuleTable([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]])
     >>> table.size, table.vc_dim, table.count_labelings([[0], [2]])
@@ -186,9 +186,10 @@ class RuleTable(FiniteClass):
 
 @dataclass(frozen=True)
 class AllFunctions(HypothesisClass, CheckedFields):
-    """All 2^points ways to label the inputs 0, 1, ..., points − 1. The VC dimension is `points`.
+    """This class holds all 2^points ways to label the inputs 0, 1, ..., points − 1.
 
-    ERM gives each input the majority of its labels, and `default` on ties and where it saw none.
+    The VC dimension is `points`. ERM gives each input the majority of its labels, and `default` on ties and
+    where it saw none.
 
     >>> AllFunctions(points=3).realizing_rule([[2], [0]], [1, -1]).labels.tolist()
     [-1.0, -1.0, 1.0]
@@ -201,6 +202,7 @@ class AllFunctions(HypothesisClass, CheckedFields):
 
     @property
     def size(self) -> int:
+        """Return the number of rules."""
         return 1 << self.points
 
     @property

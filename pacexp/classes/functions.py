@@ -11,9 +11,10 @@ from pacexp.bounds.growth import DEGREES
 
 @dataclass(frozen=True)
 class PolynomialFunctions(CheckedFields):
-    """The real polynomials of total degree at most `degree` in `dim` variables.
+    """This class holds the real polynomials of total degree at most `degree` in `dim` variables.
 
-    Without `bias` it is the linear functions through the origin, and the degree must be 1.
+    It serves for regression. With `bias=False` it holds the linear functions through the origin, and the
+    degree must be 1.
 
     >>> PolynomialFunctions(degree=2, dim=3).parameters
     10
@@ -30,5 +31,5 @@ class PolynomialFunctions(CheckedFields):
 
     @property
     def parameters(self) -> int:
-        """The class's dimension as a vector space."""
+        """Return the number of coefficients, which is the class's dimension as a vector space."""
         return math.comb(self.dim + self.degree, self.degree) - (not self.bias)

@@ -17,11 +17,11 @@ from pacexp.models.regions import SignChanges
 
 @dataclass(frozen=True)
 class Thresholds(HypothesisClass, CheckedFields):
-    """The rules +1 iff x ≥ θ on the line; with `both_directions`, their negations too.
+    """This class holds the rules on the line that say +1 where x ≥ θ.
 
-    The VC dimension is 1 and τ(m) = m + 1; in both directions they are 2 and 2m. ERM takes
-    O(m log m). Among the best rules it labels the fewest examples +1. In one direction it cuts at the
-    least of those, so that one example rebuilds the rule; in both, it cuts midway between examples.
+    The VC dimension is 1 and τ(m) = m + 1. `both_directions` adds their negations, which makes those 2 and
+    2m. ERM takes O(m log m). Among the best rules it labels the fewest examples +1. In one direction it cuts
+    at the least of those, so that one example rebuilds the rule; in both, it cuts midway between examples.
 
     >>> Thresholds().labelings([[0.2], [0.7]]).tolist()
     [[-1.0, -1.0], [-1.0, 1.0], [1.0, 1.0]]
@@ -52,11 +52,12 @@ class Thresholds(HypothesisClass, CheckedFields):
 
 @dataclass(frozen=True)
 class Grid(HypothesisClass, CheckedFields):
-    """The rules of a class on the line that are constant on each of `cells` equal cells of [low, high].
+    """This class restricts a class on the line, `of`, to the rules that change sign only on a grid.
 
-    A cell holds its left edge, and the outer two reach to ±∞. The class is finite: thresholds have
-    cells + 1 rules. ERM takes O(m log m) however fine the grid. Among the best rules it takes the
-    fewest sign changes, and cuts at the left edge of the cell of the first example after each.
+    The grid divides [low, high] into `cells` equal cells. Each includes its left edge, and the two outer
+    cells reach to ±∞. The class is finite: thresholds have cells + 1 rules. ERM takes O(m log m) however fine
+    the grid. Among the best rules it takes the fewest sign changes, and puts each at the left edge of the
+    cell that holds the next example.
 
     >>> grid = Grid(Thresholds(), cells=4)
     >>> grid.size, grid.realizing_rule([[0.3], [0.6]], [-1, 1]).cuts.tolist()
@@ -89,6 +90,7 @@ class Grid(HypothesisClass, CheckedFields):
 
     @property
     def size(self) -> int:
+        """Return the number of rules."""
         return self._changes.count(self.cells)
 
     @property

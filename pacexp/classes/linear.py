@@ -85,7 +85,10 @@ class _LinearInFeatures(HypothesisClass, CheckedFields):
         return super()._known_count(x) or (2 ** len(x) if self.shatters(x) else None)
 
     def unrealizable_labeling(self, x: Any) -> Tensor | None:
-        """Take the labels from a linear dependence of the features. Independent features are shattered."""
+        """Return a labeling that no rule gives the points, or None if they are shattered.
+
+        The labels are the signs of a linear dependence among the points' features.
+        """
         from pacexp.classes.separation import dependence
 
         x = self._points(x)
@@ -97,16 +100,16 @@ class _LinearInFeatures(HypothesisClass, CheckedFields):
 
 @dataclass(frozen=True)
 class Halfspaces(_LinearInFeatures):
-    """The rules sign(w·x + b) on R^dim, with sign(0) = +1; without `bias`, b = 0.
+    """This class holds the rules sign(w·x + b) on R^dim, with sign(0) = +1. With `bias=False`, b is 0.
 
-    The VC dimension is dim + 1, and τ(m) is Cover's count 2 Σ_{i≤dim} C(m−1, i). Through the origin
-    they are dim and at most 2 Σ_{i<dim} C(m−1, i) + 1. Labelings are decided in any dimension, where a
+    The VC dimension is dim + 1, and τ(m) is Cover's count 2 Σ_{i≤dim} C(m−1, i). Through the origin they are
+    dim and at most 2 Σ_{i<dim} C(m−1, i) + 1. `realizes` and `labelings` work in any dimension, though a
     margin below about 1e-7 of the points' spread may count as none.
 
-    Exact ERM is NP-hard as dim grows. It takes O(m log m) on the line and O(m² log m) in the plane,
-    for m up to 4,096, where points within 1e-14 of their size of a common line count as lying on it.
-    Ties go to a constant rule, then to the line that can turn furthest about a positive example,
-    moved halfway to the nearest example on its negative side.
+    Exact ERM is NP-hard as dim grows, and is refused above two dimensions. It takes O(m log m) on the line
+    and O(m² log m) in the plane, for m up to 4,096, where points within 1e-14 of their size of a common line
+    count as lying on it. Ties go to a constant rule, then to the line that can turn furthest about a positive
+    example, moved halfway to the nearest example on its negative side.
 
     >>> square = [[0, 0], [0, 1], [1, 0], [1, 1]]
     >>> Halfspaces(dim=2).count_labelings(square), Halfspaces(dim=2).realizes(square, [1, -1, -1, 1])
@@ -170,10 +173,10 @@ class Halfspaces(_LinearInFeatures):
 
 @dataclass(frozen=True)
 class PolynomialSigns(_LinearInFeatures):
-    """The signs of polynomials of at most this degree in `dim` variables, with sign(0) = +1.
+    """This class holds the signs of polynomials of at most this `degree` in `dim` variables.
 
-    With p = C(dim + degree, degree), the VC dimension is p and τ(m) = 2 Σ_{i<p} C(m−1, i).
-    The degree is at most 10,000.
+    As everywhere, sign(0) = +1. With p = C(dim + degree, degree), the VC dimension is p and τ(m) = 2 Σ_{i<p}
+    C(m−1, i). The degree is at most 10,000.
 
     In one variable these are the rules with at most `degree` sign changes, and ERM is a dynamic
     programme in O(m log m + m·degree). Ties go to the fewest sign changes, then to −1 on the far left,

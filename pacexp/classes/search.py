@@ -16,7 +16,7 @@ from pacexp.tasks import as_inputs
 
 @dataclass(frozen=True, eq=False)
 class ShatteredSet:
-    """Holds shattered points (count, dim), which prove only that the VC dimension is at least `count`.
+    """Holds shattered points (count, dim), which prove that the VC dimension is at least `count`.
 
     No bound may use that number: bounds need an upper bound.
 
@@ -28,6 +28,7 @@ class ShatteredSet:
 
     @property
     def vc_dim_at_least(self) -> int:
+        """Return the number of shattered points."""
         return len(self.points)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""Distributions of labelled examples, most of which know their Bayes risk and some models' exact risks."""
+"""A distribution draws labelled examples. Most also know their Bayes risk and some exact risks."""
 
 from pacexp.distributions.ball import BallHalfspace
 from pacexp.distributions.base import Distribution, Nodes, make, register, registered

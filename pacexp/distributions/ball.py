@@ -34,12 +34,12 @@ _INSIDE = 1 - 1e-6
 @register("ball_halfspace")
 @dataclass(frozen=True)
 class BallHalfspace(Distribution):
-    """x lies in the unit ball with |x₁| ≥ margin, and y = sign(x₁), flipped with probability `noise`.
+    """Draws x from the unit ball with |x₁| ≥ margin, and labels it y = sign(x₁).
 
-    With `profile="ball"`, x is uniform on that set; in many dimensions nearly every point then lies at
-    the margin. With "even", |x₁| is uniform on [margin, 1] in every dimension, and x is uniform on its
-    slice of the ball. The Bayes risk is `noise`, and bounds get the margin only if that is 0.
-    A linear model's 0-1 and hinge risks are exact to about 1e-8.
+    Each label is flipped with probability `noise`. With `profile="ball"`, x is uniform on that set; in many
+    dimensions nearly every point then lies at the margin. With "even", |x₁| is uniform on [margin, 1] in
+    every dimension, and x is uniform on its slice of the ball. The Bayes risk is `noise`, and bounds get the
+    margin only if that is 0. A linear model's 0-1 and hinge risks are exact to about 1e-8.
 
     >>> x, y = BallHalfspace(dim=1000, margin=0.5).sample(100)
     >>> bool((y * x[:, 0] >= 0.5).all()), bool((x.norm(dim=-1) <= 1).all())

@@ -52,13 +52,13 @@ Dimension = Annotated[int, _FitsInMemory(1)]
 
 @dataclass(frozen=True)
 class Nodes:
-    """Weighted examples that stand for a distribution: risk = Σ weights · loss(model(x), y).
+    """Holds weighted examples over which a risk is summed, as Σ weights · loss(model(x), y).
 
-    `x` is (n, d). `y` is (J, n): J possible outcomes at each input (every class, or mean ± standard
-    deviation under the squared loss). `weights` is (J, n) in float64 and sums to 1; it is
-    (trials, J, n) where each trial has its own target. `method` is "exact", "quadrature" or "sample".
-    A quadrature rule is `replicates` equal, consecutive, independently randomised rules, each of
-    mass 1 / replicates; their spread gives its standard error.
+    `x` is (n, d). `y` is (J, n): J possible outcomes at each input (every class, or mean ± standard deviation
+    under the squared loss). `weights` is (J, n) in float64 and sums to 1; it is (trials, J, n) where each
+    trial has its own target. `method` is "exact", "quadrature" or "sample". Quadrature nodes come in
+    `replicates` consecutive blocks of equal size and mass, which are randomised independently. The spread
+    between the blocks gives the standard error.
 
     >>> Nodes(torch.zeros(1, 1), torch.tensor([[-1.0], [1.0]]), torch.tensor([[0.1], [0.9]])).method
     'exact'
@@ -107,12 +107,12 @@ def _guarded(method: Any) -> Callable[..., Any]:
 
 
 class Distribution(CheckedFields, ABC):
-    """A source of labelled examples, which may also know its risks. Only `sample` is required.
+    """A distribution draws labelled examples, and may know its risks. A subclass needs only `sample`.
 
-    The other methods return None where the answer is not known. Make a subclass a frozen dataclass,
-    and its fields can be swept. `task` is inferred from a sample unless it is set.
-    A subclass that replaces another distribution's `sample` inherits none of those answers; a line
-    such as `posterior = Parent.posterior` keeps one that still holds.
+    The other methods return None where the answer is not known. Make a subclass a frozen dataclass, and its
+    fields can be swept. `task` is inferred from a sample unless it is set. A subclass that replaces another
+    distribution's `sample` loses its parent's `facts`, `posterior` and exact risks, since they may no longer
+    be true. To keep one that is, write a line such as `posterior = Parent.posterior`.
 
     >>> class Coin(Distribution):
     ...     def sample(self, m, batch=(), generator=None):
@@ -149,25 +149,27 @@ class Distribution(CheckedFields, ABC):
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Draw x (*batch, m, d) and y (*batch, m) on the CPU.
+        """Draw inputs x of shape `(*batch, m, d)` and labels y of shape `(*batch, m)`, on the CPU.
 
-        Take randomness from `generator`, or from the global generators of torch, NumPy and Python, which
-        are seeded from it for the length of the call. A sample too large for the free memory is refused.
-        Inputs may have more axes, as images do. Modules get them so, and all else gets them flattened.
+        Take randomness from `generator`, or from the global generators of torch, NumPy and Python, which are
+        seeded from it for the length of the call. A sample too large for the free memory is refused. Inputs
+        may have more axes, as images do. Your own modules and functions get them in that shape, and pacexp's
+        learners get them flattened.
         """
 
     @property
     def task(self) -> Task | None:
+        """Return the prediction task, or None to have it inferred from a sample."""
         return None
 
     @property
     def notes(self) -> list[str]:
-        """Sentences that a run shows its user about this source, such as how a file was read."""
+        """Return sentences that a run shows about this distribution, such as how a file was read."""
         return []
 
     @property
     def pool_size(self) -> int | None:
-        """The number of rows that all samples are drawn from, if those rows are themselves a sample.
+        """Return the number of rows that all samples are drawn from, if those rows are themselves a sample.
 
         Trials then share rows, so they are not independent, and the only test sample is `nodes`.
 
@@ -194,7 +196,7 @@ class Distribution(CheckedFields, ABC):
     def bayes_risk(self, loss: str | Loss = "zero_one") -> float | None:
         """Return the least risk of any rule, as an `Estimate` with an error where it is not exact.
 
-        By default it is summed over `nodes`, whose inputs must differ.
+        By default it is summed over `nodes`, which must then hold each input only once.
         """
         loss, nodes = shipped_loss(loss), self.nodes()
         # One drawn label at each input says nothing of the noise there.
@@ -221,7 +223,11 @@ class Distribution(CheckedFields, ABC):
         return Estimate(float(parts.sum()), error, nodes.method)
 
     def risk(self, model: Model, loss: str | Loss = "zero_one") -> Tensor | None:
-        """Return the exact risk of each trial's model, in float64 on the model's device."""
+        """Return the exact risk of each trial's model, in float64 on the model's device.
+
+        Return None for a model or a loss without a closed form. The risk then comes from `nodes` or a test
+        sample.
+        """
         as_loss(loss)
         return None
 
@@ -244,7 +250,7 @@ class Distribution(CheckedFields, ABC):
     def draw(
         self, m: int, batch: Sequence[int], generator: torch.Generator
     ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """Return a sample and, where each trial has a random target, those targets (*batch, ...)."""
+        """Return x, y and each trial's random target, which is None unless the distribution draws one."""
         x, y = self.sample(m, batch=batch, generator=generator)
         return x, y, None
 

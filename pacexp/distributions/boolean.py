@@ -28,11 +28,11 @@ _MOST_LISTED_BITS = 14
 @register("boolean_cube")
 @dataclass(frozen=True)
 class BooleanCube(NoisyTarget):
-    """x is uniform on {0, 1}^dim and y = +1 iff all `literals` hold, flipped with probability `noise`.
+    """Draws x uniformly from {0, 1}^dim, and labels it +1 if all the `literals` hold.
 
-    The literal j asks that bit j, counted from 1, be set, and −j that it be clear. The risk of a
-    conjunction is exact in any dimension, and that of any model up to 14 bits. With noise = ½, the
-    losses of the rules in `Coordinates` are independent fair coins.
+    Each label is flipped with probability `noise`. The literal j asks that bit j, counted from 1, be set, and
+    −j that it be clear. The risk of a conjunction is exact in any dimension, and that of any model up to 14
+    bits. With noise = ½, the losses of the rules in `Coordinates` are independent fair coins.
 
     >>> BooleanCube(dim=5, literals=[1, -3]).risk(Box(dim=5)).item()
     0.25

@@ -18,7 +18,7 @@ from pacexp.distributions.noise import FlipChance
 @register("discrete")
 @dataclass(frozen=True)
 class Discrete(FiniteSupport):
-    """Points i = 0, ..., points − 1 with known masses and labels, so that every risk is an exact sum.
+    """Draws from the points i = 0, ..., points − 1, so that every risk is an exact sum.
 
     `masses` is "uniform", "geometric" (∝ ratio^i), "zipf" (∝ (i + 1)^−exponent) or a list that sums
     to 1; the named laws are cut off at that many points. `target` is "alternating" (+1 at even i),
@@ -61,6 +61,7 @@ class Discrete(FiniteSupport):
 
     @property
     def random_target(self) -> bool:
+        """Return whether each trial draws its own target."""
         return isinstance(self.target, str) and self.target == "random"
 
     def point_masses(self) -> Tensor:

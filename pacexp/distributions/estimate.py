@@ -4,7 +4,7 @@ from typing import Self
 
 
 class Estimate(float):
-    """A float with a standard `error`, and the `method` that found it: "quadrature" or "sample".
+    """An estimate is a float with a standard `error` and a `method`, "quadrature" or "sample".
 
     A distribution's `bayes_risk` and `best_risk` return one where they are not exact. A run then records
     the error, and its audit allows for it. Arithmetic gives plain floats.

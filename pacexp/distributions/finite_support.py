@@ -102,7 +102,7 @@ class LabelledPoints(Distribution):
 
 
 class FiniteSupport(Distribution):
-    """Binary labels on finitely many points. A random target is a fair coin at each point."""
+    """Gives binary labels to finitely many points. A random target is a fair coin at each point."""
 
     points: int
     layout: Layout
@@ -118,6 +118,7 @@ class FiniteSupport(Distribution):
 
     @property
     def random_target(self) -> bool:
+        """Return whether each trial draws its own target."""
         return True
 
     @abstractmethod
@@ -166,7 +167,10 @@ class FiniteSupport(Distribution):
         return self.given().bayes_risk(loss)
 
     def best_risk(self, hypothesis_class: Any, loss: str | Loss = "zero_one") -> float | None:
-        """Return the least 0-1 risk in the class, which must shatter the points if targets are random."""
+        """Return the least 0-1 risk in the class, or None if it is not known.
+
+        With a random target, it is known only for a class that shatters the points.
+        """
         support = self.support()
         if as_loss(loss) != ZERO_ONE or hypothesis_class.input_dim not in (None, support.shape[-1]):
             return None

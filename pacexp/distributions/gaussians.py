@@ -38,10 +38,10 @@ def bayes_two_gaussians(distance: float, prior: float = 0.5) -> float:
 @register("two_gaussians")
 @dataclass(frozen=True)
 class TwoGaussians(Mixture):
-    """y = +1 with probability `prior`, else −1, and x ~ N(y·distance/2·e₁, I) in `dim` dimensions.
+    """Draws y = +1 with probability `prior` and −1 otherwise, and then x ~ N(y·distance/2·e₁, I).
 
-    The Bayes rule is a halfspace, and a linear model's risk is exact under every loss. The inputs are
-    unbounded, so bounds get E|x|² = dim + distance²/4 and no radius.
+    The Bayes rule is a halfspace, and a linear model's risk is exact under the 0-1, hinge, logistic and
+    squared losses. The inputs are unbounded, so bounds get E|x|² = dim + distance²/4 and no radius.
 
     >>> TwoGaussians(dim=5).sample(200)[0].shape, round(TwoGaussians(distance=2).bayes_risk(), 6)
     (torch.Size([200, 5]), 0.158655)
@@ -77,10 +77,10 @@ class TwoGaussians(Mixture):
 @register("k_gaussians")
 @dataclass(frozen=True)
 class KGaussians(Mixture):
-    """Equally likely classes, each a Gaussian of unit covariance, with neighbouring means `distance` apart.
+    """Draws equally likely classes, each a Gaussian of unit covariance.
 
-    The means form a regular polygon about the origin in the first two axes, or a row if `dim` is 1.
-    The Bayes rule picks the nearest mean, and its risk has a closed form.
+    Neighbouring means are `distance` apart. The means form a regular polygon about the origin in the first
+    two axes, or a row if `dim` is 1. The Bayes rule picks the nearest mean, and its risk has a closed form.
 
     >>> KGaussians(classes=4).sample(10)[1].dtype, round(KGaussians(classes=4, distance=2).bayes_risk(), 6)
     (torch.int64, 0.292139)
@@ -141,12 +141,12 @@ _ESL_CENTRES = (
 @register("esl_mixture")
 @dataclass(frozen=True)
 class ESLMixture(Mixture):
-    """The mixture of Hastie, Tibshirani and Friedman, *The Elements of Statistical Learning*, chapter 2.
+    """Draws from the mixture in chapter 2 of *The Elements of Statistical Learning*.
 
-    Each class is an equal mixture of 10 Gaussians with covariance I/5. The centres are the book's, unless
-    `centres_seed` redraws them by its recipe: from N((1, 0), I) for y = −1, and N((0, 1), I) for y = +1.
-    The book prints a Bayes risk of 0.210, a sum over a lattice; over the whole plane it is 0.2076.
-    A linear model's risk is exact.
+    Each class is an equal mixture of 10 Gaussians with covariance I/5. The centres are those of Hastie,
+    Tibshirani and Friedman's book, unless `centres_seed` redraws them by its recipe: from N((1, 0), I) for y
+    = −1, and N((0, 1), I) for y = +1. The book prints a Bayes risk of 0.210, a sum over a lattice; over the
+    whole plane it is 0.2076. A linear model's risk is exact.
 
     >>> round(ESLMixture().bayes_risk(), 4)
     0.2076

@@ -17,7 +17,7 @@ _CLASSES = 4
 @register("glyphs")
 @dataclass(frozen=True)
 class Glyphs(Distribution):
-    """Grey images (1, side, side) of a lying bar, a standing bar, a cross or a ring, which are the classes.
+    """Draws grey images (1, side, side) of four classes: a lying bar, a standing bar, a cross and a ring.
 
     Each has a random place, size and tilt, and Gaussian `noise` on pixels between 0 and 1. `label_noise` is
     the chance that a label is replaced by one of the others; at 0.75 the labels are random.

@@ -15,10 +15,10 @@ from pacexp.distributions.finite_support import FiniteSupport, Layout
 @register("random_target")
 @dataclass(frozen=True)
 class RandomTarget(FiniteSupport):
-    """No free lunch: equally likely `points`, labelled without noise by a random target.
+    """Draws equally likely `points` and labels them by a random target, as in the no-free-lunch theorem.
 
-    `layout` is "integers" (x = [i]), "one_hot" (which halfspaces shatter) or listed coordinates.
-    Every entry of a batch has its own target; `draw` returns them and `given` fixes them.
+    There is no noise. `layout` is "integers" (x = [i]), "one_hot" (which halfspaces shatter) or listed
+    coordinates. Every entry of a batch has its own target; `draw` returns them and `given` fixes them.
 
     >>> x, y, targets = RandomTarget(points=4, layout="one_hot").draw(6, (3,), None)
     >>> x.shape, targets.shape, RandomTarget().bayes_risk()
@@ -38,10 +38,11 @@ class RandomTarget(FiniteSupport):
 @register("minimax_realizable")
 @dataclass(frozen=True)
 class MinimaxRealizable(FiniteSupport):
-    """Point 0 is heavy, and the others share `mass` equally; a random target, without noise.
+    """Draws one heavy point and many light ones, which a random target labels without noise.
 
-    A light point that the sample misses is a coin toss for any learner. `layout` is as in
-    `RandomTarget`. `hardest(points, m)` gives the member on which samples of size m do worst.
+    Point 0 is the heavy one, and the others share `mass` equally. A light point that the sample misses is a
+    coin toss for any learner. `layout` is as in `RandomTarget`. `hardest(points, m)` gives the distribution
+    on which samples of size m do worst.
 
     >>> MinimaxRealizable.hardest(points=3, m=9).point_masses().tolist()
     [0.8, 0.1, 0.1]
@@ -53,7 +54,7 @@ class MinimaxRealizable(FiniteSupport):
 
     @classmethod
     def hardest(cls, points: int, m: int, layout: Layout = "integers") -> Self:
-        """Return the member with mass 1/max(m + 1, points − 1) on each light point."""
+        """Return the distribution with mass 1/max(m + 1, points − 1) on each light point."""
         light = require_int("points", points, 2) - 1
         return cls(points, light / max(require_int("m", m) + 1, light), layout)
 
@@ -69,7 +70,7 @@ class MinimaxRealizable(FiniteSupport):
 @register("minimax_agnostic")
 @dataclass(frozen=True)
 class MinimaxAgnostic(FiniteSupport):
-    """Equally likely `points` with P(y = +1) = (1 ± edge)/2, the signs drawn at random.
+    """Draws equally likely `points` with P(y = +1) = (1 ± edge)/2, and a random sign at each point.
 
     The Bayes risk is (1 − edge)/2, and each wrong sign adds edge/points. For samples of size m the
     hardest edge is near 0.75·√(points/m). `layout` is as in `RandomTarget`.

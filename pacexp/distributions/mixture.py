@@ -90,7 +90,7 @@ class Mixture(Distribution):
 
     @cached
     def bayes_risk(self, loss: str | Loss = "zero_one") -> float:
-        """Return the Bayes risk, as an `Estimate` unless there are two components or a closed form."""
+        """Return the Bayes risk, which is an `Estimate` unless it can be computed exactly."""
         loss = shipped_loss(loss, self.task)
         if loss not in (ZERO_ONE, HINGE):
             return least_risk(self._components, loss)
@@ -98,7 +98,7 @@ class Mixture(Distribution):
         return Estimate(factor * risk, factor * risk.error) if isinstance(risk, Estimate) else factor * risk
 
     def best_risk(self, hypothesis_class: Any, loss: str | Loss = "zero_one") -> float | None:
-        """Return the Bayes risk, for classes that are known to hold the Bayes rule."""
+        """Return the Bayes risk if the class is known to hold the Bayes rule, and otherwise None."""
         degree, dim = self._bayes_degree(), self._components.means.shape[-1]
         if (
             as_loss(loss) == ZERO_ONE
@@ -179,7 +179,7 @@ def _nested_tuples(values: Any) -> Any:
 @register("gaussian_mixture")
 @dataclass(frozen=True)
 class GaussianMixture(Mixture):
-    """Component k is chosen with probability weights[k]; then x ~ N(means[k], covariances[k]), y = labels[k].
+    """Picks component k with probability weights[k], draws x from its Gaussian, and labels it labels[k].
 
     `means` is (K, d). `labels` are ±1, or class indices from 0. `covariances` is one variance, K
     variances, one (d, d) matrix or K of them. `weights` are equal unless given. A linear model's 0-1,

@@ -39,10 +39,10 @@ def _quantile(uniform: Tensor) -> Tensor:
 @register("constant_noise")
 @dataclass(frozen=True)
 class ConstantNoise(Distribution):
-    """x is a normal(½, 1) truncated to [0, 1], and P(y = +1 | x) = eta everywhere.
+    """Draws x from a normal(½, 1) truncated to [0, 1], and y = +1 with probability `eta` whatever x is.
 
-    The input says nothing. The Bayes rule is constant, with risk min(eta, 1 − eta), while the nearest
-    neighbour has expected risk 2·eta·(1 − eta) at every sample size. A linear model's 0-1 risk is exact.
+    The Bayes rule is constant, with risk min(eta, 1 − eta), while the nearest neighbour has expected risk
+    2·eta·(1 − eta) at every sample size. A linear model's 0-1 risk is exact.
 
     >>> round(ConstantNoise().bayes_risk(), 12)
     0.1

@@ -51,20 +51,22 @@ _RESERVE = 0.1
 class Pool(UserRows):
     """Draws each sample without replacement from `train`, and measures the risk on `test`.
 
-    Each of the two is a pair (x, y) with inputs of any kind, a torch Dataset or DataLoader, an .npz file, or
-    a table. One file with `x_train`, `y_train`, `x_test` and `y_test` serves as both. `target`, `positive`
-    and `regression` are as for `Table`, and `reading` holds any options of `pacexp.data.read_table`.
+    Each of `train` and `test` is a pair (x, y) with inputs of any kind, a torch Dataset or DataLoader, an
+    .npz file, or a table. One file with `x_train`, `y_train`, `x_test` and `y_test` serves as both. `target`,
+    `positive` and `regression` are as for `Table`, and `reading` holds any options of
+    `pacexp.data.read_table`.
 
     Inputs are used as they are. Where a table has text or gaps, their encoding is learnt on a tenth of the
-    training rows, which no sample then holds. `label_noise` is the chance that a label is replaced by one
-    of the others, afresh in each sample; the test risk is under the same noise.
+    training rows, and those rows are left out of every sample. `label_noise` is the chance that a label is
+    replaced by one of the others, afresh in each sample; the test risk is under the same noise.
 
-    If the rows are independent draws from the world, so is each sample, and the bounds speak of that world.
-    So a pool is refused if over 1% of either part's rows are copies, unless `copies` is "drop", which keeps
-    one row of each input, or "independent". Trials share rows, so their spread is too small and the audit
-    tests nothing.
+    The bounds speak of the population that the rows came from, and assume that the rows are independent draws
+    from it. A pool is therefore refused if over 1% of either part's rows are copies. `copies="drop"` keeps
+    one row for each input, and `copies="independent"` declares that inputs recur by nature. Trials share
+    rows, so their spread is too small and the audit tests nothing.
 
-    `groups` names a column of subjects, or is a pair of arrays. One random row then stands for each subject.
+    If several rows come from one subject, `groups` names the column of subjects, or is a pair of arrays for
+    the two parts. One random row of each subject is then kept.
 
     >>> x, y = torch.rand(30, 4, 4), torch.arange(30) % 3
     >>> Pool((x[:20], y[:20]), (x[20:], y[20:])).sample(8)[0].shape
@@ -257,7 +259,11 @@ class Pool(UserRows):
     def sample(
         self, m: int, batch: Sequence[int] = (), generator: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Draw m training rows. Inputs that are no array come as positions, for `form.restore`."""
+        """Draw m training rows without replacement.
+
+        Inputs that are not an array, such as text, are returned as row numbers, which `form.restore` turns
+        back into the inputs.
+        """
         if require_int("m", m) > self.pool_size:
             raise InputError(f"the pool has {counted(self.pool_size, 'training row')}, too few for m = {m:,}")
         orders = [torch.randperm(self.pool_size, generator=generator)[:m] for _ in range(math.prod(batch))]
@@ -279,6 +285,7 @@ class Pool(UserRows):
         return Nodes(x, self._targets((y + shifts) % count if count else y[None], x), weights, "sample")
 
     def bayes_risk(self, loss: str | Loss = "zero_one") -> None:
+        """Return None, since the least risk on the test rows says nothing of the population's."""
         # The least risk on the test rows says nothing of the world's.
         as_loss(loss)
 

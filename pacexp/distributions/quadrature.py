@@ -75,11 +75,12 @@ def cube_nodes(
     points: int | None = None,
     dtype: torch.dtype = torch.float32,
 ) -> Nodes:
-    """Return nodes for x = transform(u), with u (n, dim) uniform on the unit interval or square.
+    """Return quadrature nodes for x = transform(u), with u (n, dim) uniform on the unit interval or square.
 
-    Give `posterior`, from x (n, d) to P(class | x) of shape (n, classes), or for regression `moments`,
-    from x to E[y | x] and Var(y | x), each (n,). They are called in float64. `points` is the size of
-    each of the 8 replicates (1,024 in one dimension and 2,048 in two), and `dtype` that of the inputs.
+    For classes, give a function `posterior` that maps x (n, d) to P(class | x), of shape (n, classes). For
+    regression, give a function `moments` that maps x to E[y | x] and Var(y | x), each (n,). They are called
+    in float64. `points` is the size of each of the 8 replicates (1,024 in one dimension and 2,048 in two),
+    and `dtype` that of the inputs.
 
     >>> nodes = cube_nodes(lambda u: 2 * u, 1, moments=lambda x: (x[:, 0], 0.25))
     >>> round(float((nodes.weights * nodes.y.square()).sum()), 2)  # 4/3 + 1/4
@@ -98,10 +99,11 @@ def density_nodes(
     points: int | None = None,
     dtype: torch.dtype = torch.float32,
 ) -> Nodes:
-    """Return nodes for inputs with a `density`, from x (n, d) to (n,), known up to a factor.
+    """Return quadrature nodes for inputs with a `density`, which is known up to a constant factor.
 
-    `box` holds one (low, high) for each axis, and all but a negligible mass. Nodes gather where the
-    density is high, as seen on a grid of 256 cells an axis. The rest is as for `cube_nodes`.
+    `density` maps x (n, d) to (n,), in one or two dimensions. `box` lists a pair (low, high) for each axis,
+    and must contain nearly all the mass. Nodes gather where the density is high, as seen on a grid of 256
+    cells an axis. The rest is as for `cube_nodes`.
 
     >>> nodes = density_nodes(lambda x: x[:, 0], [(0, 1)], posterior=lambda x: torch.cat([1 - x, x], -1))
     >>> round(float(nodes.weights[1].sum()), 3)  # P(y = +1) = 2/3

@@ -178,7 +178,7 @@ class _OnInterval(NoisyFunction):
 @register("noisy_polynomial")
 @dataclass(frozen=True)
 class NoisyPolynomial(_OnInterval):
-    """y = Σ_j coefficients[j]·x^j + Gaussian noise, with x uniform on [low, high], in float64.
+    """Draws x uniformly from [low, high], and y = Σ_j coefficients[j]·x^j + Gaussian noise, in float64.
 
     The noise has mean variance `noise`², the Bayes risk. A share `noise_variation` of that variance
     grows as (x − low)², and the rest is constant. Linear and polynomial models have exact risks.
@@ -212,7 +212,7 @@ class NoisyPolynomial(_OnInterval):
 @register("noisy_sine")
 @dataclass(frozen=True)
 class NoisySine(_OnInterval):
-    """y = sin(π·frequency·x) + Gaussian noise, with x uniform on [low, high], in float64.
+    """Draws x uniformly from [low, high], and y = sin(π·frequency·x) + Gaussian noise, in float64.
 
     The noise is as for `NoisyPolynomial`. Linear and polynomial models have risks exact to rounding.
 
@@ -245,7 +245,7 @@ class NoisySine(_OnInterval):
 @register("linear_gaussian")
 @dataclass(frozen=True)
 class LinearGaussian(NoisyFunction):
-    """y = β·x + offset + Gaussian noise, with x ~ N(0, I) in `dim` dimensions.
+    """Draws x ~ N(0, I) in `dim` dimensions, and y = β·x + offset + Gaussian noise.
 
     β has equal entries and norm `signal`. The noise has mean variance `noise`², the Bayes risk. A share
     `noise_variation` of that variance is proportional to x₁². A linear model's risk is exact, and so is
@@ -310,11 +310,11 @@ class LinearGaussian(NoisyFunction):
 @register("ranked_features")
 @dataclass(frozen=True, kw_only=True)
 class RankedFeatures(LinearGaussian):
-    """y = β·x + noise over `total` standard normal features, of which only the first `dim` are seen.
+    """Draws y = β·x + noise over `total` standard normal features, and reveals only the first `dim`.
 
-    This is the setting of double descent. |β| = 1, and β_j² is proportional to j^−decay. The unseen
-    features add to the noise, so it is `LinearGaussian` with the `signal` and `noise` that follow, up to a
-    rotation of the inputs.
+    This is the setting of double descent. |β| = 1, and β_j² is proportional to j^−decay. `label_noise` is the
+    standard deviation of the noise. The hidden features act as further noise, so up to a rotation of the
+    inputs this is a `LinearGaussian`, whose `signal` and `noise` are computed from these settings.
 
     >>> seen = RankedFeatures(dim=50, total=200, decay=0, label_noise=0)
     >>> round(seen.signal, 6), round(seen.bayes_risk(), 6)

@@ -64,7 +64,7 @@ def _on_circle(angle: Tensor) -> Tensor:
 @register("moons")
 @dataclass(frozen=True)
 class Moons(_Curves):
-    """Two interleaved half circles of radius 1, plus Gaussian noise of standard deviation `noise`.
+    """Draws two interleaved half circles of radius 1, plus Gaussian noise of standard deviation `noise`.
 
     They are those of scikit-learn's `make_moons`, moved by (−½, −¼) to centre them on the origin.
     A linear model's risk is exact.
@@ -86,7 +86,7 @@ class Moons(_Curves):
 @register("circles")
 @dataclass(frozen=True)
 class Circles(_Curves):
-    """The unit circle (y = −1) around one of radius `factor` (y = +1), plus Gaussian noise.
+    """Draws the unit circle (y = −1) around one of radius `factor` (y = +1), plus Gaussian noise.
 
     `noise` is its standard deviation, as in scikit-learn's `make_circles`. A linear model's risk is exact.
 
@@ -112,10 +112,10 @@ class Circles(_Curves):
 @register("xor")
 @dataclass(frozen=True)
 class XOR(Mixture):
-    """Gaussians of standard deviation `noise` at the corners (±1, ±1), labelled by the corner's product.
+    """Draws Gaussians at the corners (±1, ±1), each labelled by the product of its corner's coordinates.
 
-    The Bayes rule is sign(x₁x₂), with risk 2p(1 − p) for p = Φ(−1/noise).
-    A linear model's risk is exact.
+    Their standard deviation is `noise`. The Bayes rule is sign(x₁x₂), with risk 2p(1 − p) for p =
+    Φ(−1/noise). A linear model's risk is exact.
 
     >>> round(XOR(noise=0.5).bayes_risk(), 6)
     0.044465

@@ -46,20 +46,20 @@ class _Population:
 @register("table")
 @dataclass(frozen=True, eq=False, repr=False)
 class Table(UserRows):
-    """The uniform distribution on the rows of a file, DataFrame or array, drawn with replacement.
+    """Draws the rows of a file, DataFrame or array uniformly, with replacement.
 
     `target` is a column's name or position, by default the last, or an array of labels. `positive`
     names the labels that count as +1 against all others; without it, labels are numbered in sorted
     order. A target of many different numbers is a regression unless `regression` says
     otherwise. The other keywords are those of `pacexp.data.read_table`, and `notes` says what was read.
 
-    Gaps are filled, text is encoded and, with `scale`, numbers are standardised, once and from all
-    rows. That defines the population before any sample is drawn, so every bound keeps its premises.
-    An `EstimatorLearner` with a pipeline gets the table's own columns instead.
-    The risk is that on this table, not on the world it came from: rows recur in large samples, and
-    the Bayes risk is 0 unless equal inputs have different targets. It counts the rows that a learner
-    was trained on, so runs also record `unseen_risk`, the mean loss on the rows with other inputs.
-    That is missing in a trial that drew every input, and where the risk comes from a test sample.
+    Gaps are filled, text is encoded and, with `scale`, numbers are standardised, once and from all rows. That
+    defines the population before any sample is drawn, so every bound keeps its premises. A `FunctionLearner`,
+    or an `EstimatorLearner` with a pipeline, gets the table's own columns instead. The risk is that on this
+    table, not on the population that it came from: rows recur in large samples, and the Bayes risk is 0
+    unless equal inputs have different targets. It counts the rows that a learner was trained on, so runs also
+    record `unseen_risk`, the mean loss on the rows with other inputs. That is missing in a trial that drew
+    every input, and where the risk comes from a test sample.
 
     >>> table = Table({"size": [1, 1, 1, 2], "kind": ["a", "a", "b", "b"]})
     >>> table.sample(5)[0].shape, table.bayes_risk()

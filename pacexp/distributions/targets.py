@@ -121,10 +121,11 @@ class UniformTarget(NoisyTarget):
 @register("threshold")
 @dataclass(frozen=True)
 class ThresholdTarget(UniformTarget):
-    """x is uniform on [0, 1] and y = +1 iff x ≥ threshold, flipped with probability `noise`.
+    """Draws x uniformly from [0, 1], and labels it +1 if x ≥ threshold.
 
-    The risks of thresholds, intervals, polynomial signs and linear rules are exact, and so are the
-    least risk and the largest gap over those classes and their grids. Other models get quadrature.
+    Each label is flipped with probability `noise`. The risks of thresholds, intervals, polynomial signs and
+    linear rules are exact, and so are the least risk and the largest gap over those classes and their grids.
+    Other models get quadrature.
 
     >>> rule = SignChanges.of(torch.tensor([0.75]), torch.tensor(-1))
     >>> round(ThresholdTarget(0.5, noise=0.1).risk(rule).item(), 12)
@@ -142,9 +143,9 @@ class ThresholdTarget(UniformTarget):
 @register("interval")
 @dataclass(frozen=True)
 class IntervalTarget(UniformTarget):
-    """x is uniform on [0, 1] and y = +1 iff low ≤ x ≤ high, flipped with probability `noise`.
+    """Draws x uniformly from [0, 1], and labels it +1 if low ≤ x ≤ high.
 
-    The same risks are exact as for `ThresholdTarget`.
+    Each label is flipped with probability `noise`. The same risks are exact as for `ThresholdTarget`.
 
     >>> from pacexp.classes import Thresholds
     >>> IntervalTarget(0.25, 0.875).best_risk(Thresholds())
@@ -167,9 +168,9 @@ class IntervalTarget(UniformTarget):
 @register("polynomial_target")
 @dataclass(frozen=True)
 class PolynomialTarget(UniformTarget):
-    """x is uniform on [0, 1] and y = sign Π (x − root), flipped with probability `noise`.
+    """Draws x uniformly from [0, 1], and labels it by the sign of Π (x − root) over the `roots`.
 
-    The same risks are exact as for `ThresholdTarget`.
+    Each label is flipped with probability `noise`. The same risks are exact as for `ThresholdTarget`.
 
     >>> from pacexp.classes import PolynomialSigns
     >>> target = PolynomialTarget(roots=[0.25, 0.5, 0.625], noise=0)
@@ -192,10 +193,10 @@ class PolynomialTarget(UniformTarget):
 @register("box")
 @dataclass(frozen=True)
 class BoxTarget(UniformTarget):
-    """x is uniform on [0, 1]^dim and y = +1 iff low ≤ x ≤ high, flipped with probability `noise`.
+    """Draws x uniformly from [0, 1]^dim, and labels it +1 if low ≤ x ≤ high on every axis.
 
-    `low` and `high` are each one number, or one for each axis. The risk of a box is exact in any
-    dimension, and that of a linear rule in one or two.
+    Each label is flipped with probability `noise`. `low` and `high` are each one number, or one for each
+    axis. The risk of a box is exact in any dimension, and that of a linear rule in one or two.
 
     >>> BoxTarget(dim=3, low=0.25, high=0.75).risk(Box(dim=3)).item()
     0.125

@@ -1,4 +1,4 @@
-"""What `Table` and `Pool` share: they sample a user's own rows, which some learners take untouched."""
+"""`Table` and `Pool` both sample a user's own rows, which some learners take untouched."""
 
 import copy
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Learning algorithms, batched over trials."""
+"""A learner is an algorithm that fits a model to each of many samples at once."""
 
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.disagreement import Disagreement

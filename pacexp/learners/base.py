@@ -1,4 +1,4 @@
-"""The base class of learners, and the checked way to fit several on the same samples."""
+"""This module holds the base class of learners, and a checked way to fit several on the same samples."""
 
 import inspect
 import warnings
@@ -33,11 +33,14 @@ _WRAPPED = ("learner", "estimator", "function")
 
 @dataclass(frozen=True)
 class Learner(CheckedFields, ABC):
-    """An algorithm. A subclass is a frozen dataclass that implements `train`.
+    """A learner fits one model to each trial's sample. A subclass is a frozen dataclass that defines `train`.
 
-    Trials must not influence each other: each has its own step size, stopping rule and seed.
-    A subclass that replaces another learner's `train` gets none of that learner's bounds, unless it
-    defines `facts` again; `facts = Parent.facts` says that they all still hold.
+    Call `fit` to train it on your own data. Trials must not influence each other, so each needs its own step
+    size, stopping rule and seed. The class attribute `tasks` lists the kinds of task that it solves, among
+    "binary", "multiclass" and "regression"; by default it solves binary ones.
+
+    A subclass that replaces another learner's `train` gets none of that learner's bounds, since they may no
+    longer hold. If they all do, write `facts = Parent.facts` in the subclass.
 
     >>> from pacexp.models import Linear
     >>> class MeanDifference(Learner):
@@ -94,7 +97,7 @@ class Learner(CheckedFields, ABC):
 
     @abstractmethod
     def train(self, samples: Samples) -> Fit:
-        """Fit each trial on the device of the samples, which it must not change.
+        """Fit a model to each trial's sample, on the samples' device, without changing the samples.
 
         A subclass's `train` runs with autograd on and with the global generators of torch, NumPy and Python
         seeded. If it draws from those, it is called on one trial at a time, so that each trial has its own
@@ -103,40 +106,44 @@ class Learner(CheckedFields, ABC):
 
     @classmethod
     def train_many(cls, learners: Sequence[Self], samples: Samples) -> list[Fit]:
-        """Fit several settings on the same samples. Override it where they can share work."""
+        """Fit several learners of this type on the same samples. Override it where they can share work."""
         return [learner.train(samples) for learner in learners]
 
     @property
     def last_step(self) -> int | None:
-        """The number of steps that it trains for at most, or None if it has no `trajectory`."""
+        """Return the most steps that it trains for, or None if it has no `trajectory`."""
         return None
 
     def trajectory(self, samples: Samples, steps: Sequence[int]) -> list[Fit]:
-        """Return the fit after each of the rising `steps` of one training, with the fact `objective`.
+        """Train once, and return the fit after each of `steps`, which are in increasing order.
 
-        What `facts` says of the class and the features must hold at every step.
+        Each fit carries the fact `objective`. Whatever `facts` says of the hypothesis class and the features
+        must hold at every step.
         """
         raise NotImplementedError
 
     @property
     def label(self) -> str:
-        """Its name in tables and legends."""
+        """Return the learner's name in tables and legends."""
         return type(self).__name__
 
     @property
     def surrogate(self) -> str | None:
-        """The loss it minimises in place of the 0-1 loss, which runs then measure too."""
+        """Return the name of the loss that it minimises in place of the 0-1 loss, or None.
+
+        A run then measures that loss too.
+        """
         return None
 
     def takes_as_given(self, inputs: Any) -> bool:
-        """Return whether it runs a user's code on these inputs untouched. Otherwise it needs a float matrix.
+        """Return whether it passes these inputs untouched to a user's code, instead of needing floats.
 
         :meta private:
         """
         return False
 
     def for_inputs(self, form: InputForm) -> "Learner":
-        """Return this learner for samples whose flat rows stand for inputs of this form.
+        """Return a copy that turns the engine's flat rows back into inputs of this form, if it needs to.
 
         :meta private:
         """
@@ -148,18 +155,23 @@ class Learner(CheckedFields, ABC):
         return self
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
-        """Return what is known before the data, or raise `InputError` for a setting that it cannot handle."""
+        """Return, by name, the facts that bounds may assume of this learner before it sees any data.
+
+        The facts are for samples of m examples in `dim` dimensions. Raise `InputError` if it cannot handle
+        those.
+        """
         return {}
 
     def trial_bytes(self, m: int, dim: int) -> int:
-        """Return the working memory of one trial, by which the engine sizes its chunks."""
+        """Estimate one trial's working memory in bytes, which decides how many trials run together."""
         return 16 * m * (dim + 1)
 
     def gains_from_gpu(self, m: int, dim: int, trials: int) -> bool:
-        """Return whether a GPU should fit that many samples faster, so that `device="auto"` may take one."""
+        """Return whether a GPU would fit that many samples faster. `device="auto"` relies on the answer."""
         return False
 
     def require_task(self, task: Task) -> None:
+        """Raise `InputError` unless the learner solves this kind of task."""
         if task.kind not in self.tasks:
             found = f"has {task.classes} classes" if task.classes else "has real-valued targets (regression)"
             raise InputError(
@@ -170,11 +182,13 @@ class Learner(CheckedFields, ABC):
 
     @with_cpu_default
     def fit(self, x: Any, y: Any, *, task: Task | str | None = None, seed: int = 0) -> Fit:
-        """Fit x (..., m, d) and y (..., m), tensors or arrays; leading axes are independent trials.
+        """Train on inputs x (..., m, d) and labels y (..., m), and return the `Fit`.
 
-        An input may have more axes than d, as an image does, and a learner that runs your own code takes any
-        inputs that the code does. `task` is inferred from y unless given, and the model's `predict` answers
-        in y's labels. Warns if a trial does not converge.
+        x and y are tensors or arrays, and any leading axes are independent trials. One input may have several
+        axes, as an image does, and a learner that runs your own code takes any inputs that the code does.
+        `task` is "binary", "multiclass" or "regression", and is inferred from y unless it is given. `seed`
+        fixes the learner's randomness. The model's `predict` returns labels like those in y. A
+        `ConvergenceWarning` reports any trials that do not converge.
         """
         y, class_labels, task = self._numbered_labels(y, task)
         labels, inputs = () if class_labels is None else tuple(class_labels.tolist()), as_rows(x)

@@ -12,10 +12,10 @@ from pacexp.tasks import Task
 
 @dataclass(frozen=True)
 class ERM(Learner):
-    """Return a rule of the class with the fewest training errors, found exactly and never by a heuristic.
+    """Returns a rule of `hypothesis_class` with the fewest training errors, found by an exact search.
 
-    Each class states its tie rule and cost. Where exact ERM is out of reach, an `InputError` names
-    the limit.
+    Each class's documentation says how it breaks ties and what the search costs. Where exact ERM is out of
+    reach, an `InputError` names the limit.
 
     >>> from pacexp.classes import Intervals
     >>> rule = ERM(Intervals()).fit([[1], [2], [3], [4], [5], [6]], [0, 1, 1, 0, 1, 0]).model

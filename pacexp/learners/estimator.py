@@ -31,17 +31,18 @@ _FAILURES = (ValueError, TypeError, RuntimeError, LookupError, ArithmeticError, 
 class EstimatorLearner(Learner):
     """Fits a clone of a scikit-learn classifier, regressor or pipeline in each trial, on the CPU.
 
-    Every `random_state` left at None gets a seed from the trial's own; one that is set is kept. It gets your
-    own inputs and labels as you gave them, and a synthetic distribution's as float64 and 0, 1, ... If it
-    refuses them, it gets flat rows, the labels' ranks or float32. A pipeline gets a table's own columns,
-    unless it cannot handle their text or gaps; any other estimator gets the table preprocessed.
+    Every `random_state` left at None gets a seed from the trial's own; one that is set is kept. The estimator
+    gets your own inputs and labels as you gave them. From a synthetic distribution it gets float64 inputs and
+    the classes 0, 1, and so on. If it refuses those, pacexp tries flattened inputs, labels renumbered from 0,
+    and float32. A pipeline gets a table's own columns, unless it cannot handle their text or gaps; any other
+    estimator gets the table preprocessed.
 
-    A sample of one class gives the constant rule. So does a sample that the estimator refuses while it
-    accepts a larger one like it, as k-NN does below k (the commonest label, the highest on a tie, or the mean
-    target). That trial counts as not converged, as does one with scikit-learn's `ConvergenceWarning`.
-    Any other failure is raised with the estimator's own message.
-    Fits take turns within a process, because liblinear and libsvm share one generator; `workers` runs
-    them side by side. No bound applies.
+    A sample with only one class gets a constant rule. So does a sample that is too small for the estimator,
+    as one of fewer than k examples is for k-NN. That rule predicts the commonest label (the highest on a tie)
+    or the mean target, and the trial counts as not converged, as does one with scikit-learn's
+    `ConvergenceWarning`. Any other failure is raised with the estimator's own message. Fits take turns within
+    a process, because liblinear and libsvm share one generator; `workers` runs them side by side. No bound
+    applies to it alone. `HeldOut`, `PickToLearn` and `Disagreement` each give it one.
 
     >>> from sklearn.tree import DecisionTreeClassifier
     >>> fit = EstimatorLearner(DecisionTreeClassifier()).fit([[0.0], [1.0]], [-1, 1])
@@ -120,7 +121,7 @@ class EstimatorLearner(Learner):
     def _fit_one(
         self, x: np.ndarray, y: np.ndarray, seed: int, task: Task, of_size: set[str]
     ) -> tuple[Recoded, bool]:
-        """Return the estimator and whether it converged. `of_size` lists failures that more rows cure."""
+        """Return the estimator and whether it converged. `of_size` lists the errors of too small a sample."""
         from sklearn.exceptions import ConvergenceWarning
 
         if task.classes and (y == y[0]).all():

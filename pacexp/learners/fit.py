@@ -1,4 +1,4 @@
-"""The samples that a learner is given, and the fit that it returns."""
+"""A learner is given `Samples`, and returns a `Fit`."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -13,7 +13,10 @@ from pacexp.tasks import Task
 
 @dataclass(frozen=True)
 class Samples:
-    """Checked training sets: x (trials, m, d), y (trials, m), and a 32-bit seed for each trial.
+    """Holds the training samples that `Learner.train` is given, one for each trial.
+
+    `x` is (trials, m, d) and `y` is (trials, m), with labels in the form that `task` describes. `seeds` holds
+    a 32-bit seed for each trial.
 
     >>> Samples(torch.zeros(2, 5, 3), torch.ones(2, 5), Task(2), [0, 1]).x.shape
     torch.Size([2, 5, 3])
@@ -27,13 +30,13 @@ class Samples:
 
 @dataclass(frozen=True)
 class Fit:
-    """The trained models, whether each trial converged, and the facts observed in each.
+    """Holds the trained `model`, whether each trial `converged`, and the `facts` observed in each trial.
 
-    Every tensor has the leading trial axes of the data. Facts with one number a trial are recorded
-    in a run's tables. Without `converged`, every trial did.
+    Every tensor has the leading trial axes of the data. A run's tables record each fact that has one number
+    for each trial. If `converged` is left out, every trial counts as converged.
 
-    `train` may also give plain `nn.Module`s as the model: a list with one for each trial, or a single
-    module, in which case it is called on one trial at a time.
+    `train` may also give plain `nn.Module`s as the model: a list with one for each trial, or a single module,
+    in which case `train` is called on one trial at a time.
 
     >>> from pacexp.models import Linear
     >>> Fit(Linear(dim=2, batch=(3,))).converged.tolist()

@@ -27,11 +27,12 @@ _ERROR_FACTOR = 100
 
 @dataclass(frozen=True)
 class HardSVM(Learner):
-    """Minimise |w|² subject to y_i (w·φ(x_i) + b) ≥ 1 for every i. The margin is 1 / |w|.
+    """Finds the separating rule with the widest margin, which is the hard-margin SVM.
 
-    `bias`, `kernel`, `gamma` and `degree` are as for `SoftSVM`. An active-set method finds the support
-    vectors and solves their equations in float64, so the rule is a function of them alone, as the
-    compression bound asks. Where several sets of points would serve, it keeps an independent one.
+    It minimises |w|² subject to y_i (w·φ(x_i) + b) ≥ 1 for every i, and the margin is 1 / |w|. `bias`,
+    `kernel`, `gamma` and `degree` are as for `SoftSVM`. An active-set method finds the support vectors and
+    solves their equations in float64, so the rule is a function of them alone, as the compression bound
+    requires. Where several sets of points give the same rule, it keeps a linearly independent one.
 
     A sample that has no margin above a millionth of its radius in feature space is not separable. It
     has no hard SVM: the trial is reported as not converged, its rule is w = 0, which says +1 everywhere,

@@ -12,10 +12,11 @@ from pacexp.tasks import Task
 
 @dataclass(frozen=True)
 class HeldOut(CertifyingWrapper):
-    """Trains `learner` on all but a random `fraction` of the sample, whose loss then bounds the risk.
+    """Trains `learner` on part of the sample, and bounds its risk by its loss on the rest.
 
-    The bound is `held_out_binomial`, or `held_out_betting` for any other bounded loss. At least one example
-    trains, and from m = 2 on at least one is held out. The observed fact `held_out` marks them.
+    A random `fraction` of the examples is held out. The bound is `held_out_binomial` under the 0-1 loss, and
+    `held_out_betting` for any other bounded loss. At least one example is used for training, and from m = 2
+    on at least one is held out. The observed fact `held_out` marks the held-out examples.
 
     >>> from pacexp.learners import Logistic
     >>> fit = HeldOut(Logistic(), fraction=0.25).fit([[-2.0], [-1.0], [1.0], [2.0]], [0, 0, 1, 1])

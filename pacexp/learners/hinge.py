@@ -13,13 +13,14 @@ from pacexp.tasks import Task
 
 @dataclass(frozen=True)
 class HingeMinimizer(Learner):
-    """Minimise mean max(0, 1 − y (w·x + b)), a linear programme, by an interior-point method.
+    """Minimises the mean hinge loss max(0, 1 − y (w·x + b)) with no penalty, as a linear programme.
 
-    A trial converges when the programme's duality gap and dual residual together are at most `tol`,
-    an absolute figure since the minimum is often 0. A separable sample has many minimisers, and gets
-    the first that the method reaches; it need not have the widest margin. With no penalty, `bias`
-    "penalized" and "free" give the same rule: the first counts b in `w_norm`, which lets the margin
-    bounds apply. A large sample is solved on the points near the margin, and certified on them all.
+    The solver is an interior-point method. A trial converges when the programme's duality gap and dual
+    residual together are at most `tol`, an absolute figure since the minimum is often 0. A separable sample
+    has many minimisers, and gets the first that the method reaches; it need not have the widest margin. With
+    no penalty, `bias` "penalized" and "free" give the same rule: the first counts b in `w_norm`, which lets
+    the margin bounds apply. A large sample is solved on the points near the margin, and the solution is then
+    checked on all the points.
 
     >>> model = HingeMinimizer().fit([[0.0], [1.0], [1.0], [1.0], [0.0]], [0, 1, 1, 0, 0]).model
     >>> model([[1.0]]).round(decimals=3).tolist()

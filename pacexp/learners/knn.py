@@ -1,4 +1,4 @@
-"""k nearest neighbours."""
+"""The k-nearest-neighbour learner stores its sample."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -13,12 +13,12 @@ from pacexp.tasks import Task
 
 @dataclass(frozen=True)
 class KNN(Learner):
-    """Predict the majority class, or the mean target, of the k nearest training examples.
+    """Predicts the majority class, or the mean target, of the k nearest training examples.
 
     `metric` is "euclidean", "manhattan" or "chebyshev". With `power` in (0, 1), k grows to k·m^power,
-    rounded, which makes the rule consistent. A k above m counts as m. A training example is its own
-    nearest neighbour. Points tied at the k-th distance share the remaining votes, and a tied vote goes
-    to the nearest of the tied classes: see `pacexp.models.Neighbours`. A sweep over k searches once.
+    rounded, which makes the rule consistent. A k above m counts as m. A training example is its own nearest
+    neighbour. Points tied at the k-th distance share the remaining votes, and a tied vote goes to the nearest
+    of the tied classes: see `pacexp.models.Neighbours`. A sweep over k searches for the neighbours only once.
 
     >>> KNN(k=3).fit([[0.0], [1.0], [2.0], [9.0]], [1, 1, 0, 0]).model.predict([[1.9], [8.0]]).tolist()
     [1, 0]

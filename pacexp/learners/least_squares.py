@@ -21,17 +21,17 @@ _MOST_TERMS = 20_000
 
 @dataclass(frozen=True)
 class LeastSquares(Learner):
-    """Minimise (1/m) Σ (f(x_i) − y_i)² + lam·|w|² over polynomials f of total degree at most `degree`.
+    """Minimises (1/m) Σ (f(x_i) − y_i)² + lam·|w|² over polynomials f of total degree at most `degree`.
 
-    w is f's coefficients but for the constant term, the free `bias`. Among several minimisers it returns the
-    one of least |w|. At degree 1, w multiplies the inputs as given, and `bias="none"` is allowed.
-    At higher degrees, w multiplies Legendre polynomials of inputs rescaled from the sample's range to
-    [−1, 1], so the fit does not depend on their origin or units. It is solved in float64, and may have
-    up to 20,000 terms.
+    w holds the coefficients of f except its constant term, which is not penalised. Among several minimisers
+    it returns the one of least |w|. At degree 1, w multiplies the inputs as given, and `bias="none"` drops
+    the constant term. At higher degrees, w multiplies Legendre polynomials of inputs rescaled from the
+    sample's range to [−1, 1], so the fit does not depend on their origin or units. It is solved in float64,
+    and may have up to 20,000 terms.
 
-    As a classifier it regresses the ±1 labels and cuts at 0, or regresses each class's indicator and
-    takes the largest. With two classes it is a halfspace or a polynomial's sign, so the VC bounds apply.
-    The model is `Linear` up to degree 1 with one output, and else `Polynomial`.
+    As a classifier it regresses the ±1 labels and cuts at 0, or regresses each class's indicator and takes
+    the largest. With two classes it is a halfspace or a polynomial's sign, so the VC bounds apply. The model
+    is `Linear` up to degree 1 with one output, and `Polynomial` otherwise.
 
     >>> model = LeastSquares(degree=2).fit([[0.0], [1.0], [2.0], [3.0]], [1.0, 2.0, 5.0, 10.0]).model
     >>> round(model.predict([[4.0]]).item(), 6)

@@ -15,18 +15,19 @@ from pacexp.tasks import Task
 
 @dataclass(frozen=True)
 class Logistic(Learner):
-    """Minimise λ|w|² + mean ln(1 + exp(−y (w·x + b))); scikit-learn's C is 1 / (2λm).
+    """Fits logistic regression by minimising λ|w|² + mean ln(1 + exp(−y (w·x + b))).
 
-    Three or more classes each get a score w_k·x + b_k, and the objective is λ Σ|w_k|² plus the mean
-    cross-entropy of their softmax, as in scikit-learn. No bound for halfspaces then applies. With a free
-    bias or `lam=0`, a class that is absent from the sample is left out of the fit and never predicted.
+    λ is `lam`, and scikit-learn's C is 1 / (2λm). Three or more classes each get a score w_k·x + b_k, and the
+    objective is λ Σ|w_k|² plus the mean cross-entropy of their softmax, as in scikit-learn. No bound for
+    halfspaces then applies. With a free bias or `lam=0`, a class that is absent from the sample is left out
+    of the fit and never predicted.
 
-    `bias` is "penalized" (λb² is added), "free" or "none". Few weights are found by Newton's method, and
-    a trial converges when its estimate of the objective's relative excess is at most `tol`; one more
-    step is then taken. Many are found by L-BFGS, until |gradient|² / 4λ, which bounds the excess unless
-    the bias is free, is that small. There is no minimiser on a separable sample with `lam=0`, nor on a
-    one-class sample with a free bias. Such a trial returns the first iterate that makes no training
-    error, and is reported as not converged.
+    `bias` is "penalized" (λb² is added), "free" or "none". A problem with few weights is solved by Newton's
+    method, and a trial converges when its estimate of the objective's relative excess is at most `tol`; one
+    more step is then taken. One with many weights is solved by L-BFGS, which stops when |gradient|² / 4λ is
+    that small. That quantity bounds the excess unless the bias is free. There is no minimiser on a separable
+    sample with `lam=0`, nor on a one-class sample with a free bias. Such a trial returns the first iterate
+    that makes no training error, and is reported as not converged.
 
     >>> fit = Logistic(lam=0, bias="free").fit([[0.0]] * 4, [1, 1, 1, 0])
     >>> round(fit.model.bias.sigmoid().item(), 6)
@@ -62,7 +63,7 @@ class Logistic(Learner):
         return self._as_fit(rules, samples)
 
     def trajectory(self, samples: Samples, steps: Sequence[int]) -> list[Fit]:
-        """Return the fits along Newton's method, also where `train` would use L-BFGS."""
+        """Return the fits after these steps of Newton's method, even where `train` would use L-BFGS."""
         x, y, problem, fits = samples.x, samples.y, self._problem(samples), []
         for rules in problem.solve(x, y, steps):
             fits.append(fit := self._as_fit(rules, samples))

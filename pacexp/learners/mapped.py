@@ -29,11 +29,12 @@ _ON_INPUTS = Unavailable("speaks of rules on the inputs themselves, and this lea
 
 @dataclass(frozen=True)
 class Mapped(Wrapper):
-    """`learner` on the features φ(x), where `phi` is fixed before the sample is seen.
+    """Trains `learner` on the features φ(x), where `phi` is fixed before the sample is seen.
 
     `phi` maps n inputs, as they were given, to features (n, ...). It is a function, `RandomFourier`, or a
-    frozen `nn.Module`, which runs in evaluation mode. One that is random or mixes rows is refused. Every
-    bound assumes that it was not fitted to the same examples, which cannot be checked.
+    frozen `nn.Module`, which runs in evaluation mode. A `phi` that is random, or whose result for one row
+    depends on the other rows, is refused. Every bound assumes that it was not fitted to the same examples,
+    which cannot be checked.
 
     The learner keeps its VC, finite-class, margin, PAC-Bayes, Occam and compression bounds, in the features'
     dimension. Its stability bounds need `phi.radius`, a number that |φ(x)| never exceeds. Bounds that

@@ -20,12 +20,12 @@ _NATS_PER_BIT = {"mdl": math.log(2), "textbook": 1.0}
 
 @dataclass(frozen=True)
 class MDL(Learner):
-    """Minimise L_S(h) + √((|h| ln 2 + ln(2/δ))/(2m)) exactly, over the rules of a prefix-free code.
+    """Chooses a rule by minimum description length, among the rules of a prefix-free code.
 
-    `code` is `DyadicTrees` or a `Codebook`, and |h| is a rule's length in it. `penalty` is "mdl" (as
-    above), "textbook" (|h| in place of |h| ln 2) or "none", which is ERM. Ties go to the shortest rule,
-    and rules longer than `max_bits` are left out. Each trial records `description_bits`, which the
-    Occam bounds read, and `penalized_risk`.
+    It minimises L_S(h) + √((|h| ln 2 + ln(2/δ))/(2m)) exactly. `code` is `DyadicTrees` or a `Codebook`, and
+    |h| is a rule's length in it. `penalty` is "mdl" (as above), "textbook" (|h| in place of |h| ln 2) or
+    "none", which is ERM. Ties go to the shortest rule, and rules longer than `max_bits` are left out. Each
+    trial records `description_bits`, which the Occam bounds read, and `penalized_risk`.
 
     >>> x = torch.linspace(0, 1, 200)[:, None]
     >>> fit = MDL(DyadicTrees(depth=6)).fit(x, x[:, 0] >= 0.75)

@@ -11,7 +11,7 @@ from pacexp.tasks import Task
 
 @dataclass(frozen=True)
 class Memorize(Learner):
-    """Predict the majority label seen at x, and `default` (±1) on ties and at unseen points.
+    """Predicts the majority label seen at x, and `default` (±1) on ties and at unseen points.
 
     It is consistent on a countable domain, though at no uniform rate. On a continuous domain its
     training error is 0 and it never learns. Inputs of any dimension are compared exactly.

@@ -35,26 +35,27 @@ _LARGE_BYTES = 2**28
 
 @dataclass(frozen=True)
 class ModuleLearner(Learner):
-    """Trains its own `nn.Module` in each trial, on λ|w|² + the mean logistic, cross-entropy or squared loss.
+    """Trains your own `nn.Module` in each trial, on λ|w|² + the mean logistic, cross-entropy or squared loss.
 
-    `factory` returns the module. It is called with as many of (dim, outputs) as it requires, where
-    outputs is 1 or the number of classes above two; an optional argument `input_shape` gets the shape of
-    an input with several axes. The module maps (n, ...) to scores (n,) or (n, outputs), or to two binary
-    logits; lazy layers work. A classifier that ends in a sigmoid or a softmax is trained and judged on
-    the logits behind it, and one that returns an object with `logits` on those. A module is refused if a
-    row's answer depends on the rest of the batch, or if its one output is never negative and is no
-    probability, as after ReLU.
+    `factory` returns the module. It may take no argument, `dim`, or `dim` and `outputs`. `outputs` is the
+    number of classes if there are three or more, and 1 otherwise. If it has an optional argument
+    `input_shape`, that gets the shape of an input with several axes. The module maps (n, ...) to scores (n,)
+    or (n, outputs), or to two binary logits; lazy layers work. A classifier that ends in a sigmoid or a
+    softmax is trained and judged on the logits behind it, and so is one that returns an object with `logits`.
+    A module is refused if a row's answer depends on the rest of the batch, or if its one output is never
+    negative and is no probability, as after ReLU.
 
     The module gets the inputs as they were given: token ids, bytes, a dict of tensors as keywords, or a list.
-    They are cast to the weights' dtype only if it fails on their own. It gets an array in its own shape;
-    with a channel axis added, if it holds grey images and the module has a `Conv2d`; or else flat.
+    They are cast to the weights' dtype only if it fails on their own. An array keeps its shape, except that
+    grey images get a channel axis if the module has a `Conv2d`. If the module fails on that shape, the inputs
+    are flattened.
 
     Each trial calls the factory under its own seed. A module may stand in for the factory: each trial then
     fine-tunes a copy of it, and the same holds for layers that a factory reuses. Frozen layers that are in
-    evaluation mode stay so, which keeps their BatchNorm statistics.
+    evaluation mode stay in it, which keeps their BatchNorm statistics.
 
-    It takes `steps` steps on the whole sample or on `batch_size` examples. The optimiser is Adam, or
-    `optimizer(parameters, lr=lr)`.
+    It takes `steps` steps on the whole sample or on `batch_size` examples. λ is `lam`. The optimiser is Adam,
+    or `optimizer(parameters, lr=lr)`.
 
     - `epochs`: a number of passes, in place of `steps`. `training_curve` then counts in epochs.
     - `schedule`: "constant", "linear", "cosine", "one_cycle", or a function from the share of the
@@ -69,10 +70,10 @@ class ModuleLearner(Learner):
       if the job would otherwise take about 20 seconds or more. Without a compiler they run as they are.
 
     Three or more trials of a small module run together under `torch.vmap`, with any loss, and any optimiser
-    of `torch.optim` that updates each number by itself. Others run one by one, as do modules that draw at
-    random, as dropout does. The fits agree to rounding, and the observed fact `vmapped` says which way a
-    trial went. Alone it has no bound but `frobenius_margin`. `HeldOut`, `PickToLearn`, `PACBayes` and
-    `Disagreement` each give it one.
+    of `torch.optim` that updates each number by itself. Other trials run one by one, as do modules that draw
+    at random, as dropout does. The fits agree to rounding, and the observed fact `vmapped` says which way a
+    trial went. By itself this learner gets no bound but `frobenius_margin`, which covers chains of dense ReLU
+    layers. `HeldOut`, `PickToLearn`, `PACBayes` and `Disagreement` each give it one.
 
     >>> learner = ModuleLearner(lambda dim: nn.Sequential(nn.Linear(dim, 8), nn.Tanh(), nn.Linear(8, 1)))
     >>> learner.fit([[-1.0], [0.0], [1.0]], [1, -1, 1]).model.predict([[-1.0], [0.0], [1.0]]).tolist()
@@ -168,14 +169,14 @@ class ModuleLearner(Learner):
 
     @property
     def last_step(self) -> int:
-        """The number of steps, or of epochs if the training is counted in those."""
+        """Return the number of steps, or of epochs if `epochs` is set."""
         return self.steps if self.epochs is None else self.epochs
 
     def train(self, samples: Samples) -> Fit:
         return self._fits(samples, [self.last_step])[0]
 
     def train_from(self, start: Model | None, samples: Samples, length: int) -> Fit:
-        """Train one of its own models further, in place, or else a new one, `length` times as long.
+        """Train `start` further in place, or a new model if it is None, for `length` times the usual steps.
 
         :meta private:
         """
@@ -274,7 +275,7 @@ class ModuleLearner(Learner):
 
 
 def tanh_network(dim: int, outputs: int, width: int = 16) -> nn.Module:
-    """The factory that `learner=module` names until the user names their own."""
+    """Build the small network that `learner=module` trains unless the user names a factory."""
     return nn.Sequential(nn.Linear(dim, width), nn.Tanh(), nn.Linear(width, outputs))
 
 

@@ -31,13 +31,13 @@ SPACINGS = torch.tensor([(4 + i % 4) * 2.0 ** (i // 4 - 40) for i in range(2**_S
 
 @dataclass(frozen=True)
 class Network(Learner):
-    """Train a `LayeredNetwork` by `steps` steps of full-batch Adam on λ|w|² + the mean loss, in float32.
+    """Trains a `LayeredNetwork` by `steps` steps of full-batch Adam on λ|w|² + the mean loss, in float32.
 
-    The loss is logistic, cross-entropy or squared, by the task, and λ = `lam` penalises every edge.
-    `hidden` lists the hidden layers' widths, and `masks` their edges as for `LayeredNetwork`. Each
-    trial draws its starting weights from its own seed. Inputs are used as they are, and should be of
-    about unit size. Sign networks always compute with true signs and step along the gradient of
-    tanh(4z); they return the last iterate with the least training risk so far.
+    The loss is logistic, cross-entropy or squared, depending on the task, and λ = `lam` penalises every edge.
+    `hidden` lists the hidden layers' widths, and `masks` their edges as for `LayeredNetwork`. Each trial
+    draws its starting weights from its own seed. Inputs are used as they are, and should be of about unit
+    size. Sign networks always compute with true signs and step along the gradient of tanh(4z); they return
+    the last iterate with the least training risk so far.
 
     `bits` rounds each weight, after training, to one of 2^bits − 1 multiples of its layer's spacing,
     which is one of 256 values fixed beforehand. All risks are those of the rounded network.
@@ -48,8 +48,8 @@ class Network(Learner):
     | relu | the bound for piecewise linear units | yes |
     | sigmoid, tanh | none | yes |
 
-    Bit counting charges `bits` an edge and 8 a layer, or 32 an edge without `bits`. A sweep over
-    `steps` or `bits` trains once.
+    The bit-counting bounds charge `bits` bits for each edge and 8 for each layer, or 32 for each edge if
+    `bits` is None. A sweep over `steps` or `bits` trains only once.
 
     >>> x, y = [[-1, -1], [-1, 1], [1, -1], [1, 1]], [-1, 1, 1, -1]
     >>> fit = Network(hidden=[16], activation="sign", bits=6).fit(x, y)

@@ -38,15 +38,16 @@ class PACBayes(CertifyingWrapper):
     """Trains a Gaussian posterior over the weights of a `ModuleLearner`'s module, and returns one draw.
 
     The prior is centred on the initial weights or, with `prior` above 0, on those that `learner` trains on
-    that share of the sample; the bound then counts only the other examples. Each tensor's prior scale is
-    one of 128 values from 10⁻⁴ to 10, and the best of `draws` networks is kept; `pac_bayes_draw` pays for
-    both. It covers that network, and not the posterior's mean. Layers stay in evaluation mode, so BatchNorm
-    keeps the prior's statistics. Trials run one by one.
+    that share of the sample; the bound then counts only the other examples. Each tensor's prior scale is one
+    of 128 values from 10⁻⁴ to 10, and the best of `draws` networks is kept; the bound `pac_bayes_draw`
+    accounts for both choices. It covers that one network, and not the posterior's mean. Layers stay in
+    evaluation mode, so BatchNorm keeps the prior's statistics. Trials run one by one.
 
-    The posterior takes the learner's steps or epochs, batches, augmentation and any `loss` of its own, by
-    Adam at the rate `lr`, on a bounded stand-in for the error plus `kl_weight`·KL/n. By default `lr` is
-    0.6/√steps, and at most 0.03, or 0.006 after a trained prior. A posterior that diverges is reported, and
-    the network is then drawn from the prior.
+    The posterior is trained by Adam at the rate `lr`, with the learner's steps or epochs, batches and
+    augmentation. Its objective is `kl_weight`·KL/n plus the learner's own `loss` or, by default, a bounded
+    stand-in for the error. n counts the examples that the prior did not see. By default `lr` is 0.6/√steps,
+    and at most 0.03, or 0.006 after a trained prior. A posterior that diverges is reported, and the network
+    is then drawn from the prior.
 
     Two further bounds cover other predictors. With `prior` above 0, `prior_held_out` covers
     `model.prior_network()`, and is usually the tighter. With `randomised`, `pac_bayes_randomised` covers the
@@ -84,6 +85,7 @@ class PACBayes(CertifyingWrapper):
 
     @property
     def unconverged(self) -> str:  # type: ignore[override]
+        """Return the words that describe a trial which did not converge."""
         return (
             "had a posterior or prior that diverged, and got a network drawn from the prior; "
             "lower the lr of PACBayes or of its learner, or scale the inputs"
@@ -129,7 +131,7 @@ class PACBayes(CertifyingWrapper):
         return Fit(drawn, priors.converged & ~found.pop("diverged"), found | {"beyond_prior": beyond})
 
     def _rate(self, count: int) -> float:
-        """A short training must move fast, or the KL pins it to the prior before it has learnt anything."""
+        """Return the learning rate, which is higher in a short training so that it leaves the prior."""
         return self.lr or min(0.006 if self.prior else 0.03, 0.6 / math.sqrt(max(1, count)))
 
     def _priors(self, samples: Samples) -> tuple[Fit, Tensor]:

@@ -16,17 +16,17 @@ from pacexp.tasks import Task
 
 @dataclass(frozen=True)
 class Perceptron(Learner):
-    """From w = 0, cycle through the sample in order and add y·x to w wherever y w·x ≤ 0.
+    """Starts from w = 0, cycles through the sample in order, and adds y·x to w wherever y w·x ≤ 0.
 
     It stops when a whole pass makes no update, or after `max_updates`: such a trial is reported as not
     converged and keeps its last w. With `bias="penalized"` a constant 1 is appended to x; with "none"
     the boundary passes through the origin.
 
-    A fit's facts are `updates`, `w_norm`, `support` (a mask of the points it updated on),
-    `compression_size`, `compression_errors` and `stable_compression_size`. Run on those points and any of
-    the others, in their order, it makes the same updates, which is what the compression bounds need.
-    A capped trial has compression size m. In a `training_curve` a step is one update, and the `objective` is
-    the perceptron's criterion, mean max(0, −y w·x).
+    A fit's facts are `updates`, `w_norm`, `support` (a mask of the points it updated on), `compression_size`,
+    `compression_errors` and `stable_compression_size`. Removing any points outside `support` leaves the
+    updates unchanged, which is what the compression bounds need. A trial that reaches `max_updates` has
+    compression size m. In a `training_curve` a step is one update, and the `objective` is the perceptron's
+    criterion, mean max(0, −y w·x).
 
     >>> fit = Perceptron(bias="none").fit([[1.0, 0.0], [2.0, 0.0], [0.0, 1.0]], [1, 1, -1])
     >>> fit.model.weight.tolist(), fit.facts["updates"].item()

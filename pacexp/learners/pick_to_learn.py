@@ -28,7 +28,7 @@ _OPEN_SHARE = 0.2
 
 
 class Compression(NamedTuple):
-    """One trial's final fit, the positions picked in their order, and a mask of the other mistakes."""
+    """Holds one trial's final fit, the positions picked in their order, and a mask of the other mistakes."""
 
     fit: Fit
     picked: Tensor
@@ -37,16 +37,19 @@ class Compression(NamedTuple):
 
 @dataclass(frozen=True)
 class PickToLearn(CertifyingWrapper):
-    """In each round, picks up to `picks` examples that the model gets wrong, and trains on all those picked.
+    """Trains `learner` only on examples that it got wrong, and bounds its risk by how few those are.
 
-    The first round has no model, and picks any. Mistakes are taken in an order given by a random tag on each
-    example, and it stops after `rounds` rounds or when none is left. The picked examples and the last
-    model's other mistakes are a stable compression, so `stable_compression` bounds that model's risk.
+    Each round picks up to `picks` examples that the current model gets wrong, and trains on all those picked
+    so far. The first round has no model yet, so it picks at random. Mistakes are taken in an order given by a
+    random tag on each example, and training stops after `rounds` rounds or when no mistake is left. The
+    picked examples and the last model's other mistakes are a stable compression, so `stable_compression`
+    bounds that model's risk.
 
-    A `ModuleLearner` trains for its own length in each round, going on from its weights, and at the end
-    trains `final` times as long again. Any other learner starts anew. After a fifth of the rounds, a mistake
-    whose label's score lies more than `skip` below the best is not picked: it would cost as much, and
-    mislead the training. A learner whose seed does not fix its training is refused. Trials run one by one.
+    In each round a `ModuleLearner` goes on from its last weights for its own `steps` or `epochs`, and after
+    the last round it trains for `final` times that long. Any other learner starts anew in each round. After a
+    fifth of the rounds, a mistake whose label's score lies more than `skip` below the best is not picked, if
+    `skip` is set. Such an example counts in the bound either way, and would mislead the training. A learner
+    whose seed does not fix its training is refused. Trials run one by one.
 
     >>> from pacexp.learners import KNN
     >>> x = torch.linspace(-1, 1, 200)[:, None]
@@ -66,6 +69,7 @@ class PickToLearn(CertifyingWrapper):
 
     @property
     def tasks(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Return the kinds of classification task that `learner` solves."""
         return tuple(kind for kind in self.learner.tasks if kind != "regression")
 
     def facts(self, m: int, dim: int, task: Task) -> dict[str, Any]:
@@ -135,7 +139,7 @@ class PickToLearn(CertifyingWrapper):
         return {"picked": picked, "round": done, "model": model.state_dict() if self._continues else {}}
 
     def _picked(self, sample: Samples, picked: Tensor, index: int) -> Samples:
-        """A learner that starts anew keeps one seed, so that its model changes only with the examples."""
+        """Return the picked examples. A learner that starts anew gets the same seed in every round."""
         number = index if self._continues else 0
         return replace(rows_of(sample, 0, picked), seeds=seeds(number, number + 1, sample.seeds[0], "round"))
 

@@ -17,7 +17,7 @@ def as_vector(tensors: Iterable[Tensor]) -> Tensor:
 
 
 class Posterior(nn.Module):
-    """Q = N(mean, scale²) over the trainable weights. The prior's mean is the module's present weights."""
+    """Holds Q = N(mean, scale²) over a module's trainable weights, with a prior centred on their values."""
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
@@ -30,13 +30,13 @@ class Posterior(nn.Module):
 
     @property
     def grid_cost(self) -> float:
-        """The nats paid for choosing each tensor's prior scale."""
+        """Return the cost, in nats, of choosing each tensor's prior scale from the grid."""
         return len(self.sizes) * math.log(len(GRID))
 
     def sample(
         self, batch: tuple[int, ...] = (), generator: torch.Generator | None = None
     ) -> dict[str, Tensor]:
-        """Weights by their names, with the leading axes `batch`."""
+        """Draw weights with the leading axes `batch`, and return them by name."""
         return {
             name: mean + log_scale.exp() * torch.randn(batch + mean.shape, generator=generator).to(mean)
             for name, mean, log_scale in zip(self.names, self.means, self.log_scales, strict=True)
@@ -48,7 +48,7 @@ class Posterior(nn.Module):
         return torch.stack([(shift * shift + scale * scale).mean() for shift, scale in pairs])
 
     def least_kl(self) -> Tensor:
-        """KL(Q‖P) at the best prior scales, off the grid too. It is for training, and bounds nothing."""
+        """Return KL(Q‖P) at the best prior scales, even off the grid. It serves for training, not bounds."""
         return (self._best_variances().log() * self._halves).sum() - as_vector(self.log_scales).sum()
 
     @property
@@ -63,7 +63,7 @@ class Posterior(nn.Module):
             log_scale.fill_(_FIRST_LOG_SCALE)
 
     def exact(self) -> tuple[Normal, Normal]:
-        """Q and P over one vector in float64 on the CPU, with the grid's scales that are nearest the best."""
+        """Return Q and P in float64 on the CPU, with P's scales rounded to the grid."""
         mean, log_scale, centre = (
             as_vector(each).detach().cpu().double() for each in (self.means, self.log_scales, self.centres)
         )

@@ -21,13 +21,14 @@ from pacexp.tasks import Task
 
 @dataclass(frozen=True)
 class SRM(Learner):
-    """Minimise L_S(h) + scale·ε_n(m, w(n)δ) over the classes H_1, H_2, ... and the exact ERM h of each.
+    """Chooses among several hypothesis `classes` by structural risk minimisation.
 
-    ε_n is `vc_mcdiarmid_gap` of H_n, or `finite_class_gap` where that is smaller, and is not clipped.
-    The classes need not be nested. `weights` is "inverse_square" (6/(πn)²), "uniform", or a list of
-    positive numbers that sum to at most 1. Ties go to the earliest class. A `scale` below 1 chooses
-    more boldly; the bounds stay valid, at the run's own δ. Each trial records `srm_index` (n, from 1)
-    and `penalized_risk`.
+    It runs exact ERM in each class H_n, and returns the rule h with the least L_S(h) + scale·ε_n(m, w(n)δ).
+    ε_n is `vc_mcdiarmid_gap` of H_n, or `finite_class_gap` where that is smaller, and is not clipped. The
+    classes need not be nested. `weights` gives the w(n), and is "inverse_square" (6/(πn)²), "uniform", or a
+    list of positive numbers that sum to at most 1. Ties go to the earliest class. A `scale` below 1 favours
+    larger classes. The bounds stay valid whatever `scale` and `delta` are, since they use the run's own δ.
+    Each trial records `srm_index` (n, from 1) and `penalized_risk`.
 
     >>> x = torch.linspace(0, 1, 400)[:, None]
     >>> SRM.polynomial_signs(max_degree=5).fit(x, (x[:, 0] - 0.5).abs() < 0.25).facts["srm_index"].item()
@@ -71,7 +72,7 @@ class SRM(Learner):
 
     @property
     def class_weights(self) -> list[float]:
-        """The weights w(1), w(2), ... as numbers."""
+        """Return the weights w(1), w(2), ... as numbers."""
         if not isinstance(self.weights, str):
             return list(self.weights)
         count, uniform = len(self.classes), self.weights == "uniform"

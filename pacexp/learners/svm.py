@@ -51,7 +51,7 @@ _GPU_KERNEL_SIZE = 2048
 
 @dataclass(frozen=True)
 class TunedLam(CheckedFields):
-    """The λ = √(2ρ² / (B² m)) that minimises the soft-SVM's stability bound at each sample size.
+    """Sets a `SoftSVM`'s λ to √(2ρ² / (B² m)), which minimises its stability bound at each sample size.
 
     `B` is the norm of the rules to compete with, and `rho` bounds the norm of the features, the
     constant of a penalised bias included. Both are fixed before the data.
@@ -64,31 +64,32 @@ class TunedLam(CheckedFields):
     rho: Positive
 
     def at(self, m: int) -> float:
+        """Return λ for samples of size m."""
         return math.sqrt(2 / m) * self.rho / self.B
 
 
 @dataclass(frozen=True)
 class SoftSVM(Learner):
-    """Minimise λ|w|² + mean max(0, 1 − y (w·φ(x) + b)). In libsvm's terms, C = 1 / (2λm).
+    """Fits the soft-margin SVM by minimising λ|w|² + mean max(0, 1 − y (w·φ(x) + b)).
 
-    `lam` is a positive number, or a `TunedLam` that follows m. `bias` is "penalized" (λb² is added, as
-    if a constant 1 were a feature), "free" (as in libsvm; bounds that need |w| then do not apply) or
-    "none". `kernel` is None, "rbf" for exp(−γ|x − x′|²), "poly" for (1 + γ x·x′)^degree with a degree up
-    to 1,000, or a positive semidefinite function from matrices (n, d) and (k, d) to (n, k), written in
-    torch or, as scikit-learn's `SVC` takes it, in NumPy.
+    λ is `lam`: a positive number, or a `TunedLam` that changes with m. In libsvm's terms, C = 1 / (2λm).
+    `bias` is "penalized" (λb² is added, as if a constant 1 were a feature), "free" (as in libsvm; bounds that
+    need |w| then do not apply) or "none". `kernel` is None, "rbf" for exp(−γ|x − x′|²), "poly" for (1 + γ
+    x·x′)^degree with a degree up to 1,000, or a positive semidefinite function from matrices (n, d) and
+    (k, d) to (n, k), written in torch or, as scikit-learn's `SVC` takes it, in NumPy.
 
-    `solver` is "gd" (accelerated gradient descent on a less and less smoothed hinge, for at most
-    `max_steps` gradients), "dual" (coordinate descent on the CPU, an interior-point method elsewhere
-    and where that stalls), or "auto": "gd" without a kernel and "dual" with one. A trial converges
-    when its duality gap, in float64, proves its objective within a factor 1 + `tol` of the least.
-    `tol` defaults to 1e-3 for "gd" and 1e-4 for "dual". Above 32 inputs on the CPU, "auto" leaves the
-    work of "gd" to the dual solver, which is then much the faster, unless `max_steps` is changed.
+    `solver` is "gd" (accelerated gradient descent on a hinge loss that is smoothed less and less, for at most
+    `max_steps` gradients), "dual" (coordinate descent on the CPU, an interior-point method elsewhere and
+    where that stalls), or "auto": "gd" without a kernel and "dual" with one. A trial converges when its
+    duality gap, in float64, proves its objective within a factor 1 + `tol` of the least. `tol` defaults to
+    1e-3 for "gd" and 1e-4 for "dual". Above 32 inputs on the CPU, "auto" uses the dual solver without a
+    kernel too, since it is then much faster, unless you change `max_steps`.
 
     `solver="subgradient"` is the textbook's descent, which is far slower. From w = 0 it steps along a
     subgradient with step size 1/(2λt), and returns the mean of its `max_steps` iterates. With a `batch_size`,
     each step sees that many examples, drawn with replacement. It takes no kernel and no free bias. It never
-    stops early, so `tol`, 1e-2 by default, only decides whether it has converged. The "dual" solver supplies
-    the dual point for its gap.
+    stops early, so `tol`, 1e-2 by default, only decides whether it has converged. Its duality gap is measured
+    against a solution from the dual solver.
 
     A fit's facts are `w_norm`, `objective`, `objective_gap` (a proven bound on the objective's
     excess) and, from the dual solver, `support_size`. A linear model has the inputs' dtype, or
@@ -207,7 +208,7 @@ class SoftSVM(Learner):
 
     @property
     def tolerance(self) -> float:
-        """`tol`, or the solver's default.
+        """Return `tol`, or the solver's default.
 
         :meta private:
         """

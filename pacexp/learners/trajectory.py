@@ -1,4 +1,4 @@
-"""A learner stopped after some steps, so that the engine measures a training as it does any learners."""
+"""`AtStep` stops a learner early, so that the engine can measure each step as a learner of its own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ def last_step_of(learner: Learner) -> int:
 
 @dataclass(frozen=True)
 class AtStep(Wrapper):
-    """`learner` after `step` steps. All the steps of one learner are fitted in one pass."""
+    """Stops `learner` after `step` steps. All the steps of one learner are fitted in one pass."""
 
     learner: Learner
     step: int

@@ -20,7 +20,7 @@ from pacexp.models.from_torch import join_trials, uncompiled
 
 
 def set_grad_mode(cls: type, name: str) -> None:
-    """Run a training method of pacexp's without autograd, and a user's as ordinary torch code."""
+    """Wrap a training method so that pacexp's own runs without autograd, and a user's runs with it."""
     # A `train` may come from a mixin that is no learner.
     written = inspect.getattr_static(cls, name) if name == "train" else vars(cls).get(name)
     method: Any = getattr(written, "__func__", written)

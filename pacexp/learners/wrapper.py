@@ -23,8 +23,8 @@ UNSEEN = "no pretrained weights, scaler or other part of the learner was fitted 
 class Guarantee:
     """Names the shipped bound that a learner earns for its model, and says in words what that covers.
 
-    `any_loss_bound` serves for other bounded losses. `beside` names bounds that speak of other
-    predictors, with the words for those; each spends a δ of its own.
+    `any_loss_bound` serves for other bounded losses. `beside` maps each bound that covers another predictor
+    to a description of that predictor. Each such bound has a δ of its own.
     """
 
     bound: str
@@ -35,7 +35,7 @@ class Guarantee:
 
 
 class Wrapper(Learner):
-    """A learner that trains another, held in its field `learner`, and answers as that one does by default."""
+    """Trains another learner, held in the field `learner`, and by default forwards every question to it."""
 
     learner: Learner
 
@@ -47,10 +47,12 @@ class Wrapper(Learner):
 
     @property
     def tasks(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Return the kinds of task that it solves, which are those of `learner`."""
         return self.learner.tasks
 
     @property
     def unconverged(self) -> str:  # type: ignore[override]
+        """Return the words that describe a trial which did not converge."""
         return self.learner.unconverged
 
     @property
@@ -100,7 +102,7 @@ class CertifyingWrapper(Wrapper):
 
     @property
     def _continues(self) -> bool:
-        """Whether the learner can go on from one of its models, by `train_from`."""
+        """Return whether the learner can go on training one of its models, by `train_from`."""
         kind = type(self.learner)
         return hasattr(kind, "train_from") and not is_stale(kind, "train_from", ["train"])
 

@@ -1,4 +1,4 @@
-"""Models: ordinary `nn.Module`s that may carry leading trial axes."""
+"""A model is an ordinary `nn.Module` that may hold many trials along its leading axes."""
 
 from pacexp.models.adapters import EstimatorModel, ModuleModel
 from pacexp.models.base import Model

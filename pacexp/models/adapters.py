@@ -90,6 +90,7 @@ class _Members(Model):
         return x.flatten(-axes) if x.ndim > axes > 0 and x.shape[-axes:] == self.shape and not flat else x
 
     def forward(self, x: Any) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         if self.form.numbered and not self.form.holds_positions(x):
             batch, owners = self.batch_shape, list(range(len(self.members)))
             inputs = [x := as_rows(x)] * len(owners)
@@ -121,12 +122,12 @@ class _Members(Model):
 
 
 class ModuleModel(_Members):
-    """One of the user's `nn.Module`s for each trial, in evaluation mode. `model[7].module` is one of them.
+    """Holds one of your `nn.Module`s for each trial, in evaluation mode. `model[7].module` is one of them.
 
     Each maps (n, dim) to (n,) or (n, 1); to two logits (n, 2) on a binary task; or to (n, classes).
-    Probabilities, as from a sigmoid or a softmax, become the logits behind them.
-    `batch` gives the trial axes: by default one axis, and () for a single module. With a `shape`, it
-    takes inputs of that shape as well as flat ones, and gives them to the modules so, or as `layout`.
+    Probabilities, as from a sigmoid or a softmax, become the logits behind them. `batch` gives the trial
+    axes: by default one axis, and () for a single module. If `shape` is given, the model takes inputs of that
+    shape as well as flat ones. The modules get each input in the shape `layout`, which is by default `shape`.
 
     >>> model = ModuleModel([nn.Linear(3, 1), nn.Linear(3, 1)], dim=3)
     >>> model(torch.ones(5, 3)).shape, model[1].module
@@ -164,7 +165,7 @@ class ModuleModel(_Members):
 
     @property
     def module(self) -> nn.Module:
-        """The module of a model that holds one trial."""
+        """Return the module of a model that holds one trial."""
         return self._only_member()
 
     def holding(self, modules: Sequence[nn.Module]) -> "ModuleModel":
@@ -177,7 +178,10 @@ class ModuleModel(_Members):
         return model
 
     def call_like(self, other: "ModuleModel") -> None:
-        """:meta private:"""
+        """Copy the other model's way of calling its modules.
+
+        :meta private:
+        """
         for name in ("form", "cast", "kind", "random", "frozen"):
             setattr(self, name, getattr(other, name))
 
@@ -194,7 +198,7 @@ class ModuleModel(_Members):
 
 
 class TrialModels(_Members):
-    """Models that were fitted one trial at a time, and may differ in size. `model[7]` is one of them."""
+    """Holds models that were fitted one trial at a time, and may differ in size."""
 
     def __init__(self, models: Sequence[Model], like: Tensor, task: Task) -> None:
         super().__init__(len(models), like.shape[-1], task, None)
@@ -215,7 +219,7 @@ class TrialModels(_Members):
 
 @dataclass(frozen=True)
 class Recoded:
-    """An estimator, with the form in which it was fitted. It predicts class indices, or values.
+    """Holds a fitted estimator and how its data was encoded. It predicts class indices, or values.
 
     Arrays reach it in `dtype`, if one is given, and flattened if `flat`. `labels` lists the labels that it
     was given for the classes in `classes`; without `labels` it was given their ranks.
@@ -247,7 +251,7 @@ class Recoded:
 
 
 class EstimatorModel(_Members):
-    """One fitted scikit-learn estimator for each trial. `model[7].estimator` is one of them.
+    """Holds one fitted scikit-learn estimator for each trial. `model[7].estimator` is one of them.
 
     Its predictions are exactly the estimator's own, ties included. A binary score has the sign of
     `predict` (labels 0/1 or ±1) and the size of `decision_function`, or 1 where there is none.
@@ -268,14 +272,16 @@ class EstimatorModel(_Members):
 
     @property
     def estimator(self) -> Any:
-        """The estimator of a model that holds one trial."""
+        """Return the estimator of a model that holds one trial."""
         member = self._only_member()
         return member.estimator if isinstance(member, Recoded) else member
 
     def get_extra_state(self) -> list[Any]:
+        """Return the estimators, which torch puts in the `state_dict`."""
         return self.members
 
     def set_extra_state(self, state: list[Any]) -> None:
+        """Restore the estimators from a `state_dict`."""
         self.members = list(state)
 
     @torch.enable_grad()

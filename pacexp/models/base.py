@@ -17,11 +17,12 @@ from pacexp.tasks import BINARY, Task, as_inputs, as_tensor
 
 
 class Model(nn.Module):
-    """An `nn.Module` that maps inputs (..., n, d) to scores (..., n), or (..., n, classes).
+    """A model is an `nn.Module` that maps inputs (..., n, d) to scores (..., n), or (..., n, classes).
 
-    Its parameters and buffers carry the leading trial axes, except those named in `shared`. Inputs
-    broadcast against those axes, so (n, d) scores the same points under every trial. `model[7]` is
-    one trial. A model keeps its own working memory bounded, however many points it scores.
+    It may hold many trials. Its parameters and buffers then have leading trial axes, except those named in
+    the class attribute `shared`. Inputs broadcast against those axes, so (n, d) scores the same points under
+    every trial. `model[7]` is one trial. A model keeps its own working memory bounded, however many points it
+    scores.
 
     >>> from pacexp.models import Linear
     >>> model = Linear(dim=3, batch=(10,))
@@ -38,7 +39,7 @@ class Model(nn.Module):
 
     @property
     def batch_shape(self) -> torch.Size:
-        """The leading trial axes, read from the tensors."""
+        """Return the shape of the leading trial axes, which is empty for a single model."""
         raise NotImplementedError
 
     def config(self) -> dict[str, Any]:
@@ -49,8 +50,8 @@ class Model(nn.Module):
     def predict(self, x: Any) -> Any:
         """Return labels or values of shape (..., n).
 
-        A model from `Learner.fit` answers in the labels that it was fitted on, as a tensor, or as an array
-        if they are text. Any other model answers ±1 or class indices.
+        A model from `Learner.fit` returns the labels that it was fitted on, as a tensor, or as an array if
+        they are text. Any other model returns ±1 or class indices.
         """
         if not self.form.numbered:
             x = as_inputs(as_tensor("x", x, borrowed=is_ours(type(self))))

@@ -116,7 +116,7 @@ def _as_tensors(leaf: Any) -> Any:
 
 
 def _arguments(module: nn.Module, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """A tuple gives several arguments, and a dict gives those keywords that `forward` takes."""
+    """Return the module's arguments: a tuple gives several, and a dict the keywords that it takes."""
     if not isinstance(inputs, Mapping):
         return inputs if isinstance(inputs, tuple) else (inputs,), {}
     parameters = inspect.signature(module.forward).parameters

@@ -21,9 +21,10 @@ def load_weights(module: nn.Module, vector: Tensor) -> None:
 
 
 class DrawnModel(ModuleModel):
-    """One ordinary network for each trial, drawn from the posterior N(`mean`, `scale`²) over its weights.
+    """Holds the network that `PACBayes` drew for each trial, with the posterior that it came from.
 
-    The randomised network predicts with a new `redrawn` for each input. `prior_network` has the prior's mean.
+    The posterior over the weights is N(`mean`, `scale`²), and the prior is centred on `prior_mean`. To
+    predict as the randomised network does, call `redrawn` anew for each input.
 
     >>> from pacexp.learners import ModuleLearner, PACBayes
     >>> model = PACBayes(ModuleLearner(nn.Linear, steps=1)).fit([[0.0], [1.0]], [0, 1]).model
@@ -49,7 +50,10 @@ class DrawnModel(ModuleModel):
         return mapped
 
     def redrawn(self, seed: int | Sequence[int]) -> Self:
-        """Return a copy with another draw, which the bound does not cover. Each trial may have a seed."""
+        """Return a copy with other weights from the posterior, which `pac_bayes_draw` does not cover.
+
+        `seed` is one number, or a list with one for each trial.
+        """
         count, size = len(self.members), self.mean.shape[-1]
         keys = (
             [(seed, trial) for trial in range(count)]
@@ -60,7 +64,10 @@ class DrawnModel(ModuleModel):
         return self._with(self.mean + self.scale * noise.to(self.mean).view(self.mean.shape))
 
     def prior_network(self) -> Self:
-        """Return a copy with the prior's mean as its weights: the network trained on the prior's examples."""
+        """Return a copy whose weights are the prior's mean.
+
+        If the prior was learnt, that is the network that was trained on the prior's examples.
+        """
         return self._with(self.prior_mean)
 
     def _with(self, weights: Tensor) -> Self:

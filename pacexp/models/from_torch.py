@@ -1,6 +1,6 @@
 """Recognise a user's `torch.nn` modules as pacexp's own models, and join the modules of several trials.
 
-Only a module's exact type vouches for its form, since a subclass or a hook may compute anything else.
+A module is recognised only by its exact type, since a subclass or a hook may compute anything else.
 """
 
 import math

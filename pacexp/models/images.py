@@ -38,10 +38,11 @@ def convnet(
     channels: Sequence[int] = (16, 32, 48, 64),
     batch_norm: bool = True,
 ) -> nn.Module:
-    """A factory for `ModuleLearner`: a convolution for each of `channels`, then a linear layer.
+    """Build a small convolutional network, as a factory for `ModuleLearner`.
 
-    Pixels may have any scale, and their channels may come first or last. Inputs that are not images get
-    one hidden layer in place of the convolutions.
+    It has a convolution for each of `channels`, and then a linear layer. Pixels may have any scale, and their
+    channels may come first or last. Inputs that are not images get one hidden layer in place of the
+    convolutions.
 
     >>> convnet(784, 10, (28, 28))(torch.rand(5, 28, 28)).shape
     torch.Size([5, 10])
@@ -74,16 +75,16 @@ def convnet(
 def plain_convnet(
     dim: int, outputs: int, input_shape: Sequence[int] = (), channels: Sequence[int] = (8, 16, 24)
 ) -> nn.Module:
-    """A `convnet` with few weights and no BatchNorm, as suits `PACBayes`, which pays for each weight."""
+    """Build a `convnet` with few weights and no BatchNorm, which keeps the KL term of `PACBayes` small."""
     return convnet(dim, outputs, input_shape, channels, batch_norm=False)
 
 
 @dataclass(frozen=True)
 class RandomAffine:
-    """An `augment` that stretches, shears and moves each image of a batch. Other inputs pass unchanged.
+    """Stretches, shears and moves each image of a batch at random, as a `ModuleLearner`'s `augment`.
 
     `stretch` and `shear` are the greatest changes to the entries of the identity matrix, and `shift` is the
-    greatest move as a share of the side.
+    greatest move as a share of the side. Inputs that are not images pass unchanged.
 
     >>> RandomAffine()(torch.rand(5, 3, 8, 8)).shape
     torch.Size([5, 3, 8, 8])

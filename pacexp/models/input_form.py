@@ -17,7 +17,7 @@ class InputForm:
     """Turns flat float rows back into the inputs that a user gave, for the user's own code.
 
     An array is flattened into floats that hold it exactly, and gets its `shape` and `dtype` back. Any other
-    inputs are `numbered`: they stay in `sources`, and each flat row is one position in those.
+    inputs are `numbered`: pacexp keeps them in `sources`, and each flat row is one position in those.
     `labels` holds the user's label for each class, where those are known.
 
     >>> form, flat = InputForm.of(["good", "bad", "dull"])

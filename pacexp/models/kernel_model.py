@@ -15,13 +15,13 @@ from pacexp.tasks import Task, as_tensor
 
 
 class KernelModel(Model):
-    """The rule with scores Σ_i c_i K(x_i, x) + b over `size` stored points. Its parameters start at zero.
+    """Scores x by Σ_i c_i K(x_i, x) + b, over `size` stored points. Its parameters start at zero.
 
-    `points` (*batch, size, dim) is a buffer; `coefficients` (*batch, size) and `bias` (*batch,) are
-    parameters. They are float64, since the terms of a kernel sum often nearly cancel. A trained
-    model keeps its support vectors first, padded with zero coefficients. On the CPU under
-    `torch.no_grad()`, RBF scores of float32 inputs use float32 terms while Σ|c_i| ≤ 512.
-    Three or more `classes` share the points, and `coefficients` and `bias` have a class axis after the batch.
+    `points` `(*batch, size, dim)` is a buffer; `coefficients` `(*batch, size)` and `bias` `(*batch,)` are
+    parameters. They are float64, since the terms of a kernel sum often nearly cancel. A trained model keeps
+    its support vectors first, padded with zero coefficients. On the CPU under `torch.no_grad()`, RBF scores
+    of float32 inputs use float32 terms while Σ|c_i| ≤ 512. Three or more `classes` share the points, and
+    `coefficients` and `bias` have a class axis after the batch.
 
     >>> model = KernelModel.of("rbf", torch.zeros(1, 2), torch.tensor([2.0]), torch.tensor(0.5))
     >>> model(torch.zeros(1, 2)).tolist()
@@ -92,6 +92,7 @@ class KernelModel(Model):
         return shape | {"kernel": name} | vars(self.kernel)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         size, dim = self.points.shape[-2:]
         single = as_tensor("x", x).dtype == torch.float32
         x = model_inputs(x, dim, self.points)

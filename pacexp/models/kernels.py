@@ -55,7 +55,7 @@ def squared_distances(a: Tensor, b: Tensor) -> Tensor:
 
 
 class Kernel(ABC):
-    """A positive semidefinite kernel K. Subclass it to tell the bounds how large K(x, x) can be.
+    """A kernel is a positive semidefinite function K. Subclass it to tell bounds how large K(x, x) can be.
 
     A plain function of two matrices, in torch or NumPy, also serves as a learner's `kernel`.
 
@@ -193,7 +193,7 @@ def kernel_settings(kernel: Any) -> dict[str, bool]:
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """The map φ under which a rule's scores are w·φ(x): φ(x)·φ(x′) = K(x, x′) + bias.
+    """Describes the features φ in which a rule's scores are w·φ(x), by φ(x)·φ(x′) = K(x, x′) + bias.
 
     `kernel` is None for x·x′. `bias` says that a constant 1 is appended to the features.
 

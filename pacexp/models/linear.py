@@ -12,9 +12,9 @@ from pacexp.tasks import Task
 
 
 class Linear(Model):
-    """The halfspace with scores w·x + b. Its parameters start at zero.
+    """Scores x by w·x + b, which for a binary task is a halfspace. Its parameters start at zero.
 
-    `weight` is (*batch, dim) and `bias` is (*batch,). With `bias=False`, b is a buffer that stays 0.
+    `weight` is `(*batch, dim)` and `bias` is `(*batch,)`. With `bias=False`, b is a buffer that stays 0.
 
     >>> Linear.of(torch.tensor([1.0, -1.0]), torch.tensor(0.5))(torch.tensor([[2.0, 1.0]])).tolist()
     [1.5]
@@ -49,14 +49,15 @@ class Linear(Model):
         return torch_linear(self.weight[None], self.bias[None] if has_bias else None)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         x = model_inputs(x, self.weight.shape[-1], self.weight)
         return full_matmul(self.weight.unsqueeze(-2), x.mT).squeeze(-2) + self.bias.unsqueeze(-1)
 
 
 class MulticlassLinear(Model):
-    """The rule that picks the class k with the largest score w_k·x + b_k. Its parameters start at zero.
+    """Picks the class k with the largest score w_k·x + b_k. Its parameters start at zero.
 
-    `weight` is (*batch, classes, dim) and `bias` is (*batch, classes), for three or more classes.
+    `weight` is `(*batch, classes, dim)` and `bias` is `(*batch, classes)`, for three or more classes.
 
     >>> MulticlassLinear.of(torch.eye(3), torch.zeros(3)).predict([[0.1, 0.7, 0.2]]).tolist()
     [1]
@@ -86,5 +87,6 @@ class MulticlassLinear(Model):
         return torch_linear(self.weight, self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         x = model_inputs(x, self.weight.shape[-1], self.weight)
         return full_matmul(x, self.weight.mT) + self.bias.unsqueeze(-2)

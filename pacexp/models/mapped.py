@@ -36,9 +36,10 @@ _NUMBERS_AT_ONCE = 2**22
 
 @dataclass(frozen=True)
 class RandomFourier(CheckedFields):
-    """Random Fourier features: φ(x)·φ(x′) is about exp(−γ|x − x′|²), and |φ(x)| ≤ 1.
+    """Maps inputs to random Fourier features, so that φ(x)·φ(x′) is about exp(−γ|x − x′|²).
 
-    They are the cosines and sines of `features` / 2 random projections, which depend on `seed` alone.
+    They are the cosines and sines of `features` / 2 random projections, which depend on `seed` alone. Their
+    norm is at most 1. Use it as the `phi` of `Mapped`.
 
     >>> phi = RandomFourier(features=4096, gamma=0.5)
     >>> a, b = phi(torch.tensor([[0.0, 0.0], [1.0, 1.0]]))
@@ -126,7 +127,9 @@ class FixedMap:
 
 
 class MappedModel(Model):
-    """`model` applied to `features(x)`. Inputs may be flattened, or have the shape that φ takes.
+    """Applies `model` to `features(x)`, and is what `Mapped` returns.
+
+    Inputs may be flattened, or have the shape that φ takes.
 
     >>> from pacexp.learners import Logistic, Mapped
     >>> fitted = Mapped(RandomFourier(8), Logistic()).fit([[0.0], [1.0]], [0, 1]).model
@@ -146,6 +149,7 @@ class MappedModel(Model):
         return type(self)(self.features, self.model.map_trials(function))
 
     def forward(self, x: Any) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         if self.form.numbered and not self.form.holds_positions(x):
             return self.model(self.features.of_inputs(as_rows(x)).double())
         x, shape = as_tensor("x", x), self.features.shape

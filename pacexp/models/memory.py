@@ -19,10 +19,10 @@ def _ranks(stored: Tensor, queries: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class Memory(Model):
-    """A rule that gives the majority label of the stored examples equal to the input, or else `default`.
+    """Predicts the majority label of the stored examples that equal the input, or else `default`.
 
-    `x` is (*batch, m, dim) and `y` is (*batch, m). Scores are ±1. Looking up n inputs takes
-    O(dim·(n + m)·log m).
+    `x` is `(*batch, m, dim)` and `y` is `(*batch, m)`. Scores are ±1. Looking up n inputs takes O(dim·(n +
+    m)·log m).
 
     >>> memory = Memory.of(torch.tensor([[0.5], [0.5], [2.0]]), torch.tensor([1, -1, 1]), default=-1)
     >>> memory(torch.tensor([[2.0], [0.5], [2.001]])).tolist()
@@ -56,6 +56,7 @@ class Memory(Model):
         return {"m": m, "dim": dim, "default": self.default, "batch": list(self.batch_shape)}
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         m, dim = self.x.shape[-2:]
         x = model_inputs(x, dim, self.x)
         batch = torch.broadcast_shapes(self.batch_shape, x.shape[:-2])

@@ -22,15 +22,15 @@ _DISTANCES_AT_ONCE = 2**24
 
 
 class Neighbours(Model):
-    """The mean target of the k nearest stored examples, or each class's share of their votes.
+    """Scores x by the mean target of the k nearest stored examples, or by each class's share of them.
 
-    The buffers are `x` (*batch, m, dim) and `y` (*batch, m). A binary score is the mean of ±1 labels.
+    The buffers are `x` `(*batch, m, dim)` and `y` `(*batch, m)`. A binary score is the mean of ±1 labels.
     `classes` is 0 for regression, and a k above m counts as m.
 
-    Points tied at the k-th distance (to a relative 1e-12) share the remaining votes equally. A tied
-    vote goes to the class with more points at the least distance where the tied classes differ, whose
-    score gains 2⁻²⁰. So predictions ignore the order of rows and columns, and swap with the labels.
-    Only classes that match at every distance fall back on +1, or the lowest index.
+    Points tied at the k-th distance (to a relative 1e-12) share the remaining votes equally. If the vote is
+    tied, the tied classes are compared from the nearest distance outwards. The first to have more points at
+    one distance wins, and its score gains 2⁻²⁰. So predictions ignore the order of rows and columns, and swap
+    with the labels. Only classes that match at every distance fall back on +1, or the lowest index.
 
     >>> model = Neighbours.of(torch.tensor([[0.0], [1.0], [3.0]]), torch.tensor([2.0, 4.0, 9.0]), 2, Task(0))
     >>> model(torch.tensor([[0.2], [1.5]])).tolist()
@@ -73,6 +73,7 @@ class Neighbours(Model):
         return shape | {"k": self.k, "classes": self.task.classes, "metric": self.metric}
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         return self._scores(x, [self.k])[0]
 
     @classmethod

@@ -48,18 +48,18 @@ TORCH_UNITS: dict[str, type[nn.Module]] = {
 
 
 class LayeredNetwork(Model):
-    """A layered graph with a weight on each edge. Hidden units apply `activation` to their weighted input.
+    """A layered network has a weight on each edge, and its hidden units apply `activation` to their sums.
 
     `widths` runs from the input dimension to the outputs: 1 for a binary task or, with `classes=0`,
     for regression, and one for each of three or more classes. The scores are the outputs' weighted
     inputs. `activation` is "sign" (±1 with sign(0) = +1, and the gradient of tanh(4z)),
     "sigmoid", "relu" or "tanh". A bias is an edge from a constant unit, and counts in `num_edges`.
 
-    `masks` gives each layer's edges: None for all, 0/1 entries (units, inputs) with every bias kept,
-    or (units, inputs + 1) with the biases last. The only parameter is `weight`, (*batch, num_edges),
-    so no optimiser can move an absent edge from zero; `layers()` shows it as matrices. Weights start
-    uniform within ±1/√(the unit's inputs), as in `nn.Linear`. `pacexp.bounds.network_growth` and
-    `network_vc` give its growth and VC bounds, for sign and ReLU units.
+    `masks` gives each layer's edges: None for all, 0/1 entries (units, inputs) with every bias kept, or
+    (units, inputs + 1) with the biases last. The only parameter is `weight`, `(*batch, num_edges)`, so no
+    optimiser can move an absent edge from zero; `layers()` shows it as matrices. Weights start uniform within
+    ±1/√(the unit's inputs), as in `nn.Linear`. `pacexp.bounds.network_growth` and `network_vc` give its
+    growth and VC bounds, for sign and ReLU units.
 
     >>> LayeredNetwork([2, 16, 1], activation="sign").num_edges
     65
@@ -117,16 +117,19 @@ class LayeredNetwork(Model):
 
     @property
     def num_edges(self) -> int:
-        """The number of edges |E|, biases included."""
+        """Return the number of edges |E|, biases included."""
         return self.weight.shape[-1]
 
     @property
     def masks(self) -> list[Tensor]:
-        """Each layer's edges, (units, inputs + 1) with the biases last."""
+        """Return a mask of each layer's edges, of shape (units, inputs + 1) with the biases last."""
         return self._matrices(self.mask)
 
     def layers(self) -> list[tuple[Tensor, Tensor]]:
-        """Return each layer's weights (*batch, units, inputs) and biases (*batch, units), 0 if masked."""
+        """Return each layer's weights and biases, with 0 for every absent edge.
+
+        Their shapes are `(*batch, units, inputs)` and `(*batch, units)`.
+        """
         dense: Tensor = self.weight
         if self.num_edges < len(self.mask):
             padded = torch.cat([dense.new_zeros(*self.batch_shape, 1), dense], -1)
@@ -152,9 +155,11 @@ class LayeredNetwork(Model):
         return nn.Sequential(first, *(part for layer in later for part in (unit(), layer)))
 
     def extra_repr(self) -> str:
+        """Return the widths, the activation and the number of edges, for the module's repr."""
         return f"{list(self.widths)}, activation={self.activation!r}, num_edges={self.num_edges}"
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         activation = ACTIVATIONS[self.activation]
         x, layers = model_inputs(x, self.widths[0], self.weight), self.layers()
         trials = torch.broadcast_shapes(self.batch_shape, x.shape[:-2]).numel()

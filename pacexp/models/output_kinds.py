@@ -25,8 +25,8 @@ _NEAR_ZERO = 1e-3
 def output_kind(module: nn.Module, inputs: Any, cast: Cast) -> str:
     """Return `SCORES`, or the kind of output to which a classifier's last operation confines it.
 
-    Scores can lie in [0, 1] by chance, so some rows are also run with random weights of several sizes.
-    That finds a squashing however it is written.
+    Scores can lie in [0, 1] by chance, so some rows are also run with random weights of several sizes. That
+    finds a final sigmoid or softmax however it is written.
     """
     rows = take_rows(inputs, spread_rows(count_rows(inputs), MODULE_ROWS))
     with isolated(0), evaluating(module):

@@ -57,13 +57,13 @@ def legendre_features(x: Tensor, centre: Tensor, radius: Tensor, degree: int) ->
 
 
 class Polynomial(Model):
-    """A polynomial of total degree at most `degree` in `dim` variables. Its weights start at zero.
+    """Scores x by a polynomial of total degree at most `degree`. Its weights start at zero.
 
     Its basis is the products of Legendre polynomials in (x − centre) / radius, ordered by total degree.
-    `weight` is (*batch, terms), or (*batch, classes, terms) for three or more classes; the buffers
-    `centre` and `radius` are (*batch, dim). `classes` is 0 for regression. It computes in float64,
-    since an interpolating fit has large weights that cancel, and returns scores in the dtype of x.
-    Above degree 1 it may have up to a million terms.
+    `weight` is `(*batch, terms)`, or `(*batch, classes, terms)` for three or more classes; the buffers
+    `centre` and `radius` are `(*batch, dim)`. `classes` is 0 for regression. It computes in float64, since an
+    interpolating fit has large weights that cancel, and returns scores in the dtype of x. Above degree 1 it
+    may have up to a million terms.
 
     >>> model = Polynomial(dim=1, degree=2, classes=0)
     >>> _ = model.weight.data.copy_(torch.tensor([0.5, 0.0, 1.0]))
@@ -99,6 +99,7 @@ class Polynomial(Model):
         return shape | {"degree": self.degree, "classes": self.task.classes}
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         given = as_tensor("x", x)
         x, several = model_inputs(given, self.centre.shape[-1], self.weight), self.task.classes > 2
         dtype = given.dtype if given.is_floating_point() else x.dtype

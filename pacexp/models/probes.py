@@ -1,4 +1,4 @@
-"""Probe a user's model on a few rows, to learn whether it has an error rate of its own."""
+"""Probe a user's model on a few rows, to learn whether it is random or mixes the rows of a batch."""
 
 import random
 from collections.abc import Callable

@@ -18,11 +18,11 @@ _COMPARISONS_AT_ONCE = 2**22
 
 
 class SignChanges(Model):
-    """A rule on the line that starts with the label `first` and changes sign at each of its `cuts`.
+    """Labels the line, starting from `first` on the far left and changing sign at each of its `cuts`.
 
-    A cut belongs to the piece on its right, and an unused cut is +∞. One cut is a threshold; n cuts
-    are the sign of a polynomial of degree n, which needs no coefficients and so is exact at any degree.
-    `cuts` is (*batch, changes) in ascending order and `first` is (*batch,).
+    A cut belongs to the piece on its right, and an unused cut is +∞. One cut is a threshold; n cuts are the
+    sign of a polynomial of degree n, which needs no coefficients and so is exact at any degree. `cuts` is
+    `(*batch, changes)` in ascending order and `first` is `(*batch,)`.
 
     >>> rule = SignChanges.of(torch.tensor([0.0, 1.0]), torch.tensor(-1))
     >>> rule(torch.tensor([[-0.5], [0.0], [1.0]])).tolist()
@@ -53,6 +53,7 @@ class SignChanges(Model):
         return {"changes": self.cuts.shape[-1], "batch": list(self.batch_shape)}
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         t = model_inputs(x, 1, self.cuts)[..., 0]
         positive = torch.broadcast_tensors(self.first[..., None] > 0, t)[0]
         for cut in range(self.cuts.shape[-1]):
@@ -61,9 +62,10 @@ class SignChanges(Model):
 
 
 class Box(Model):
-    """A rule that is +1 on the closed box low ≤ x ≤ high and −1 outside it. Both corners are (*batch, dim).
+    """Labels the closed box low ≤ x ≤ high +1, and everything outside it −1.
 
-    A side may be infinite. The box is empty where low > high, as it is when first built.
+    The corners `low` and `high` are `(*batch, dim)`. A side may be infinite. The box is empty where low >
+    high, as it is when first built.
 
     >>> Box.of(torch.zeros(2), torch.ones(2))(torch.tensor([[1.0, 0.5], [1.5, 0.5]])).tolist()
     [1.0, -1.0]
@@ -92,6 +94,7 @@ class Box(Model):
         return {"dim": self.low.shape[-1], "batch": list(self.batch_shape)}
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         x = model_inputs(x, self.low.shape[-1], self.low)
         inside = x.new_ones((), dtype=torch.bool)
         scores = torch.broadcast_shapes((*self.batch_shape, 1), x.shape[:-1]).numel()
@@ -110,9 +113,9 @@ def domain_index(x: Tensor, points: int) -> Tensor:
 
 
 class LookupTable(Model):
-    """A rule with a label for each of the integers 0, 1, ..., points − 1, and `default` elsewhere.
+    """Stores a label for each of the integers 0, 1, ..., points − 1, and predicts `default` elsewhere.
 
-    `labels` is (*batch, points) and holds ±1. Inputs are (..., n, 1).
+    `labels` is `(*batch, points)` and holds ±1. Inputs are (..., n, 1).
 
     >>> LookupTable.of(torch.tensor([1, -1, 1]), default=-1)(torch.tensor([[2], [1], [7]])).tolist()
     [1.0, -1.0, -1.0]
@@ -141,6 +144,7 @@ class LookupTable(Model):
         return {"points": self.labels.shape[-1], "default": self.default, "batch": list(self.batch_shape)}
 
     def forward(self, x: Tensor) -> Tensor:
+        """Return the scores of the inputs x (..., n, d) under every trial's rule."""
         points = self.labels.shape[-1]
         index = domain_index(model_inputs(x, 1, self.labels.new_empty(0, dtype=torch.float64)), points)
         batch = torch.broadcast_shapes(self.batch_shape, index.shape[:-1])

@@ -1,4 +1,4 @@
-"""Checks for your own distribution, learner or bound. Everything that pacexp ships passes them.
+"""These functions check your own distribution, learner or bound. pacexp's own all pass them.
 
 Each returns None, or raises `AssertionError` with what is wrong. They need no test framework.
 """

@@ -27,12 +27,12 @@ def check_bound(
     trials: int = 200,
     tolerance: float = 1e-2,
 ) -> None:
-    """Check a bound on one setting where it applies: by default, a soft SVM on two Gaussians.
+    """Check a bound on one learner and distribution, which are by default a soft SVM and two Gaussians.
 
-    It must apply at some size, give a number for each trial that depends on that trial alone (within
-    the relative `tolerance`), not shrink with δ, and not be violated in an audit at δ = 0.05, whose
-    false-alarm rate is 0.001. Passing proves nothing: most wrong constants are too loose to show in
-    a simulation. `pacexp.refute` searches harder.
+    The bound must apply at one of the `sizes` at least. Its value in a trial must depend on that trial alone,
+    within the relative `tolerance`, and must not fall when δ does. It must not be violated in an audit at δ =
+    0.05, whose false-alarm rate is 0.001. Passing proves nothing: most wrong constants are too loose to show
+    in a simulation. `pacexp.refute` searches harder.
 
     >>> from pacexp.bounds import bound, shipped_bounds
     >>> check_bound(shipped_bounds()["vc_classic"])

@@ -22,7 +22,7 @@ _MOST_POINTS, _MOST_NUMBERS = 20_000, 2**21
 
 
 class Failure(AssertionError):
-    """A check's own finding, as opposed to an error in the code it checks."""
+    """Reports what a check found wrong, as opposed to an exception in the code that it checks."""
 
 
 def expect(condition: object, message: str) -> None:

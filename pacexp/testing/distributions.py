@@ -31,13 +31,13 @@ _SIZES = (2, 3, 7, 10, 33, 100, 257, 1001)
 def check_distribution(
     distribution: Distribution, *, seed: int = 0, device: str | torch.device | None = None
 ) -> None:
-    """Check a distribution's sampler, and each thing it claims to know against up to 20,000 draws.
+    """Check a distribution's sampler, and test each thing that it claims to know on up to 20,000 draws.
 
-    The sampler must give the right shapes, be fixed by the seed, and draw its trials
-    independently. The claims are `radius`, `mean_sq_norm`, `margin`, the posterior, the Bayes rule
-    and risk, `risk` on linear rules, and `nodes`. A mean may be off by six standard errors, so a right
-    distribution with light tails fails by chance less than once in a million seeds. With `device`,
-    `risk` must work on models that are there, and agree with the CPU.
+    The sampler must give the right shapes, be fixed by the seed, and draw its trials independently. The
+    claims are `radius`, `mean_sq_norm`, `margin`, the posterior, the Bayes rule and risk, `risk` on linear
+    rules, and `nodes`. A mean may be off by six standard errors, so a correct distribution with light tails
+    fails by chance less than once in a million seeds. With `device`, `risk` must work on models that are
+    there, and agree with the CPU.
 
     >>> from pacexp.distributions import TwoGaussians
     >>> check_distribution(TwoGaussians(dim=2))

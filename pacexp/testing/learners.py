@@ -52,12 +52,12 @@ def check_learner(
 ) -> None:
     """Check a learner on samples of `distribution`, or by default on each kind of task it accepts.
 
-    A fit must leave its inputs untouched, depend on nothing but its sample and seed, and be the same
-    alone as in a batch. Its model must slice by trial, round-trip through `state_dict` (and `config()`
-    if it has one), and have the risk that the distribution claims for it. One, two or four examples,
-    one class, and fewer examples than dimensions must give finite scores. With `device`, the fit, the
-    model and that risk must work there and agree with the CPU. Scores may differ by `tolerance` times
-    their size; a solver that stops early needs more than rounding does.
+    A fit must leave its inputs untouched, depend on nothing but its sample and seed, and be the same alone as
+    in a batch. Its model must give one trial when indexed, be rebuilt unchanged from its `state_dict` (and
+    its `config()`, if it has one), and have the risk that the distribution claims for it. The scores must be
+    finite on samples of one, two or four examples, of a single class, and of fewer examples than dimensions.
+    With `device`, the fit, the model and that risk must work there and agree with the CPU. Scores may differ
+    by `tolerance` times their size. Raise it for a solver that stops before it has converged.
 
     >>> from pacexp.learners import Logistic
     >>> check_learner(Logistic(lam=0.1))
