@@ -13,7 +13,7 @@ from pacexp.bounds.budget import Budget
 from pacexp.bounds.declaration import Bound, select_bounds, under_losses
 from pacexp.bounds.inversions import betting_upper, clopper_pearson_upper
 from pacexp.bounds.least import certifies
-from pacexp.certificates.premises import Premises, refutation
+from pacexp.certificates.premises import HELD_OUT_SCALED, Premises, refutation
 from pacexp.certificates.terms import Terms
 from pacexp.certificates.trained_model import Scored, TrainedModel
 from pacexp.certificates.training import Training
@@ -118,6 +118,7 @@ def assess(
         on_held_out = model.score(*held_out, loss)
         held_claim = _held_out_claim(on_held_out, premises.subjects, loss, terms.held_out_budget)
         held_claim = _raised(held_claim, premises.held_out_share, loss)
+        held_claim = held_claim.withheld(HELD_OUT_SCALED if premises.held_out_scaled else "")
     if training is not None:
         scores = training.facts_at(terms.budget.delta)["train_scores"]
         on_training = Scored.of(scores, training.truth, model.task, loss)
@@ -241,7 +242,7 @@ def _valid_facts(
     known = training.facts_at(budget.delta)
     if training.enclosing:
         (growth, part), restriction = training.enclosing(known, budget), SAME_ROWS
-    elif premises.scaled and training.held_out is None:
+    elif premises.scaled:
         affine_growth = known.get("affine_growth")
         growth, part, restriction = affine_growth and affine_growth(known["dim"]), budget, SCALED
     else:

@@ -22,7 +22,13 @@ from pacexp.certificates.adapter import Outputs, as_model
 from pacexp.certificates.assessment import SAME_ROWS, Claim, Part, assess
 from pacexp.certificates.certificate import NO_BOUND, Certificate, certificate_of, labelled_only
 from pacexp.certificates.disagreement import Reference, cover
-from pacexp.certificates.premises import Premises, check_premises, refutation, suspect_columns_error
+from pacexp.certificates.premises import (
+    HELD_OUT_SCALED,
+    Premises,
+    check_premises,
+    refutation,
+    suspect_columns_error,
+)
 from pacexp.certificates.preparation import Prepared, Split, prepare_as_given, prepare_table
 from pacexp.certificates.rows import Rows
 from pacexp.certificates.statement import id_note
@@ -80,6 +86,13 @@ class Certifier:
         )
         return check_premises(training, held_out, copies=self.copies, subjects=subjects, split_here=True)
 
+    def _premises_for(self, prepared: Prepared) -> Premises:
+        return (
+            replace(self._premises, scaled=False, held_out_scaled=False)
+            if prepared.rescaled
+            else self._premises
+        )
+
     @cached_property
     def _table(self) -> Prepared:
         rows, examples = self.rows, self.rows.examples
@@ -103,7 +116,11 @@ class Certifier:
     def _prepared(self, learner: Learner) -> Prepared:
         examples = self.rows.examples
         if not isinstance(examples.features, pd.DataFrame):
-            as_table = is_matrix(examples.features) and not learner.takes_as_given(examples.features)
+            # Standardising on the training rows undoes any scaling that the held-out rows had a part in.
+            rescale = self.scale and self._premises.held_out_scaled
+            as_table = is_matrix(examples.features) and (
+                rescale or not learner.takes_as_given(examples.features)
+            )
             return self._table if as_table else prepare_as_given(examples, self.labels)
         if learner.takes_as_given(take_rows(examples.features, self.split.train)):
             frame = self.read(read_foreign_examples).examples.features
@@ -114,6 +131,8 @@ class Certifier:
     def checked(self, learner: Learner, needs_bound: bool = True) -> tuple[Learner, Prepared, Samples]:
         """Prepare a learner's sample, and refuse what can be refused before any training."""
         prepared, task = self._prepared(learner), Task(len(self.labels.values))
+        if self._premises_for(prepared).held_out_scaled:
+            raise InputError(f"there is no certificate, since {HELD_OUT_SCALED}")
         form, x = prepared.flat(self.split.train)
         x, y, _ = as_examples(x, self.labels.encode(self.rows.examples.target.iloc[self.split.train]), task)
         learner, (m, dim) = learner.for_inputs(form), x.shape
@@ -172,7 +191,7 @@ class Certifier:
             split = Split(split.train[training.held_out], split.reserved, split.train[~training.held_out])
         test = self._test_part(predictor)
         assessment = assess(
-            model, self.terms, self._premises, training=training, held_out=held_out, test=test
+            model, self.terms, self._premises_for(prepared), training=training, held_out=held_out, test=test
         )
         monitor_of(self.options).advance(1, learner.label)
 
@@ -201,7 +220,9 @@ class Certifier:
     @torch.no_grad()
     def ship(self, learner: Learner, reference: Certified, unlabelled: Any, delta: float) -> Certified:
         """Train the learner on all the rows, and cover that model by its disagreement with `reference`."""
-        rows = np.arange(len(self.rows.examples.target))
+        compared = Reference(reference.certificate, reference.predictor)
+        # A user's training code might overwrite its earlier model.
+        expected, rows = compared.predictions(unlabelled), np.arange(len(self.rows.examples.target))
         whole = (
             replace(self, split=Split(self.split.held_out, rows[:0], rows))
             if len(self.split.held_out)
@@ -211,9 +232,8 @@ class Certifier:
         fit = self._fit(learner, samples)
         predictor, model = whole._predictor(fit, prepared)
         covered = self._described(repr(learner), predictor, samples.y.shape[1])
-        compared = Reference(reference.certificate, reference.predictor)
         certificate = cover(
-            model, predictor.inputs(unlabelled), covered, compared, unlabelled, delta, self.copies
+            model, predictor.inputs(unlabelled), covered, compared, unlabelled, delta, self.copies, expected
         )
         if (test := self._test_part(predictor)) and certificate.upper is not None:
             scored = model.score(*test, self.terms.loss)

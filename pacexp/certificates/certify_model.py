@@ -15,7 +15,7 @@ from pacexp.certificates.adapter import Outputs, as_model
 from pacexp.certificates.assessment import Part, assess
 from pacexp.certificates.certificate import Certificate, certificate_of, labelled_only
 from pacexp.certificates.disagreement import Reference, cover
-from pacexp.certificates.premises import check_premises
+from pacexp.certificates.premises import HELD_OUT_SCALED, check_premises
 from pacexp.certificates.rows import Rows
 from pacexp.certificates.statement import as_result, id_note
 from pacexp.certificates.terms import Terms
@@ -131,6 +131,8 @@ def certify_model(
             "the predictor was trained on many of these rows, so they certify nothing; give rows that it "
             "has never seen"
         )
+    if premises.held_out_scaled:
+        raise InputError(f"there is no certificate, since {HELD_OUT_SCALED}")
     assessment = assess(adapted, terms, premises, held_out=Part(inputs, targets))
 
     covered = (

@@ -8,14 +8,15 @@ import pandas as pd
 
 from pacexp._core.errors import InputError
 from pacexp._core.fingerprints import fingerprints
+from pacexp._core.inputs import take_rows
 from pacexp._core.wording import counted
 from pacexp.bounds.held_out import REFERENCE_SHARE, disagreement_bound
 from pacexp.bounds.inversions import clopper_pearson_upper
 from pacexp.certificates.certificate import Certificate
 from pacexp.certificates.premises import check_premises
 from pacexp.certificates.trained_model import TrainedModel
+from pacexp.data.dependence import first_of_each_input
 from pacexp.data.predictor import Predictor
-from pacexp.tasks import Task
 
 TITLE = "disagreement, with unlabelled inputs"
 _ASSUMPTIONS = [
@@ -30,6 +31,9 @@ class Reference:
 
     certificate: Certificate
     predictor: Predictor
+
+    def predictions(self, unlabelled: Any) -> pd.Series:
+        return pd.Series(self.predictor.predict(unlabelled))
 
     def at(self, delta: float) -> "Reference":
         """Return the reference with a certificate that leaves a part of δ for the unlabelled inputs."""
@@ -61,17 +65,21 @@ def cover(
     unlabelled: Any,
     delta: float,
     copies: str,
+    expected: pd.Series | None = None,
 ) -> Certificate:
     """Bound the risk of `model` by the reference's, plus the rate at which the two differ.
 
     `inputs` is `unlabelled` as the model takes it. The comparison spends what the reference leaves of δ.
+    `expected` holds the reference's predictions, if they were taken before the model was trained.
     """
     predictor, theirs = reference.predictor, reference.certificate
     if theirs.upper is None:
         return theirs
-    own_inputs, labels = predictor.inputs(unlabelled), predictor.labels
-    expected = Task(len(labels.values)).decide(predictor.scores(own_inputs)).clamp_min(0).long().numpy()
-    differ = ~model.agrees(inputs, pd.Series(labels.decode(expected)))
+    own_inputs = predictor.inputs(unlabelled)
+    differ = ~model.agrees(inputs, reference.predictions(unlabelled) if expected is None else expected)
+    if copies == "drop":
+        first = first_of_each_input(own_inputs)
+        own_inputs, differ = take_rows(own_inputs, first), differ[first]
     rows, remaining = len(differ), delta - theirs.delta
     plain = float(disagreement_bound(theirs.upper - theirs.raised_by, differ.sum(), rows, remaining))
     # A model may have memorised the label of an input that it was trained on.

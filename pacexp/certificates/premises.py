@@ -26,6 +26,10 @@ from pacexp.losses import ZERO_ONE, Loss
 #: What `copies` may be.
 COPIES = ("detect", "independent", "drop")
 LEAKED = "the test examples include training examples, more often than chance would have it"
+HELD_OUT_SCALED = (
+    "the held-out rows had a part in centring or scaling the inputs, so the predictor depends on them; "
+    "fit the scaler on the training rows alone"
+)
 GROUPED = "counts rows as independent, and these come in groups"
 #: Rows refute a true bound with at most this probability.
 _REFUTING = 1e-6
@@ -47,8 +51,9 @@ class Premises:
     #: Why there is no held-out bound, and why there are no training-set bounds.
     held_out_refusal: str = ""
     training_refusal: str = ""
-    #: Whether the training inputs were scaled by their own statistics.
+    #: Whether the training inputs, and the held-out inputs, had a part in their own scaling.
     scaled: bool = False
+    held_out_scaled: bool = False
 
     def notes(self) -> list[str]:
         if not self.copied_rows:
@@ -87,8 +92,9 @@ def check_premises(
         copied, weights = _find_copies(parts, own, held, trained_on, None if leaked else subjects)
     rows = [slice(None)] * 2 if split_here else [slice(len(own)), slice(len(own), None)]
     shares = [float(copied[each] @ weights[each] / max(1e-300, weights[each].sum())) for each in rows]
-    scaled = training is not None and (
-        is_scaled_by_itself([training]) or (len(parts) == 2 and is_scaled_by_itself(parts))
+    together = len(parts) == 2 and is_scaled_by_itself(parts)
+    scaled, held_out_scaled = (
+        together or (each is not None and is_scaled_by_itself([each])) for each in (training, held_out)
     )
     return Premises(
         int(copied.sum()),
@@ -100,6 +106,7 @@ def check_premises(
         LEAKED if leaked else "",
         "" if subjects is None else GROUPED,
         scaled,
+        held_out_scaled,
     )
 
 

@@ -1,7 +1,7 @@
 """Turn `certify`'s examples into what one learner takes, and into a predictor that lacks only its model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -62,7 +62,9 @@ class Prepared:
     array_form: InputForm | None
     details: dict[str, Any]
     notes: list[str]
-    enclosing: Enclosing | None = field(default=None)
+    enclosing: Enclosing | None = None
+    #: Whether each column is standardised anew, which undoes any earlier shift and scaling.
+    rescaled: bool = False
 
     def flat(self, rows: np.ndarray) -> tuple[InputForm, torch.Tensor]:
         """Return these rows as a learner is given them, and their form."""
@@ -132,6 +134,7 @@ def prepare_table(
         details,
         notes,
         None if untouched or len(reserved) else partial(pipeline_class, preprocessing, seen),
+        rescaled=scale and not untouched,
     )
 
 

@@ -164,7 +164,9 @@ class ModelReader:
         if unseen is None and self.source is not None:
             unseen, premises = (
                 self._drawn(form),
-                replace(premises, held_out_refusal="", subjects=None, copied_held_out=None),
+                replace(
+                    premises, held_out_refusal="", subjects=None, copied_held_out=None, held_out_scaled=False
+                ),
             )
         terms = Terms(budget, held_out, as_loss(adapted.task.loss), self.bounds, shared=False)
         assessment = assess(adapted, terms, premises, training=training, held_out=unseen)

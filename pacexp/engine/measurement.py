@@ -13,7 +13,6 @@ from pacexp._core.errors import InputError, NotApplicable
 from pacexp._core.fields import set_fields
 from pacexp._core.schema import BASELINES, Column
 from pacexp.bounds.declaration import Bound, to_numpy
-from pacexp.data.dependence import SCALED
 from pacexp.distributions.base import Distribution, Nodes
 from pacexp.engine.audit import audited_facts, error_facts
 from pacexp.engine.chunks import Job, Measured
@@ -37,20 +36,8 @@ def known_facts(source: Source, learner: Learner, m: int, delta: float = 0.05) -
     learner.require_task(source.task)
     setting = {"m": m, "delta": delta, "dim": source.dim, "task": source.task}
     objects = {"distribution": source.distribution, "learner": learner}
-    stated, own = source.distribution.facts(), learner.facts(m, source.dim, source.task)
-    if stated.get("scaled_by_sample"):
-        own = _for_scaled_inputs(own, source.dim)
-    return declared_facts(Facts(objects | stated | own | setting))
-
-
-def _for_scaled_inputs(own: dict[str, Any], dim: int) -> dict[str, Any]:
-    """Keep only the growth of a class that is closed under shifts and scalings, or a held-out guarantee."""
-    if getattr(own.get("guarantee"), "bound", "") == "held_out_binomial":
-        return own
-    withheld: dict[str, Any] = dict.fromkeys([*own, "affordable_refit"], Unavailable(SCALED))
-    withheld.pop("learner", None)
-    affine_growth = Facts(own).get("affine_growth")
-    return withheld | {"retrained": SCALED} | ({"growth": affine_growth(dim)} if affine_growth else {})
+    stated = source.distribution.facts() | learner.facts(m, source.dim, source.task)
+    return declared_facts(Facts(objects | stated | setting))
 
 
 def observed_facts(known: Facts, fit: Fit, samples: Samples, train_scores: Tensor, **more: Any) -> Facts:

@@ -14,7 +14,7 @@ from pacexp.facts import derived
 from pacexp.learners.base import Fit, Learner, Samples, fit_all
 from pacexp.learners.wrapper import Wrapper, split
 from pacexp.models.base import Model
-from pacexp.tasks import Task, as_inputs
+from pacexp.tasks import Task, as_inputs, as_tensor
 
 _NUMBERS_AT_ONCE = 2**21
 
@@ -113,7 +113,8 @@ def disagreements(
         if distribution.pool_size:
             return distribution.nodes().x
         # Each trial has inputs of its own, so that the audit's trials are independent.
-        return as_inputs(distribution.draw(count, (), generator_for(seed, "unlabelled"))[0].flatten(1))
+        drawn = distribution.draw(count, (), generator_for(seed, "unlabelled"))[0]
+        return as_inputs(as_tensor("x", drawn).flatten(1))
 
     for trials in slices(len(x), _NUMBERS_AT_ONCE // (count * x.shape[-1])):
         inputs = torch.stack([inputs_of(seed) for seed in seeds[trials]]).to(x.device)

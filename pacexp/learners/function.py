@@ -1,9 +1,9 @@
 """Any training function as a learner."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
-from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from pacexp._core.errors import InputError
 from pacexp._core.inputs import as_array, as_batch, leaves, take_rows
 from pacexp._core.seeding import isolated
 from pacexp.learners.base import Fit, Learner, Samples
-from pacexp.learners.factory import one_line
+from pacexp.learners.factory import one_line, trainable
 from pacexp.models.adapters import EstimatorModel, ModuleModel, Recoded
 from pacexp.models.base import Model
 from pacexp.models.calling import CALL_FAILURES, deep_copy, describe_inputs, evaluating, find_cast
@@ -21,9 +21,6 @@ from pacexp.models.input_form import FLAT, InputForm
 from pacexp.models.output_kinds import SCORES, output_kind
 from pacexp.models.probes import probe_estimator, probe_module
 from pacexp.tasks import Task
-
-#: The layers with weights that a training function has returned before.
-_RETURNED: WeakSet[nn.Module] = WeakSet()
 
 
 class _Predicting(Recoded):
@@ -112,26 +109,35 @@ class FunctionLearner(Learner):
         x = as_array(x) if self.form.numpy else x
         beside_tensors = isinstance(leaves(x)[0], torch.Tensor) and targets.dtype.kind in "biuf"
         y = torch.tensor(targets) if beside_tensors else targets.copy()
+        outer = _outer_objects(self.function)
+        weights = [weight for each in outer if isinstance(each, nn.Module) for weight in trainable(each)]
+        before = [weight.detach().clone() for weight in weights]
         with isolated(seed), torch.enable_grad():
             model = self.function(x, y, seed)
+        returned = set(map(id, trainable(model))) if isinstance(model, nn.Module) else set()
+        moved = any(
+            id(now) in returned or not torch.equal(now, old) for now, old in zip(weights, before, strict=True)
+        )
+        if moved or any(getattr(each, "warm_start", False) for each in outer):
+            raise InputError(
+                f"{self.label} trains a model that outlives the call, so it keeps what it learnt from "
+                "another sample. Build the model inside the function, or train a copy.deepcopy of it"
+            )
         if not (isinstance(model, nn.Module) or hasattr(model, "predict")):
             raise InputError(
                 f"{self.label} must return an nn.Module or an object with predict, not {one_line(model)}"
             )
-        if not isinstance(model, nn.Module):
-            # A function may fit one estimator again and again.
-            return deep_copy(model) or model
-        layers = [
-            part for part in model.modules() if any(each.requires_grad for each in part.parameters(False))
-        ]
-        if any(layer in _RETURNED for layer in layers):
+        if isinstance(model, nn.Module):
+            return model
+        # A function may fit one estimator again and again, and a copy keeps this fit of it.
+        if inspect.isfunction(model.predict) and any(
+            hasattr(each, "fit") and id(each) in map(id, outer) for each in _outer_objects(model.predict)
+        ):
             raise InputError(
-                f"{self.label} returned layers that an earlier call returned too, so they keep what they "
-                "learnt from another sample. Build the model inside the function, or train a copy.deepcopy "
-                "of it"
+                f"the predict of {self.label} reads an estimator that outlives the call; return the "
+                "estimator itself"
             )
-        _RETURNED.update(layers)
-        return model
+        return deep_copy(model) or model
 
     def _module_model(self, modules: list[nn.Module], inputs: Any, dim: int, task: Task) -> ModuleModel:
         model, first = (
@@ -148,6 +154,18 @@ class FunctionLearner(Learner):
         model.random = probe_module(modules[0], inputs, model.cast)
         model.kind = output_kind(modules[0], inputs, model.cast) if task.classes else SCORES
         return model
+
+
+def _outer_objects(function: Any) -> list[Any]:
+    """Return the objects that a function names and did not make: its globals, closure and bound arguments."""
+    found = [*getattr(function, "args", ()), *getattr(function, "keywords", {}).values()]
+    function = getattr(function, "func", function)
+    if inspect.isfunction(function) or inspect.ismethod(function):
+        names = inspect.getclosurevars(function)
+        found += [*names.nonlocals.values(), *names.globals.values()]
+    owner = getattr(function, "__self__", None if inspect.isfunction(function) else function)
+    found += [owner, *getattr(owner, "__dict__", {}).values()]
+    return [each for each in found if not (isinstance(each, type) or inspect.ismodule(each))]
 
 
 class _NearestExample:

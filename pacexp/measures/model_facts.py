@@ -20,6 +20,7 @@ from pacexp.bounds.growth import Growth
 from pacexp.bounds.networks import network_growth
 from pacexp.classes import AllFunctions, Boxes, Halfspaces, PolynomialSigns
 from pacexp.classes.halfspace_facts import halfspace_facts, norm_of
+from pacexp.data.dependence import SCALED
 from pacexp.facts import VOCABULARY, Facts, Unavailable
 from pacexp.learners.base import Fit
 from pacexp.learners.trajectory import AtStep
@@ -37,6 +38,10 @@ from pacexp.models.from_torch import as_own_model, is_altered
 from pacexp.models.kernels import RBF, PolynomialKernel
 
 _OF_A_CLASS = ("hypothesis_class", "growth", "log_class_size", "sign_edges", "feature_map")
+_OF_THE_SETTING = (
+    *("m", "delta", "dim", "task", "distribution", "learner"),
+    *("architecture", "affine_growth", "scaled_by_sample"),
+)
 _OWN_GROUNDS = {"description_bits", "compression_size", "stable_compression_size"}
 
 
@@ -66,11 +71,19 @@ def family_of(model: Model, name: str) -> Family:
 
 def declared_facts(known: Facts) -> Facts:
     """Add the facts that follow from the `architecture` that a learner declares, if it declares one."""
-    if (architecture := _architecture(known)) is None:
-        return known
-    if isinstance(architecture, LayeredNetwork):
-        return known.with_defaults(_network_facts(architecture))
-    return known.with_defaults(_linear(architecture).known if known["task"].classes == 2 else {})
+    if isinstance(architecture := _architecture(known), LayeredNetwork):
+        known = known.with_defaults(_network_facts(architecture))
+    elif architecture is not None and known["task"].classes == 2:
+        known = known.with_defaults(_linear(architecture).known)
+    return _for_scaled_inputs(known) if known.get("scaled_by_sample") else known
+
+
+def _for_scaled_inputs(known: Facts) -> Facts:
+    """Keep only the setting, and the growth of a class that is closed under shifts and scalings."""
+    kept = {name: known.get(name) for name in _OF_THE_SETTING}
+    withheld = dict.fromkeys([*_OF_A_CLASS, "fixed_architecture", "affordable_refit"], Unavailable(SCALED))
+    growth = kept["affine_growth"] and kept["affine_growth"](known["dim"])
+    return Facts(withheld | kept | {"growth": growth, "retrained": SCALED})
 
 
 def facts_of_fit(known: Facts, fit: Fit, train_scores: Tensor, y: Tensor) -> tuple[Facts, dict[str, Any]]:
@@ -79,15 +92,20 @@ def facts_of_fit(known: Facts, fit: Fit, train_scores: Tensor, y: Tensor) -> tup
     They speak only of a family that is fixed before the sample: the declared `architecture`, or else all
     halfspaces of the inputs. No weight has a say in which family that is.
     """
-    model = fit.model
+    model, scaled = fit.model, known.get("scaled_by_sample")
     if (architecture := _architecture(known)) is not None:
         _require_member(model, architecture, known["learner"].label)
         known = declared_facts(known)
         if isinstance(architecture, LayeredNetwork):
             bits = torch.full(model.batch_shape, _code_length(architecture))
-            return known, {"description_bits": bits} | fit.facts
+            return known, {"description_bits": Unavailable(SCALED) if scaled else bits} | fit.facts
     elif type(model) is Linear and not is_altered(model) and _leaves_room_for_halfspaces(known, fit):
-        known = known.with_defaults(halfspace_facts(known["dim"], "penalized"))
+        halfspaces = (
+            {"growth": Growth("halfspaces", known["dim"])}
+            if scaled
+            else halfspace_facts(known["dim"], "penalized")
+        )
+        known = known.with_defaults(halfspaces)
     else:
         if type(model) is LayeredNetwork and not _stated(known):
             known = known.with_defaults(dict.fromkeys(["growth", "log_class_size"], _undeclared(model)))

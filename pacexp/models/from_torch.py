@@ -52,7 +52,7 @@ def _dense_chain(module: nn.Module, dim: int, task: Task) -> tuple[list[nn.Linea
     if not layers or any(type(layer) is not nn.Linear for layer in layers) or is_altered(module):
         return None
     outputs = layers[-1].out_features
-    if len(units) == len(layers) and units.pop() not in (_LINKS.get(outputs, ()) if task.classes else ()):
+    if len(units) == len(layers) and units.pop() not in (_LINKS[min(outputs, 2)] if task.classes else ()):
         return None
     if layers[0].in_features != dim or outputs not in {0: [1], 2: [1, 2]}.get(task.classes, [task.classes]):
         return None

@@ -65,6 +65,14 @@ def test_an_input_that_also_trained_counts_as_a_disagreement():
     assert found[0]["upper_if_independent"] == pytest.approx(found[1]["upper"])
 
 
+def test_dropped_copies_among_the_unlabelled_inputs_do_not_count():
+    dropped, once = (
+        certify(X, Y, unlabelled=each, copies="drop").documents["certificate"]
+        for each in (MORE[:60].repeat(20, 0), MORE[:60])
+    )
+    assert (dropped["upper"], dropped["unlabelled_rows"]) == (once["upper"], 60)
+
+
 def test_a_table_with_text_and_a_wrapper_are_covered_too():
     table = pd.DataFrame(X, columns=list("abc")).assign(site=RANDOM.choice(["north", "south"], 600), cured=Y)
     more = pd.DataFrame(MORE, columns=list("abc")).assign(site="north")

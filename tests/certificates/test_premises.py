@@ -8,6 +8,7 @@ import pytest
 import torch
 from scipy import sparse, stats
 from sklearn.compose import ColumnTransformer
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -19,8 +20,8 @@ from pacexp.bounds import betting_upper
 from pacexp.data import load_predictor
 from pacexp.data.dependence import has_copies, is_scaled_by_itself
 from pacexp.distributions import Pool, Table
-from pacexp.learners import KNN, EstimatorLearner, HeldOut, Logistic, PickToLearn
-from pacexp.models import LayeredNetwork
+from pacexp.learners import KNN, EstimatorLearner, Fit, HeldOut, Learner, Logistic, PickToLearn
+from pacexp.models import LayeredNetwork, Linear
 
 RANDOM = np.random.default_rng(0)
 X, COINS = RANDOM.normal(size=(400, 4)), RANDOM.integers(2, size=400)
@@ -302,3 +303,32 @@ def test_a_pool_that_was_standardised_keeps_only_the_counting_bounds():
     assert (
         "hypergeometric_vc" in scaled and {"margin", "shifted_pac_bayes", "reference_rule"} <= plain - scaled
     )
+
+
+class MeanDifference(Learner):
+    def train(self, samples):
+        return Fit(Linear.of((samples.y[..., None] * samples.x).mean(-2)))
+
+
+def test_on_a_standardised_pool_a_users_halfspace_and_a_wrapper_get_no_other_bounds():
+    z = StandardScaler().fit_transform(X)
+    pool = Pool((z[:300], SIGNS[:300]), (z[300:], SIGNS[300:]))
+    ours, theirs = (
+        bounds_of(learning_curve(pool, each, [300], 1)) for each in (Logistic(), MeanDifference())
+    )
+    assert ours.keys() == theirs.keys() and "hypergeometric_vc" in theirs
+    assert not bounds_of(learning_curve(pool, HeldOut(Logistic()), [300], 1))
+
+
+def test_held_out_rows_that_shaped_the_scaler_certify_nothing_unless_the_scaling_is_undone():
+    z, learner = (
+        StandardScaler().fit_transform(X * [1, 10, 100, 1000]),
+        EstimatorLearner(KNeighborsClassifier()),
+    )
+    assert certified(z, SIGNS, learner)["errors"] == certified(X, SIGNS, learner, scale=True)["errors"]
+    with pytest.raises(InputError, match="fit the scaler on the training rows"):
+        certify(z, SIGNS, learner, scale=False)
+    with pytest.raises(InputError, match="fit the scaler on the training rows"):
+        certify_model(first_axis(), z, SIGNS)
+    found = bounds_of(evaluate(first_axis(), z[:300], SIGNS[:300], test=(z[300:], SIGNS[300:])))
+    assert "held_out" not in found and "hypergeometric_vc" in found

@@ -1,4 +1,6 @@
+import copy
 import functools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -74,8 +76,25 @@ def test_sentences_are_certified_and_picked():
 
 def test_a_model_that_outlives_a_trial_is_refused_and_an_estimator_is_copied():
     shared, estimator = nn.Linear(2, 2), LogisticRegression()
-    with pytest.raises(InputError, match="earlier call returned"):
-        learning_curve(TwoGaussians(dim=2), FunctionLearner(lambda x, y, seed: shared), [20], 2)
+
+    def checkpointing(x, y, seed):
+        shared.weight.data += x[0]
+        return copy.deepcopy(shared)
+
+    def closing_over(x, y, seed):
+        estimator.fit(x, y)
+        return SimpleNamespace(predict=lambda rows: estimator.predict(rows))
+
+    warm = LogisticRegression(warm_start=True)
+    for function in (
+        lambda x, y, seed: shared,
+        checkpointing,
+        closing_over,
+        lambda x, y, seed: warm.fit(x, y),
+    ):
+        with pytest.raises(InputError, match="outlives the call"):
+            learning_curve(TwoGaussians(dim=2), FunctionLearner(function), [20], 2)
+    learning_curve(TwoGaussians(dim=2), FunctionLearner(lambda x, y, seed: copy.deepcopy(shared)), [20], 2)
     trials = learning_curve(
         TwoGaussians(dim=2), FunctionLearner(lambda x, y, seed: estimator.fit(x, y)), [20], 3
     ).trials
