@@ -88,7 +88,7 @@ def _planned_values(call: partial[Result]) -> dict[str, list[Any]]:
 
 
 def _assembled(results: dict[str, Result], figures: list[Figure]) -> Result:
-    """The studies as one result. The exp file's figures come first, and replace those of the same name."""
+    """Join the studies into one result. The exp file's figures come first, and replace any namesakes."""
     result = results[""] if "" in results else combine(results)
     names = [figure.name for figure in figures]
     return replace(result, figures=figures + [each for each in result.figures if each.name not in names])
@@ -96,7 +96,7 @@ def _assembled(results: dict[str, Result], figures: list[Figure]) -> Result:
 
 @dataclass(frozen=True)
 class Studies:
-    """The protocol call of each study, and the exp file's figures."""
+    """Holds the protocol call of each study, and the exp file's figures."""
 
     calls: dict[str, partial[Result]]
     figures: list[Figure]

@@ -1,4 +1,4 @@
-"""A measured point, and the trials, summary and audit tables of a run's points."""
+"""Hold the measurements of each point, and build a run's trials, summary and audit tables from them."""
 
 import math
 from collections.abc import Mapping, Sequence

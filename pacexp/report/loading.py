@@ -14,11 +14,13 @@ from pacexp.store.sweeps import RunOutcome, read_outcome, read_sweep
 
 
 def load(folder: str | Path | Iterable[str | Path | Result]) -> Result:
-    """Read a run folder. That of an interrupted run gives what was done, with `finished` False.
+    """Open a run folder as a `Result`, without recomputing anything.
 
-    A sweep's folder, or a list of run folders or results, is joined into one result. Each setting
-    in which the runs differ becomes a column, named as `sweep=` names it. `tables["runs"]` lists
-    the runs, with the `status` of each, and `finished` says whether all of them did.
+    An interrupted run gives the trials that it had done, and its `finished` is False.
+
+    A sweep's folder, or a list of run folders or results, is joined into one result. Each setting in which
+    the runs differ becomes a column, such as `lam` or `seed`. `tables["runs"]` lists the runs with the
+    `status` of each, and `finished` is True only if all of them finished.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:

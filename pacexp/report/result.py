@@ -20,12 +20,15 @@ if TYPE_CHECKING:
 
 
 class Result(ResultData):
-    """A run's tables, with what is needed to show them.
+    """A result holds a run's tables, and can draw, print and save them.
 
-    `trials` has a row for each trial, `summary` for each quantity at each point, and `audit` for
-    each bound at each point. `tables` holds a protocol's further tables, `documents` its JSON
-    answers, `files` any other bytes it saves, and `notes` its findings in words. `info` is the
-    provenance kept in run.json.
+    - `trials` has a row for each trial.
+    - `summary` has a row for each quantity at each point. A point is one learner at one sample size and one
+      setting of the sweep.
+    - `audit` has a row for each bound at each point.
+    - `tables` holds a protocol's further tables, `documents` the answers that it saves as JSON, `files` the
+      content of any other files that it saves, and `notes` its findings in words.
+    - `info` says what ran and how, and is saved in run.json. `finished` is False if the run was interrupted.
 
     >>> from pacexp import learning_curve
     >>> from pacexp.distributions import TwoGaussians
@@ -36,10 +39,10 @@ class Result(ResultData):
     """
 
     def where(self, /, **wanted: Any) -> Self:
-        """Keep the rows of every table whose column has that value, or one of those values.
+        """Return a result with only the rows whose columns have the given value, or one of the given values.
 
-        A table without the column is kept whole. A column that no table has is refused.
-        Picking one study, or one run of a sweep, gives its documents and files their plain names.
+        A table that lacks a column is not filtered by it, and a column that no table has is refused. If you
+        pick one study, or one run of a sweep, the names of its documents and files lose their folder.
         """
         tables = [self.trials, self.summary, self.audit, *self.tables.values()]
         columns = [str(column) for table in tables for column in table]
@@ -119,16 +122,16 @@ class Result(ResultData):
         legend: Literal["below", "right", False] | None = None,
         **options: Any,
     ) -> "matplotlib.figure.Figure":
-        """Draw the figure of that name, by default the first, from the tables alone.
+        """Draw the figure of that name, or by default the run's first figure.
 
-        `x`, `hue`, `loss` and `quantities` choose what is drawn, `bounds` is "best", "all", "none" or
-        a list of names, and `slack`, `statistic`, `band`, `log_x`, `log_y`, `y_range`, `x_label`,
-        `y_label`, `labels`, `marks` and `slopes` are as in docs/results.md. Any other key that varies
-        gets a panel for each value, and seeds are pooled. `ax` is matplotlib axes to draw on: one
-        for everything, or one for each panel.
+        `x`, `hue`, `loss` and `quantities` choose what is drawn. Each value of any other key gets a panel,
+        except that seeds are pooled. `bounds` is "best", "all", "none" or a list of names. docs/results.md
+        describes the further options `slack`, `statistic`, `band`, `log_x`, `log_y`, `y_range`, `x_label`,
+        `y_label`, `labels`, `marks` and `slopes`.
 
-        `figsize` is the exact size in inches, by default your `figure.figsize` or else one that suits
-        the panels. `legend` is "below", "right" or False.
+        `ax` gives matplotlib axes to draw on, either one pair for everything or one for each panel. `figsize`
+        is the exact size in inches. By default it is your `figure.figsize`, or else a size that suits the
+        panels. `legend` is "below", "right" or False.
         """
         from pacexp.report.figures import plot
 
@@ -142,11 +145,12 @@ class Result(ResultData):
         minus: str | None = None,
         confidence: float = 0.95,
     ) -> "pandas.DataFrame":
-        """Fit mean ∝ m^exponent. Returns a row for each curve, with `exponent`, `low` and `high`.
+        """Fit mean ∝ m^exponent, and return a row for each curve with its `exponent`, `low` and `high`.
 
-        `x` names another axis, and `minus` a quantity to take away first, such as "bayes_risk". The
-        interval allows for samples and test points that the curve's points share. Where they reject
-        a power law, `power_law` is False, and the interval takes in the slope between any two neighbours.
+        `x` names a key to use in place of m, and `minus` a quantity to subtract first, such as "bayes_risk".
+        The interval from `low` to `high` allows for samples and test points that the curve's points share.
+        If the means do not follow a power law, the column `power_law` is False, and the interval is widened
+        to include the slope between every two neighbouring points.
         """
         from pacexp.report.rates import fit_rate
 
@@ -173,7 +177,7 @@ class Result(ResultData):
         return to_latex(self, name, quantities, spread, digits, caption, label)
 
     def save(self, folder: str | Path) -> Path:
-        """Write a run folder, with figures and TensorBoard events. It never overwrites a run."""
+        """Write a run folder, with figures and TensorBoard events. A folder that holds a run is refused."""
         from pacexp.report.recorder import save
 
         return save(self, Path(folder))

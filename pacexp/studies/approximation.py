@@ -44,18 +44,25 @@ def approximation_estimation(
     test_size: int | None = None,
     reference_size: int | None = None,
     pictures: Pictures = False,
+    keep_models: bool = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """Split the expected risk into Bayes risk + approximation error + estimation error.
 
-    Approximation error is inf_H L_D less the Bayes risk, and estimation error is L_D(h_S) − inf_H L_D.
-    `tables["decomposition"]` has the terms. Its column `best_risk_method` is "exact" where the
-    distribution knows inf_H L_D for the learner's class, or "quadrature" where it knows it up to
-    `best_risk_error`. Otherwise it is "estimate": the least risk that the learner reached, in the run or
-    on four samples of `reference_size` (four times the largest size and at least 1,024, if the learner
-    allows). That errs upwards, and stays too high for a learner that never nears the best of its class.
-    A term or a standard error that is known to be infinite is given as ∞. Where `tails` is not
-    "ordinary", read `median_total`. The rest is as for `learning_curve`.
+    The approximation error is inf_H L_D minus the Bayes risk, and the estimation error is
+    L_D(h_S) − inf_H L_D. `tables["decomposition"]` holds the terms, and its column `best_risk_method` says
+    how inf_H L_D was found:
+
+    - "exact": the distribution knows it for the learner's class.
+    - "quadrature": the distribution knows it to within `best_risk_error`.
+    - "estimate": it is the least risk that the learner reached, in the run or on four samples of
+      `reference_size` examples. By default that size is four times the run's largest and at least 1,024, if
+      the learner allows. The estimate tends to be too high, and stays so at any size for a learner that never
+      comes near the best rule of its class.
+
+    A term or a standard error that is known to be infinite is given as ∞. If the column `tails` is not
+    "ordinary", rare samples dominate the mean, and `median_total` is the better guide. The other arguments
+    are those of `learning_curve`.
 
     >>> from pacexp.distributions import NoisySine
     >>> from pacexp.learners import LeastSquares
@@ -70,7 +77,9 @@ def approximation_estimation(
             f"distribution: this needs the Bayes risk, which {type(distribution).__name__} lacks"
         )
 
-    points = plan.measure([loss], record=["best_risk?", "best_risk_error?"], test_size=test_size)
+    points = plan.measure(
+        [loss], record=["best_risk?", "best_risk_error?"], test_size=test_size, keep_models=keep_models
+    )
     best_risks = _best_risks(plan, points, reference_size, test_size)
     result = plan.result(list(map(_with_terms, plan.settings, points, best_risks)), pictures)
 
@@ -99,7 +108,7 @@ def _with_terms(setting: Setting, point: Point, best: np.ndarray) -> Point:
     row["best_risk_method"] = known if "best_risk" in point else "estimate"
     row = with_infinite_moments(row, source, setting.variant.learner, setting.m)
     estimates = dict.fromkeys(["test_risk", "estimation_error"], infinite_statistics(row))
-    return replace(point, estimates=estimates, tables={"decomposition": row})
+    return replace(point, estimates=estimates, tables={**point.tables, "decomposition": row})
 
 
 def _best_risks(plan: Plan, points: Sequence[Point], size: int, test_size: int | None) -> list[np.ndarray]:

@@ -83,20 +83,21 @@ def bias_variance(
 ) -> Result:
     """Split the expected risk into noise + squared bias + variance, over `trials` fresh samples.
 
-    At each test point, E(y − f_S(x))² = Var(y | x) + (E f_S(x) − E[y | x])² + Var f_S(x). The squared
-    bias is unbiased (variance / trials is taken off), so it can fall a little below 0. A classifier's
-    0-1 loss is half the squared distance between indicator vectors and splits in the same way (Kohavi
-    and Wolpert); its noise term, (1 − Σ P(g | x)²) / 2, is below the Bayes risk.
+    At each test point, E(y − f_S(x))² = Var(y | x) + (E f_S(x) − E[y | x])² + Var f_S(x). The estimate of the
+    squared bias is made unbiased by subtracting variance / trials, so it can fall a little below 0. A
+    classifier's 0-1 loss is half the squared distance between indicator vectors, and splits in the same way
+    (Kohavi and Wolpert). Its noise term, (1 − Σ P(g | x)²) / 2, is below the Bayes risk.
 
-    `tables["decomposition"]` has the integrated `noise_variance`, `bias_squared`, `variance` and `total`,
-    and `tables["pointwise"]` those at each test point, with standard errors from a jackknife over 32
-    groups of trials. A term or a standard error that is known to be infinite is given as ∞. Where the
-    column `tails` is not "ordinary", read `median_total`.
+    `tables["pointwise"]` holds `noise_variance`, `bias_squared`, `variance` and `total` at each test point,
+    and `tables["decomposition"]` holds their means over the test points. The standard errors come from a
+    jackknife over 32 groups of trials. A term or a standard error that is known to be infinite is given as ∞.
+    If the column `tails` is not "ordinary", rare samples dominate the mean, and `median_total` is the better
+    guide.
 
-    The test points are a sample of `test_size`; by default the distribution's nodes if it has at most
-    4,096, else a sample of 2,000. `fixed_inputs` draws the training inputs once and only the targets
-    afresh; k-NN regression then also gets its exact terms, such as σ²/k. The rest is as for
-    `learning_curve`.
+    The test points are a sample of `test_size` points. By default they are the distribution's quadrature
+    nodes if it has at most 4,096, and otherwise a sample of 2,000. `fixed_inputs` draws the training inputs
+    once, and only the targets afresh in each trial. The tables then also give the exact terms of k-NN
+    regression, such as σ²/k. The other arguments are those of `learning_curve`.
 
     >>> from pacexp.distributions import NoisySine
     >>> from pacexp.learners import LeastSquares

@@ -76,15 +76,17 @@ def capacity(
     random_sizes: Sequence[int] = RANDOM_SIZES,
     test_size: int | None = None,
     pictures: Pictures = False,
+    keep_models: bool = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """Run a learning curve with the gap, and find how many random labels each learner can fit.
 
-    The distribution's inputs are labelled by a fair coin, at each of `random_sizes`. The table
-    `random_labels` holds the share of `trials` fitted without an error. The table `capacity` holds
-    the largest of those sizes at which the share is at least ½ (0 if none), beside `vc_bound`, an
-    upper bound on the VC dimension of the learner's class. The first measures the algorithm on
-    typical points, and the second the class on its best points; neither estimates the other.
+    At each of `random_sizes`, the distribution's inputs are labelled by a fair coin. The table
+    `random_labels` holds the share of the trials that the learner fitted without an error. In the table
+    `capacity`, `largest_fitted` is the largest of those sizes at which the share is at least ½, or 0 if there
+    is none, and `vc_bound` is an upper bound on the VC dimension of the learner's class. `largest_fitted`
+    describes the algorithm on typical points, and `vc_bound` describes the class on its best points, so
+    neither estimates the other. The other arguments are those of `learning_curve`.
 
     >>> from pacexp.distributions import TwoGaussians
     >>> from pacexp.learners import Network
@@ -96,7 +98,8 @@ def capacity(
     plan = Plan.of(distribution, learner, sizes, trials, seed, sweep, options)
     if (task := plan.settings[0].source.task) != BINARY:
         raise InputError(f"distribution: random labelings need a binary task, and this one is {task.kind}")
-    result = plan.result(plan.measure(["zero_one"], bounds, delta, ["gap?"], test_size), pictures)
+    measured = plan.measure(["zero_one"], bounds, delta, ["gap?"], test_size, keep_models=keep_models)
+    result = plan.result(measured, pictures)
 
     groups = [(Source.of(RandomLabels(each.distribution), each.seed), group) for each, group in plan.groups]
     random = replace(plan, groups=groups, sizes=tried)

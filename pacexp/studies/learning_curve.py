@@ -31,19 +31,25 @@ def learning_curve(
     keep_models: bool = False,
     **options: Unpack[RunOptions],
 ) -> Result:
-    """Train on `trials` independent samples of each size; measure risks and audit every bound.
+    """Train on `trials` independent samples of each size, measure the risks, and audit every bound.
 
-    `learner` is one learner, a list, or a dict from labels to learners; all see the same samples.
-    `sweep` maps parameters of the learner or the distribution to lists of values. `bounds` is "all"
-    or a list of names and `Bound` objects. `losses` holds names and `Loss` objects, by default the task's
-    loss and the learners' surrogates. `record` names further facts to tabulate, such as "excess_risk". The
-    true risk is exact, or by quadrature, or from 10,000 test points; `test_size` forces a test sample.
-    `pictures` draws a sample with the learned and the Bayes rule in one or two dimensions: True for
-    each learner at the largest size, or a list of points such as `[{"k": 1}, {"k": 15}]`.
-    `options` are `device`, `workers` and `scheduler`.
+    - `learner` is one learner, a list, or a dict from labels to learners. They all see the same samples.
+    - `seed` determines every sample, and `delta` is the probability with which a bound may fail.
+    - `bounds` is "all", or a list of names and `Bound` objects.
+    - `sweep` maps parameters of the learner or the distribution to lists of values.
+    - `losses` lists names and `Loss` objects. By default it holds the task's loss and the losses that the
+      learners minimise.
+    - `record` names further facts to tabulate, such as "excess_risk". A fact that has no value anywhere in
+      the run is refused at the start, unless its name ends in "?".
+    - `test_size` measures the true risk on that many test points. By default the risk is exact, or found by
+      quadrature, or else measured on 10,000 test points.
+    - `pictures` draws a sample with the learned rule and the Bayes rule, in one or two dimensions. True draws
+      each learner at the largest size, and a list such as `[{"k": 1}, {"k": 15}]` draws those points.
+    - `keep_models` keeps every trained model, for `Result.model` to return.
+    - `options` are `device`, `workers` and `scheduler`, which say where the trials run.
 
-    A name in `record` that has a value at no point is refused before the run, unless it ends in "?". A run
-    has at most 100,000 points (sizes × sweep × learners), 10⁸ trials a point and 10¹² examples a sample.
+    A run has at most 100,000 points (sizes × sweep × learners), 10⁸ trials at each point, and 10¹² examples
+    in each sample.
 
     >>> from pacexp.distributions import TwoGaussians
     >>> from pacexp.learners import SoftSVM

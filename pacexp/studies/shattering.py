@@ -160,11 +160,12 @@ def shattering(
 ) -> Result:
     """Count each class's labelings of m points, against 2^m, Sauer's sum and (em/d)^d.
 
-    `classes` is one class, a list, or a dict from names to classes. The count at each size is the most
-    over `trials` sets of points, so it is a lower estimate of τ(m). The table `labelings` holds the
-    counts. `vc_dimensions` has each declared VC dimension, the size of the largest shattered set found,
-    and the counts at the largest m. The figures `shattered` and `shattered_four` show such sets, of up to
-    four points in one or two dimensions. It runs on the CPU.
+    `classes` is one class, a list, or a dict from names to classes. The count at each size is the largest
+    found among `trials` sets of points, so it is a lower bound on the growth function τ(m). The table
+    `labelings` holds the counts. For each class, the table `vc_dimensions` holds its declared VC dimension,
+    the size of the largest shattered set that was found, and the counts at the largest m. The figures
+    `shattered` and `shattered_four` show shattered sets of up to four points, in one or two dimensions. The
+    count always runs on the CPU.
 
     >>> from pacexp.classes import Halfspaces
     >>> shattering(Halfspaces(dim=2), sizes=[3, 4, 5]).tables["labelings"]["counted"].tolist()

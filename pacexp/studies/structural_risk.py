@@ -37,14 +37,16 @@ def structural_risk(
     bounds: Bounds = "all",
     test_size: int | None = None,
     pictures: Pictures = False,
+    keep_models: bool = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """Run the learning curve of `SRM`, and of ERM in each of its classes on the same samples.
 
-    `learner` is an `SRM`, or several learners; all but the first `SRM` get only their curve. The
-    table `classes` has, for each m and class n, ERM's mean training, true and penalised risk and the
-    share of trials in which SRM chose it. The table `choice` has, for each m, SRM's choice and risk
-    beside those of the last class and of the class whose ERM has the least mean risk there.
+    `learner` is an `SRM`, or several learners. Every learner gets a learning curve, and the first `SRM` also
+    gets two tables. For each m and each class, `classes` holds the mean empirical, true and penalised risks
+    of ERM in that class, and the share of the trials in which SRM chose it. For each m, `choice` compares
+    SRM's choice and risk with those of the last class, and of the class whose ERM has the least mean risk.
+    The other arguments are those of `learning_curve`.
 
     >>> from pacexp.distributions import PolynomialTarget
     >>> from pacexp.learners import SRM
@@ -53,7 +55,7 @@ def structural_risk(
     [0, 1, 2]
     """
     plan = Plan.of(distribution, learner, sizes, trials, seed, None, options)
-    points = plan.measure(None, bounds, delta, test_size=test_size)
+    points = plan.measure(None, bounds, delta, test_size=test_size, keep_models=keep_models)
     result = plan.result(points, pictures)
     selecting = [
         (setting, curve) for setting, curve in plan.curves(points) if setting.facts().get("srm_classes")

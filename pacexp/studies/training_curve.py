@@ -34,11 +34,13 @@ def training_curve(
 ) -> Result:
     """Train once on each of `trials` samples of size m, and measure at several steps on the way.
 
-    The tables have a column `step`, the learner's `objective`, and its duality gap `objective_gap` where
-    it has one. `steps` lists the steps to record, or is the last. By default they are spaced geometrically
-    from 0 until every trial has stopped; a trial that has stopped keeps its model. A bound that is uniform
-    over a class or over posteriors holds at all steps at once, and any other at each step by itself.
-    The samples and the other arguments are those of `learning_curve`.
+    The tables have a column `step`. They record the learner's `objective`, and its duality gap
+    `objective_gap` if it has one. `steps` is a list of the steps to record, or a single number, up to which
+    the recorded steps are spaced geometrically from 0. By default they go on until every trial has stopped,
+    and a trial that stops early keeps its last model.
+
+    A bound that is uniform over a class or over posteriors holds at all the steps at once. Any other bound
+    holds at each step by itself. The samples and the other arguments are those of `learning_curve`.
 
     >>> from pacexp.distributions import TwoGaussians
     >>> from pacexp.learners import SoftSVM

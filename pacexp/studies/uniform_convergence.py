@@ -102,15 +102,16 @@ def uniform_convergence(
     bounds: Bounds = "all",
     sweep: Sweep | None = None,
     pictures: Pictures = False,
+    keep_models: bool = False,
     **options: Unpack[RunOptions],
 ) -> Result:
     """Run a learning curve with the exact largest gap in the class, and count ε-representative samples.
 
     A sample is ε-representative if sup_H |L_D − L_S| ≤ ε. The table `representative` holds the mean
     `sup_gap` and the `share` of such samples at each size, with a 95% Clopper-Pearson interval (`low`,
-    `high`). For each high-probability bound on that supremum, `guaranteed/<bound>` is the share it
-    promises: 1 − δ for the least δ at which it is at most ε. Raises `InputError` where the supremum
-    is not known exactly.
+    `high`). For each high-probability bound on that supremum, `guaranteed/<bound>` is the share that it
+    promises, which is 1 − δ for the least δ at which the bound is at most ε. A setting in which the supremum
+    is not known exactly raises `InputError`. The other arguments are those of `learning_curve`.
 
     >>> from pacexp.classes import Thresholds
     >>> from pacexp.distributions import ThresholdTarget
@@ -126,7 +127,7 @@ def uniform_convergence(
     for setting in plan.settings:
         if setting.m == plan.sizes[0]:
             _require_sup_gap(setting)
-    points = plan.measure(["zero_one"], bounds, delta, record=["sup_gap?", "gap?"])
+    points = plan.measure(["zero_one"], bounds, delta, record=["sup_gap?", "gap?"], keep_models=keep_models)
     result = plan.result(points, pictures)
 
     rows, notes = [], []

@@ -5,17 +5,31 @@ import subprocess
 import sys
 import threading
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 import torch
 from sklearn.tree import DecisionTreeClassifier
 from torch import nn
 
+import pacexp
 from pacexp import InputError, draw_test, draw_training, learning_curve, load, training_curve
+from pacexp.classes import Thresholds
 from pacexp.cli import main
-from pacexp.distributions import TwoGaussians
+from pacexp.distributions import PolynomialTarget, ThresholdTarget, TwoGaussians
 from pacexp.engine import chunks
-from pacexp.learners import KNN, EstimatorLearner, Fit, Learner, Logistic, ModuleLearner, SoftSVM
+from pacexp.learners import (
+    ERM,
+    KNN,
+    SRM,
+    EstimatorLearner,
+    Fit,
+    Learner,
+    Logistic,
+    ModuleLearner,
+    Network,
+    SoftSVM,
+)
 from pacexp.models import KernelModel, Linear
 from pacexp.report.recorder import Recorder
 
@@ -104,6 +118,23 @@ def test_joined_runs_and_training_steps_add_their_keys():
     joined = load(runs)
     assert {"seed", "step"} < set(joined.keys)
     assert_models_have_the_recorded_risks(joined)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "distribution", "learner"),
+    [
+        (pacexp.approximation_estimation, ThresholdTarget(), ERM(Thresholds())),
+        (pacexp.uniform_convergence, ThresholdTarget(), ERM(Thresholds())),
+        (pacexp.structural_risk, PolynomialTarget(), SRM.polynomial_signs(2)),
+        (partial(pacexp.capacity, random_sizes=[4]), DATA, KNN(3)),
+        (pacexp.generalization_measures, DATA, Network([4], "relu", steps=5)),
+    ],
+)
+def test_other_protocols_keep_their_models(protocol, distribution, learner):
+    result = protocol(distribution, learner, [16], 4, keep_models=True)
+    x, y = draw_training(distribution, 16, 4)
+    errors = [(result.model(trial=t).predict(x[t]) != y[t]).double().mean().item() for t in range(4)]
+    assert errors == pytest.approx(result.trials["zero_one/empirical_risk"].tolist())
 
 
 def test_a_resumed_run_of_two_studies_keeps_the_models_of_both_attempts(tmp_path, monkeypatch):

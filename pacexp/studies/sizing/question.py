@@ -54,23 +54,26 @@ def sample_size(
 ) -> Result:
     """Find the number of examples needed for accuracy ε with probability 1 − δ, in the 0-1 loss.
 
-    `learner` is a learner, several, or a hypothesis class, which stands for exact ERM in it. `dim` is
-    the input dimension, where neither a class nor a distribution gives it. Printing the result gives
-    the answer in words, and its tables are:
+    `learner` is one learner, several, or a hypothesis class, which stands for exact ERM in that class. Give
+    the input dimension `dim` if neither a class nor a distribution determines it. Printing the result gives
+    the answer in words. Its tables are:
 
-    - `guaranteed`: the least m under each high-probability bound that applies, for each goal. "excess"
-      (the PAC size) needs exact ERM; "realizable" is for a rule with no training error; "gap" is uniform
-      convergence; "one_sided" is L_D ≤ L_S + ε; "nonuniform" is for SRM and MDL. A bound that must be
-      checked at every training error is rounded up by about 2% past 20,000, and left out past 10⁷.
-    - `lower`: with fewer examples, every learner of the class fails on some distribution.
-    - `answers` and `failures`, given a `distribution`: the m from which the risk is within ε of the best
-      in the class (else of the Bayes risk, else of 0), with a 95% interval. The search runs up to
-      `max_size`, or tries just `sizes`. The bounds are then audited at that m.
-    - `held_out`: the rows that bring a certificate within `width` (by default ε) of the held-out
-      error: at any error rate, and at `error_rate` or else at some usual ones.
+    - `guaranteed` holds the least m at which each applicable high-probability bound meets each goal. The goal
+      "excess" is the PAC sample size, and needs exact ERM; "realizable" is for a rule with no training error;
+      "gap" is uniform convergence; "one_sided" is L_D ≤ L_S + ε; and "nonuniform" is for SRM and MDL. If a
+      bound must be checked at every training error, a size above 20,000 is rounded up by about 2%, and one
+      above 10⁷ is left out.
+    - `lower` holds sizes below which every learner of the class fails on some distribution.
+    - `answers` and `failures` need a `distribution`. They give the simulated m from which the risk is within
+      ε of the best in the class, with a 95% interval. If that best risk is unknown, the Bayes risk stands in
+      for it, or else 0. The search runs up to `max_size`, or tries only `sizes`, and the bounds are then
+      audited at the m that it finds.
+    - `held_out` holds the number of held-out rows that bring a certificate within `width` of the held-out
+      error, where `width` is ε by default. It gives the number that suffices at any error rate, and the
+      number at `error_rate`, or at some usual rates if you give none.
 
-    With a `sweep` and a distribution, only two goals are worked out. One is "risk"; the other is
-    "realizable" for exact ERM where some rule of the class has no risk, and otherwise "excess".
+    With a `sweep` and a distribution, only two goals are worked out. One is "risk". The other is "realizable"
+    for exact ERM in a class that holds a rule of zero risk, and "excess" otherwise.
 
     >>> from pacexp.classes import Thresholds
     >>> answer = sample_size(Thresholds(), eps=0.1, bounds=["vc_classic"]).documents["sample_size"]
