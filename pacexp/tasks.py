@@ -73,7 +73,7 @@ def as_tensor(name: str, values: Any, borrowed: bool = False) -> Tensor:
     try:
         # A copy frees us of read-only arrays and negative strides, which torch cannot wrap.
         array = np.require(values, None, ["C", "A", "W"]) if borrowed else np.array(values, order="C")
-        return torch.from_numpy(np.asarray(array))
+        return torch.from_numpy(np.asarray(array, array.dtype.newbyteorder("=")))
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array of numbers") from error
 

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from pacexp._core.errors import InputError
+from pacexp._core.memory import free_host_memory, require_room
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,9 @@ def as_rows(data: Any) -> Any:
     if isinstance(data, Mapping):
         return {key: as_rows(value) for key, value in data.items()}
     if isinstance(data, Tensor):
-        return data.detach()
+        if data.layout != torch.strided:
+            require_room("a dense copy of the inputs", data.numel() * data.element_size(), free_host_memory())
+        return data.detach().to_dense()
     if is_sparse(data):
         return data.tocsr()
     if not isinstance(data, list | tuple) or not data:

@@ -21,7 +21,7 @@ from pacexp.bounds.held_out import REFERENCE_SHARE
 from pacexp.certificates.certifier import Certified, Certifier, is_matrix
 from pacexp.certificates.preparation import Split
 from pacexp.certificates.rows import Rows
-from pacexp.certificates.statement import as_result
+from pacexp.certificates.statement import as_result, with_remarks
 from pacexp.certificates.terms import Terms
 from pacexp.data.examples import Labels, read_examples
 from pacexp.data.given import given_examples, is_table, npz_names, read_pair, read_unlabelled, unpack
@@ -113,10 +113,8 @@ def certify(
         raise InputError(
             "groups needs held-out subjects, since every other bound counts rows; give holdout above 0"
         )
-    learners, account = (
-        _learners(data, learner),
-        ["No data was given, so this is a synthetic example."] * (data is None),
-    )
+    learners = _learners(data, learner)
+    remarks = ["No data was given, so this is a synthetic example."] * (data is None)
     if unlabelled is not None:
         if groups is not None or by_class or terms.loss != ZERO_ONE:
             raise InputError(
@@ -176,13 +174,13 @@ def certify(
     certificate, predictor, split, notes, reference = found[label]
     certificate = replace(certificate, delta=terms.budget.delta, learners=_ranking(found))
     files, saving = _files(predictor, rows.examples.target.index, split, reference)
-    account = [*rows.examples.notes, *account, _split_note(labels, split, seed), *notes, saving]
+    account = [*rows.examples.notes, _split_note(labels, split, seed), *notes, saving]
     if not certificate.details["converged"]:
         account.append(
             f"{label} {learners[label].unconverged}. The certificate holds for the predictor as it is."
         )
         warnings.warn(account[-1], ConvergenceWarning, stacklevel=3)
-    return as_result(certificate, terms.loss, label, account, files)
+    return with_remarks(as_result(certificate, terms.loss, label, account, files), remarks)
 
 
 def example_table(rows: int = 2000) -> pd.DataFrame:

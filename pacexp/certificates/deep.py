@@ -1,7 +1,6 @@
 """Certificates that a network earns by the way that it is trained, beside its test error."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,6 +11,7 @@ from pacexp._core.monitor import training_reported_to
 from pacexp.bounds.declaration import bound
 from pacexp.bounds.occam import occam_binomial
 from pacexp.certificates.certify import certify
+from pacexp.certificates.statement import with_remarks
 from pacexp.distributions.base import Distribution
 from pacexp.distributions.glyphs import Glyphs
 from pacexp.engine.options import RunOptions, monitor_of
@@ -83,7 +83,7 @@ def deep_certificate(
     certificate = result.documents["certificate"]
     if "posterior_kl" in certificate["fit"] and certificate["errors"] >= 0.9 * certificate["majority_errors"]:
         notes.append(_COLLAPSED)
-    return replace(result, notes=[*result.notes, *notes])
+    return with_remarks(result, notes)
 
 
 @bound(mode="HP", title="counting the weights' bits")

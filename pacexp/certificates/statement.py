@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -190,6 +191,14 @@ def _point(certificate: Certificate, label: str, loss: Loss) -> Point:
         Column.of(name, loss.name): np.array([each]) for name, each in values.items() if each is not None
     }
     return Point({"learner": label, "m": m}, columns, loss.name)
+
+
+def with_remarks(result: Result, remarks: list[str]) -> Result:
+    """Add sentences that qualify the certificate to its statement, right after the headline."""
+    document = result.documents["certificate"]
+    first, *rest = document["statement"]
+    documents = {"certificate": document | {"statement": [first, *remarks, *rest]}}
+    return replace(result, documents=documents, notes=[first, *remarks, *result.notes[1:]])
 
 
 def as_result(

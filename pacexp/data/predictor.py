@@ -1,5 +1,6 @@
 """A trained model with its preprocessing and labels, which can be saved and loaded."""
 
+import io
 import warnings
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -133,12 +134,15 @@ class Predictor:
         return stored.write(description, arrays | {f"seen/{name}": each for name, each in self.seen.items()})
 
 
-def _saved_state(part: Any) -> dict[str, Any] | None:
-    """Leave the user's inputs out of a saved model, and save a parametrised layer, which refuses pickle."""
+def _reduced(part: Any) -> Any:
+    """Leave the user's inputs out of a saved model, and save the kinds of module that refuse pickle."""
+    if isinstance(part, torch.jit.ScriptModule):
+        return torch.jit.load, (io.BytesIO(part.save_to_buffer()),)
     if isinstance(part, InputForm):
-        return vars(part) | {"sources": ()}
-    parametrised = isinstance(part, torch.nn.Module) and torch.nn.utils.parametrize.is_parametrized(part)
-    return vars(part) if parametrised else None
+        return object.__new__, (InputForm,), vars(part) | {"sources": ()}
+    if isinstance(part, torch.nn.Module) and torch.nn.utils.parametrize.is_parametrized(part):
+        return object.__new__, (type(part),), vars(part)
+    return None
 
 
 def read_given_columns(data: Any, names: list[str], options: ReadOptions | None = None) -> pd.DataFrame:
@@ -230,7 +234,7 @@ def describe_model(model: Model) -> dict[str, Any] | None:
 def saved_model(model: Model) -> tuple[dict[str, Any] | None, stored.Arrays]:
     """Return a model's description and its weights, or None and its pickle. `rebuilt_model` undoes this."""
     if (described := describe_model(model)) is None:
-        return None, stored.pickled(model, _saved_state)
+        return None, stored.pickled(model, _reduced)
     state = model.state_dict()
     return described, {f"state/{name}": each.detach().cpu().numpy() for name, each in state.items()}
 

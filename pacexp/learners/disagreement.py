@@ -42,6 +42,7 @@ class Disagreement(Wrapper):
 
     @property
     def tasks(self) -> tuple[str, ...]:  # type: ignore[override]
+        """Return the kinds of classification task that `learner` solves."""
         return tuple(kind for kind in self.learner.tasks if kind != "regression")
 
     def reference_size(self, m: int) -> int:

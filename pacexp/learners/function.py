@@ -30,7 +30,7 @@ class _Predicting(Recoded):
         return inputs.cpu().clone() if isinstance(inputs, torch.Tensor) else super().given(inputs)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class FunctionLearner(Learner):
     """Runs your own `function(x, y, seed)` in each trial. It returns a module, or anything with `predict`.
 
@@ -61,9 +61,6 @@ class FunctionLearner(Learner):
             raise InputError(
                 f"FunctionLearner takes a function train(x, y, seed), not {one_line(self.function)}"
             )
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({one_line(self.function)})"
 
     @property
     def label(self) -> str:

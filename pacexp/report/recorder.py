@@ -92,14 +92,18 @@ class Recorder(Monitor):
                 f"and {free / 1e9:,.1f} GB is free in {self.folder}"
             )
 
+    def _scoped(self, key: str) -> str:
+        """Number the key by its study, since two studies' learners can print alike and train differently."""
+        return f"{len(self.planned)}-{key}"
+
     def kept(self, key: str) -> dict[int, int]:
-        return self._chunks.spans(key)
+        return self._chunks.spans(self._scoped(key))
 
     def recall(self, key: str, start: int, stop: int) -> Arrays:
-        return self._chunks.read(key, start, stop)
+        return self._chunks.read(self._scoped(key), start, stop)
 
     def keep(self, key: str, start: int, stop: int, arrays: Arrays) -> None:
-        self._chunks.write(key, start, stop, arrays)
+        self._chunks.write(self._scoped(key), start, stop, arrays)
 
     def wants_update(self, point_finished: bool) -> bool:
         now = time.monotonic()

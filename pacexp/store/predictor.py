@@ -1,6 +1,5 @@
 """The file of a saved predictor: an npz archive of a JSON description and arrays, in each format."""
 
-import copyreg
 import hashlib
 import io
 import json
@@ -69,17 +68,15 @@ def _content(source: Any) -> bytes:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}") from error
 
 
-def pickled(model: Any, state_of: Callable[[Any], dict[str, Any] | None]) -> Arrays:
+def pickled(model: Any, reduce: Callable[[Any], Any]) -> Arrays:
     """Pickle a model, with the code of any class that another process could not import.
 
-    `state_of` may give the attributes to save for an object, in place of its own way of pickling.
+    `reduce` may say how to rebuild an object, as `__reduce__` does, in place of its own way of pickling.
     """
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, part: Any) -> Any:
-            if (state := state_of(part)) is None:
-                return super().reducer_override(part)
-            return copyreg.__newobj__, (type(part),), state  # type: ignore[attr-defined]
+            return reduce(part) or super().reducer_override(part)
 
     file = io.BytesIO()
     try:

@@ -25,6 +25,7 @@ from pacexp.data import load_predictor
 from pacexp.distributions import Pool, Table
 from pacexp.learners import (
     EstimatorLearner,
+    FunctionLearner,
     HeldOut,
     LeastSquares,
     Logistic,
@@ -328,6 +329,16 @@ def test_a_parametrised_class_of_the_users_script_loads_in_another_process(tmp_p
         False,
         True,
     ]
+
+
+@pytest.mark.filterwarnings("ignore:.*jit")
+def test_a_traced_module_is_saved_and_other_layouts_of_the_same_numbers_count_alike():
+    layer = nn.Linear(4, 2)
+    result = certify(X, Y, FunctionLearner(lambda x, y, seed: torch.jit.trace(copy.deepcopy(layer), x[:2])))
+    assert load_predictor(result, allow_pickle=True).predict(X).tolist() == layer(X).argmax(1).tolist()
+    assert (
+        counted(layer, X.to_sparse(), Y) == counted(layer, X.numpy().astype(">f4"), Y) == counted(layer, X, Y)
+    )
 
 
 def test_the_split_file_marks_the_rows_that_a_wrapper_held_out():

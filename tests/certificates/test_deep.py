@@ -74,7 +74,7 @@ def test_the_certificate_is_the_learners_own_and_survives_an_interruption(
 
 def test_a_posterior_that_learnt_nothing_says_what_to_change(data, run_exp):
     notes = run_exp("+exp=deep", f"data={data}", "learner=pac_bayes", "learner.learner.epochs=0").notes
-    assert "lower learner.kl_weight" in notes[-1]
+    assert "lower learner.kl_weight" in notes[1]
 
 
 def test_without_data_the_three_methods_share_delta(run_exp, monkeypatch):

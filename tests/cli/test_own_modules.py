@@ -90,3 +90,17 @@ def test_with_chdir_own_code_works_in_the_run_folder_and_typed_paths_still_hold(
     assert Path.cwd() == before
     assert list(Path().rglob("written.txt")) == [Path("run/written.txt")]
     assert pacexp.load("run").finished
+
+
+def test_two_studies_whose_learners_print_alike_keep_their_own_trials(run_exp, tmp_path):
+    studies = []
+    for name, sign in (("right", 1), ("wrong", -1)):
+        (path := tmp_path / f"{name}.py").write_text(
+            "from types import SimpleNamespace\n"
+            "def train(x, y, seed):\n"
+            f"    return SimpleNamespace(predict=lambda x: ({sign} * x[:, 0] > 0).long())\n"
+        )
+        function = f"{{_target_:'{path}:train',_partial_:true}}"
+        studies.append(f"{name}:{{learner:{{_target_:pacexp.learners.FunctionLearner,function:{function}}}}}")
+    trials = run_exp("learner=function", "sizes=[16]", "trials=2", f"studies={{{','.join(studies)}}}").trials
+    assert trials.groupby("study")["zero_one/test_risk"].mean().sum() == pytest.approx(1, abs=0.01)
