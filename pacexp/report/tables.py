@@ -176,7 +176,7 @@ def table_title(result: ResultData, loss: str) -> str:
     methods = result.trials.get(Column("test_risk_method", loss).label, pd.Series()).dropna().unique()
     if len(methods):
         parts.append("test risk " + " or ".join(_METHODS.get(name, name) for name in methods))
-    if len(errors := result.select({"quantity": "bayes_risk_error"}).summary["mean"]):
+    if (errors := result.select({"quantity": "bayes_risk_error"}).summary["mean"]).max() > 0:
         parts.append(f"Bayes risk estimated, ± {errors.max():.1g}")
     return "; ".join(parts)
 
