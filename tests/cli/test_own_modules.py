@@ -102,5 +102,5 @@ def test_two_studies_whose_learners_print_alike_keep_their_own_trials(run_exp, t
         )
         function = f"{{_target_:'{path}:train',_partial_:true}}"
         studies.append(f"{name}:{{learner:{{_target_:pacexp.learners.FunctionLearner,function:{function}}}}}")
-    trials = run_exp("learner=function", "sizes=[16]", "trials=2", f"studies={{{','.join(studies)}}}").trials
+    trials = run_exp("sizes=[16]", "trials=2", f"studies={{{','.join(studies)}}}").trials
     assert trials.groupby("study")["zero_one/test_risk"].mean().sum() == pytest.approx(1, abs=0.01)
