@@ -3,10 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint wheel-check benchmark gpu-check gallery
+.PHONY: run test lint docs wheel-check benchmark gpu-check gallery
 
 run: $(VENV)/.installed
-	$(BIN)/python -m pacexp +exp=svm
+	$(BIN)/pacexp +exp=svm
 
 test: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --quiet --numprocesses=auto --maxprocesses=4 --dist=worksteal
@@ -16,6 +16,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/python docs/build_site.py
 
 wheel-check: $(VENV)/.installed
 	bash .ci/wheel-check $(BIN)/python
