@@ -12,7 +12,7 @@ import yaml
 from pacexp.bounds import shipped_bounds
 from pacexp.cli.catalogue import built_in_folder, options
 from pacexp.facts import VOCABULARY
-from tests.snippets import ROOT, blocks_of, run_blocks
+from tests.snippets import PAGES, blocks_of, run_blocks
 
 HERE = Path(__file__).parent
 SHOWN = yaml.safe_load((HERE / "names.yaml").read_bytes())
@@ -54,10 +54,10 @@ def test_options_and_their_keys_are_kept():
 
 @pytest.mark.parametrize("page", sorted(HERE.glob("snippets/*.md")), ids=lambda page: page.name)
 def test_released_snippets_run(page, tmp_path, monkeypatch):
-    current = [block for each in [ROOT / "README.md", *ROOT.glob("docs/*.md")] for block in blocks_of(each)]
+    current = [block for each in PAGES for block in blocks_of(each)]
     released = blocks_of(page)
     gone = [position for position, block in enumerate(released) if block not in current]
     if not gone:
         pytest.skip("today's docs have the same snippets, and test_docs.py runs them")
-    # A snippet may need the earlier ones of its page.
-    run_blocks(released[: gone[-1] + 1], tmp_path, monkeypatch)
+    # A snippet may need the earlier ones of its page. Its numbers may change between releases.
+    run_blocks(released[: gone[-1] + 1], tmp_path, monkeypatch, check_output=False)
