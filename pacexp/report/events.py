@@ -8,13 +8,12 @@ import struct
 import textwrap
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -64,6 +63,13 @@ def append_events(path: Path, values: Sequence[tuple[int, Value]], began: float 
             RecordWriter(stream).write(event.SerializeToString())
 
 
+def _read_events(path: Path) -> Iterator[Any]:
+    # The loader is slow to import, and only a resumed run has files to read.
+    from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+    return LegacyEventFileLoader(str(path)).Load()
+
+
 def card_group(run: Path) -> str:
     """Return the name under which TensorBoard groups a run's cards. A sweep's jobs share one."""
     return short_name(run) if (sweep := sweep_of(run)) is None else f"{short_name(sweep)}, each job"
@@ -87,7 +93,7 @@ class EventWriter:
         self._last: dict[tuple[str, str], int] = {}
         for path in sorted(folder.rglob(_OUR_FILES)):
             sub_run = path.parent.relative_to(folder).as_posix()
-            for event in LegacyEventFileLoader(str(path)).Load():
+            for event in _read_events(path):
                 self._began = min(self._began, event.wall_time)
                 self._last |= {(sub_run, value.tag): event.step for value in event.summary.value}
 

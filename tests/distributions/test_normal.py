@@ -4,6 +4,7 @@ import pytest
 import torch
 from scipy import stats
 
+from pacexp.backends.cpu.normal import _to_normal_pairs
 from pacexp.distributions.normal import fast_bits, labelled_normals, margin_risk, standard_normal
 
 
@@ -37,11 +38,15 @@ def test_draws_follow_the_generator_in_any_shape():
 
 @pytest.mark.parametrize("word", [0, 2**64 - 1, 2**63 + 2**31, 2**63 - 2**31 - 1])
 def test_extreme_bits_give_finite_draws(word):
-    class Constant:
-        def random_raw(self, count):
-            return np.full(count, word, dtype=np.uint64)
+    words = np.full(4, word, dtype=np.uint64).view(np.int32)
+    _to_normal_pairs(words[:4], words[4:])
+    assert abs(words.view(np.float32)).max() < 7
 
-    assert standard_normal((8,), Constant()).abs().max() < 7
+
+def test_draws_advance_the_stream_as_numpy_does():
+    ours, numpys = np.random.SFC64(0), np.random.SFC64(0)
+    standard_normal((3, 7), ours)
+    assert ours.random_raw(3).tolist() == numpys.random_raw(11 + 3)[11:].tolist()
 
 
 @pytest.mark.parametrize("spread", [1e-6, 0.5, 1.49, 1.51, 8.0, 1e4])

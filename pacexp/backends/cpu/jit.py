@@ -13,6 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching, event, serialize
+from numba.core.runtime import rtsys
 from numpy import float32, float64, int32, int64
 
 from pacexp._core.inheritance import is_ours
@@ -54,7 +55,9 @@ class _OptionalCache(caching.FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # numba's own method first imports all that compiling needs. Loading needs only the allocator.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # Unpickling a damaged file can raise anything.
             self._remove_index()
             return None

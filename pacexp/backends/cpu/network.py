@@ -211,7 +211,9 @@ def _layout(network: Any) -> tuple[Array, Array]:
         outputs, inputs = len(mask), mask.shape[1] - 1
         padded = _rounded_up(inputs + 1, GROUP)
         layers.append((row, inputs, padded, outputs, edge))
-        masks.append(np.pad(mask.numpy(), ((0, 0), (0, padded - inputs - 1))).ravel())
+        edges = np.zeros((outputs, padded), bool)
+        edges[:, : inputs + 1] = mask.numpy()
+        masks.append(edges.ravel())
         row, edge = row + padded, edge + outputs * padded
     return np.array(layers, index), np.concatenate(masks)
 

@@ -54,16 +54,17 @@ def _to_normal_pairs(left: ndarray, right: ndarray) -> None:
 
 
 @reproducible
-def _fill_with_bits(seed: ndarray, out: ndarray) -> None:
-    """Fill `out` as NumPy's SFC64 would from three words of seed, discarding the first twelve as it does."""
-    a, b, c, count = seed[0], seed[1], seed[2], uint64(1)
+def _fill_with_bits(state: ndarray, skipped: int, out: ndarray) -> None:
+    """Advance the four words of an SFC64's `state` by `skipped` steps, and then fill `out` as NumPy would."""
+    a, b, c, count = state[0], state[1], state[2], state[3]
     # A zero that the compiler cannot see stops it from multiplying out eight steps, which is twice as slow.
-    zero = uint64(len(seed) - 3)
-    for part in (np.empty(12, uint64), out):
+    zero = uint64(len(state) - 4)
+    for part in (np.empty(skipped, uint64), out):
         for i in range(len(part)):
             word = part[i] = (a + b + count) ^ zero
             a, b, count = b ^ (b >> uint64(11)), c + (c << uint64(3)), count + uint64(1)
             c = ((c << uint64(24)) | (c >> uint64(40))) + word
+    state[0], state[1], state[2], state[3] = a, b, c, count
 
 
 @reproducible
@@ -79,7 +80,10 @@ def _to_signs(words: ndarray, below: int, x: ndarray, shift: float32) -> None:
 def standard_normal(shape: Sequence[int], bits: np.random.SFC64) -> Tensor:
     count = math.prod(shape)
     half = (count + 1) // 2
-    words = bits.random_raw(half).view(int32)
+    # This equals `bits.random_raw(half)`, in half the time.
+    words, state = np.empty(2 * half, int32), bits.state
+    _fill_with_bits(state["state"]["state"], 0, words.view(uint64))
+    bits.state = state
     _to_normal_pairs(words[:half], words[half:])
     return torch.from_numpy(words.view(float32)[:count].reshape(shape))
 
@@ -90,7 +94,8 @@ def labelled_normals(
     count, dim = math.prod(shape[:-1]), shape[-1]
     half = (count * dim + 1) // 2
     bits = np.empty(half + (count + 1) // 2, uint64)
-    _fill_with_bits(seed.generate_state(3, uint64), bits)
+    # NumPy's SFC64 starts from three words of seed and a count of 1, and discards its first twelve words.
+    _fill_with_bits(np.array([*seed.generate_state(3, uint64), 1], uint64), 12, bits)
     _to_normal_pairs(*bits[:half].view(int32).reshape(2, half))
     x, y = bits.view(float32)[: count * dim], bits[half:].view(float32)[:count]
     _to_signs(y.view(np.uint32), int(prior * 2**32), x.reshape(count, dim), float32(shift))
