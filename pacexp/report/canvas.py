@@ -21,7 +21,7 @@ from matplotlib.transforms import ScaledTranslation
 from pacexp._core.errors import InputError, require_choice
 from pacexp.report import style
 from pacexp.report.panels import KINDS
-from pacexp.report.series import CurveOptions
+from pacexp.report.series import CurveOptions, curves_of
 from pacexp.report.words import power_of_ten, relabelled
 from pacexp.store.data import ResultData
 from pacexp.store.layout import Panel
@@ -77,7 +77,9 @@ def draw_panel(axes: Axes, result: ResultData, panel: Panel) -> bool:
 
 
 def can_draw(result: ResultData, panel: Panel) -> bool:
-    """Return whether the panel has any data, by drawing it on axes that are thrown away."""
+    """Return whether the panel has any data. Other kinds than curves are drawn, on axes that are dropped."""
+    if drawing_of(panel) is KINDS["curve"]:
+        return curves_of(result.select(panel.where), CurveOptions(**panel.options)) is not None
     return draw_panel(matplotlib.figure.Figure().add_subplot(), result, panel)
 
 

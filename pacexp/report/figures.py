@@ -3,12 +3,14 @@
 import io
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import matplotlib.figure
 import numpy as np
+from fontTools import subset
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
@@ -28,6 +30,9 @@ from pacexp.report.grid import Frame, render
 from pacexp.store.data import ResultData
 from pacexp.store.folder import write_bytes
 from pacexp.store.layout import Figure, Panel
+
+#: A PDF places each glyph itself and never reads these tables, but cutting them down is half of saving it.
+_LAYOUT_TABLES = ("GDEF", "GPOS", "GSUB", "MATH", "kern")
 
 
 def has_data(result: ResultData, figure: Figure) -> bool:
@@ -121,6 +126,18 @@ def _draw_on_axes(
     return axes[0].figure
 
 
+@contextmanager
+def _without_layout_tables() -> Iterator[None]:
+    """Have fontTools drop the `_LAYOUT_TABLES` from embedded fonts. matplotlib has no setting for that."""
+    options: Any = subset.Options
+    usual = getattr(options, "_drop_tables_default", [])
+    options._drop_tables_default = [*usual, *_LAYOUT_TABLES]
+    try:
+        yield
+    finally:
+        options._drop_tables_default = usual
+
+
 def _rendered_files(
     result: ResultData, figures: list[Figure], formats: Sequence[str]
 ) -> dict[tuple[str, str], bytes]:
@@ -154,7 +171,8 @@ def pictures(result: ResultData, **options: Any) -> dict[str, bytes]:
 
 def write_figures(result: ResultData, folder: Path) -> dict[str, bytes]:
     """Save every figure that has data, and return each one's PNG."""
-    files = _rendered_files(result, stored_figures(result), ["png", "pdf"])
+    with _without_layout_tables():
+        files = _rendered_files(result, stored_figures(result), ["png", "pdf"])
     for (name, kind), content in files.items():
         write_bytes(folder / f"{name}.{kind}", content)
     return {name: content for (name, kind), content in files.items() if kind == "png"}

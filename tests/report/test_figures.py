@@ -1,9 +1,13 @@
 import io
+import re
+import zlib
 from dataclasses import replace
 
 import matplotlib
 import pandas as pd
 import pytest
+from fontTools import subset
+from fontTools.ttLib import TTFont
 from matplotlib.figure import Figure as Canvas
 
 import pacexp.distributions
@@ -11,6 +15,7 @@ from pacexp import InputError, learning_curve
 from pacexp.distributions import BallHalfspace, Distribution, LinearGaussian, TwoGaussians
 from pacexp.learners import LeastSquares, Logistic
 from pacexp.losses import Loss
+from pacexp.report.figures import write_figures
 from pacexp.report.style import bound_look
 from pacexp.report.words import distribution_words
 from pacexp.store.layout import Figure, Panel
@@ -282,6 +287,15 @@ def test_a_figure_that_the_user_saves_has_no_type_3_font(pair):
     pair.plot().savefig(pdf := io.BytesIO(), format="pdf")
     assert b"/FontFile2" in pdf.getvalue()
     assert b"/Type3" not in pdf.getvalue()
+
+
+def test_a_saved_pdf_embeds_glyphs_but_no_layout_tables(pair, tmp_path):
+    write_figures(pair, tmp_path)
+    pdf = next(tmp_path.glob("*.pdf")).read_bytes()
+    stream = re.search(rb"/Length1 .*?stream\n(.*?)\nendstream", pdf, re.DOTALL)[1]
+    font = TTFont(io.BytesIO(zlib.decompress(stream)))
+    assert "glyf" in font and "GPOS" not in font
+    assert "GPOS" not in subset.Options().drop_tables
 
 
 @pytest.fixture(scope="module")
