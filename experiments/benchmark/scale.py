@@ -1,6 +1,9 @@
-"""Rerun the scale table: python -m experiments.benchmark.scale (Linux, on an idle machine)."""
+"""Rerun the scale table: python -m experiments.benchmark.scale [--only REGEX] (Linux, on an idle machine)"""
 
+import argparse
+import itertools
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -32,8 +35,9 @@ SEPARATORS = {"perceptron": Perceptron(), "hard SVM": HardSVM()}
 SECONDS = 20
 
 Run = Callable[[], object]
-Row = tuple[str, str, str]
-curve = partial(learning_curve, GAUSSIANS, bounds=[], device="cpu")
+#: A row's name, the call that measures it, and its aim.
+Row = tuple[str, Callable[[], str], str]
+svm_curve = partial(learning_curve, GAUSSIANS, LINEAR["soft-SVM, gd"], bounds=[], device="cpu")
 
 
 def seconds(run: Run, threads: int) -> float:
@@ -66,9 +70,10 @@ def peak_memory(*overrides: str) -> str:
     return f"{usage.ru_maxrss * 1024 / 1e9:.2f} GB ({time.perf_counter() - start:.0f} s)"
 
 
-def start_up(*overrides: str, status: int = 0) -> str:
-    """A command's time over that of importing torch, both with their bytecode and solvers cached."""
+def over_import(*overrides: str, status: int = 0, turns: int = 10) -> str:
+    """The main job's time over that of importing torch, on two threads, with all compiled code cached."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    environment["OMP_NUM_THREADS"] = "2"
 
     def python(*arguments: str, expected: int = 0) -> None:
         with tempfile.TemporaryDirectory() as folder:
@@ -79,9 +84,9 @@ def start_up(*overrides: str, status: int = 0) -> str:
             ):
                 raise RuntimeError(f"{' '.join(command)} did not exit with {expected}")
 
-    ours = partial(python, "-m", "pacexp", *overrides, expected=status)
+    ours = partial(python, "-m", "pacexp", "+exp=svm", *overrides, expected=status)
     # A process's time varies by half from run to run, so the best of three is often not the best.
-    return ratio(ours, partial(python, "-c", "import torch"), least_turns=10)
+    return ratio(ours, partial(python, "-c", "import torch"), least_turns=turns)
 
 
 def reading(slow: tuple[int, int], quick: tuple[int, int]) -> str:
@@ -95,39 +100,62 @@ def reading(slow: tuple[int, int], quick: tuple[int, int]) -> str:
         return ratio(first, second)
 
 
-def rows() -> Iterator[Row]:
+def whole_runs() -> Iterator[Row]:
     # A child's peak counts its parent's memory at the fork, so these go first.
-    yield "Peak memory, 1,000,000 trials at m = 64", peak_memory("sizes=[64]", "trials=1e6"), "< 2 GB"
-    yield "Peak memory, 20 trials at m = 1,000,000", peak_memory("sizes=[1e6]", "trials=20"), "< 2 GB"
-    yield "A tiny run over importing torch", start_up("+exp=svm", "trials=10", "sizes=[16]"), "≤ 2.8×"
-    yield "A misspelt key over importing torch", start_up("+exp=svm", "trails=10", status=2), "< 1×"
-    yield "A file of 20,000 columns over 2,000, 100 rows", reading((100, 20_000), (100, 2000)), "≤ 12×"
-    yield "The same file over its transpose", reading((100, 20_000), (20_000, 100)), ""
+    many, large = ("sizes=[64]", "trials=1e6"), ("sizes=[1e6]", "trials=20")
+    yield "Peak memory, 1,000,000 trials at m = 64", partial(peak_memory, *many), "< 2 GB"
+    yield "Peak memory, 20 trials at m = 1,000,000", partial(peak_memory, *large), "< 2 GB"
+    yield "The main job over `import torch`", partial(over_import, turns=5), "≤ 5×"
+    yield "A tiny run over `import torch`", partial(over_import, "trials=10", "sizes=[16]"), "≤ 2.7×"
+    yield "A misspelt key over `import torch`", partial(over_import, "trails=10", status=2), "< 1×"
 
-    svm = partial(curve, LINEAR["soft-SVM, gd"], SIZES, 1000)
+
+def two_cores() -> Iterator[Row]:
+    # These are the settings of conf/exp/svm.yaml.
+    noisy, sizes = BallHalfspace(dim=10, noise=0.1, profile="even"), [*SIZES, 8192]
     network = Network(hidden=[16], activation="sigmoid", steps=300)
-    networks = partial(learning_curve, XOR(), network, [256], 1000, bounds=[], device="cpu")
-    yield "One core over two, soft-SVM curve", ratio(svm, svm, quick_threads=2), "≥ 1.6×"
-    longer = partial(curve, LINEAR["soft-SVM, gd"], SIZES, 5000)
-    yield "One core over two, the same with 5,000 trials", ratio(longer, longer, quick_threads=2), "≥ 1.6×"
-    yield "One core over two, 1,000 networks", ratio(networks, networks, quick_threads=2), "≥ 1.6×"
-    fit = partial(network.fit, *XOR().sample(256, (1000,), torch.Generator().manual_seed(0)))
-    yield "One core over two, their fit alone", ratio(fit, fit, quick_threads=2), "≥ 1.6×"
+    samples = XOR().sample(256, (1000,), torch.Generator().manual_seed(0))
+    runs = {
+        "the main job's computation": partial(
+            learning_curve, noisy, SoftSVM(lam=0.01, tol=1e-5), sizes, 1000, device="cpu"
+        ),
+        "the soft-SVM curve, 1,000 trials": partial(svm_curve, SIZES, 1000),
+        "the soft-SVM curve, 5,000 trials": partial(svm_curve, SIZES, 5000),
+        "1,000 networks": partial(learning_curve, XOR(), network, [256], 1000, bounds=[], device="cpu"),
+        "1,000 networks, fit alone": partial(network.fit, *samples),
+    }
+    for name, run in runs.items():
+        yield f"One core over two, {name}", partial(ratio, run, run, quick_threads=2), "≥ 1.7×"
+
+
+def growth() -> Iterator[Row]:
+    wide = 100, 20_000
     yield (
-        "Soft-SVM curve with all bounds and the audit, over none",
-        ratio(partial(svm, bounds="all"), svm),
-        "≤ 2×",
+        "Reading 100 rows of 20,000 columns over 2,000 columns",
+        partial(reading, wide, (100, 2000)),
+        "≤ 12×",
     )
-    many, few = (partial(curve, LINEAR["soft-SVM, gd"], [64], trials) for trials in (200_000, 20_000))
-    yield "200,000 trials over 20,000, m = 64", ratio(many, few), "≤ 12×"
+    yield "Reading that file over its transpose", partial(reading, wide, wide[::-1]), ""
+    bounded, plain = (partial(svm_curve, SIZES, 1000, bounds=bounds) for bounds in ("all", []))
+    yield "The soft-SVM curve with all bounds and the audit over none", partial(ratio, bounded, plain), "≤ 2×"
+    many, few = (partial(svm_curve, [64], trials) for trials in (200_000, 20_000))
+    yield "200,000 trials over 20,000, m = 64", partial(ratio, many, few), "≤ 12×"
     for distribution, learners in ((GAUSSIANS, LINEAR), (BallHalfspace(dim=5), SEPARATORS)):
         for name, learner in learners.items():
             run = partial(learning_curve, distribution, learner, trials=20, bounds=[], device="cpu")
             large, small = (partial(run, sizes=[m]) for m in (1_000_000, 100_000))
-            yield f"m = 1,000,000 over 100,000, {name}", ratio(large, small), "≤ 12×"
+            yield f"m = 1,000,000 over 100,000, {name}", partial(ratio, large, small), "≤ 12×"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="measure the rows whose name matches this")
+    only = parser.parse_args().only
+    print("| Measure | Result | Aim |\n|---|--:|--:|")
+    for name, measure, aim in itertools.chain(whole_runs(), two_cores(), growth()):
+        if re.search(only, name):
+            print(f"| {name} | {measure()} | {aim} |", flush=True)
 
 
 if __name__ == "__main__":
-    print("| Measure | Result | Aim |\n|---|--:|--:|")
-    for row in rows():
-        print(f"| {' | '.join(row)} |", flush=True)
+    main()
