@@ -1,7 +1,8 @@
-"""Rerun the speed table: python -m experiments.benchmark [--device cuda] [--only TEXT]"""
+"""Rerun the speed table: python -m experiments.benchmark [--device cuda] [--only REGEX]"""
 
 import argparse
 import importlib
+import re
 import time
 from collections.abc import Callable
 from functools import partial
@@ -36,9 +37,9 @@ def row(workload: Workload, device: str, repeats: int, clock: Callable[[], float
         workload.peer_name,
         f"{1e3 * seconds:.3g}",
         f"{1e3 * peer:.3g}",
-        f"**{ratio:.{1 if ratio < 20 else 0}f}×**" + (" (short)" if ratio < workload.floor else ""),
+        f"**{ratio:.{1 if ratio < 20 else 0}f}×**"
+        + (f" (short of {workload.floor:g}×)" if ratio < workload.floor else ""),
         f"{peer / others[0][0]:.0f}×" if others else "",
-        f"{workload.floor:g}×",
         f"{workload.accuracy} {accuracy:.4f}, {peer_accuracy:.4f}",
     ]
     return f"| {' | '.join(cells)} |"
@@ -47,18 +48,17 @@ def row(workload: Workload, device: str, repeats: int, clock: Callable[[], float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--only", default="", help="run the rows whose name or module contains this")
+    parser.add_argument("--only", default="", help="run the rows whose module, name and peer match this")
     parser.add_argument("--repeats", type=int, default=3, help="each side's best of this many counts")
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine: CPU time, not wall time")
     arguments = parser.parse_args()
     clock = time.process_time if arguments.cpu_time else time.perf_counter
     torch.set_num_threads(1)
-    print("| Workload | Peer | ms a trial | Peer's ms | Ratio | Same test set | Floor | Ours, peer's |")
-    print("|---|---|--:|--:|--:|--:|--:|---|")
-    for module in filter(lambda name: arguments.only not in MODULES or name == arguments.only, MODULES):
-        workloads = importlib.import_module(f"experiments.benchmark.{module}").WORKLOADS
-        for workload in workloads:
-            if arguments.only in f"{module} {workload.name}":
+    print("| Workload | Peer | ms a trial | Peer's ms | Ratio | Same test set | Ours, peer's |")
+    print("|---|---|--:|--:|--:|--:|---|")
+    for module in MODULES:
+        for workload in importlib.import_module(f"experiments.benchmark.{module}").WORKLOADS:
+            if re.search(arguments.only, f"{module} {workload.name} {workload.peer_name}"):
                 with threadpool_limits(1):
                     print(row(workload, arguments.device, arguments.repeats, clock), flush=True)
 
