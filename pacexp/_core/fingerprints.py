@@ -54,21 +54,26 @@ def column_blocks(inputs: Any) -> Iterator[Any]:
     for leaf in leaves(inputs):
         if isinstance(leaf, np.ndarray) and leaf.ndim == 2 and not is_array(leaf):
             leaf = pd.DataFrame(leaf).infer_objects()
-        for part in (column for _, column in leaf.items()) if isinstance(leaf, pd.DataFrame) else [leaf]:
-            numeric = isinstance(part, pd.Series) and pd.api.types.is_numeric_dtype(part.dtype)
-            part = part.to_numpy(np.float64, na_value=np.nan) if numeric else part
+        parts = (column for _, column in leaf.items()) if isinstance(leaf, pd.DataFrame) else [leaf]
+        for part in parts:
+            if isinstance(part, pd.Series) and pd.api.types.is_numeric_dtype(part.dtype):
+                part = part.to_numpy(np.float64, na_value=np.nan)
             yield as_array(part).reshape(len(part), -1) if is_array(part) else part
+
+
+def _column_factors(first_column: int, count: int) -> np.ndarray:
+    """Return an odd, well-mixed multiplier for each column. A row's hash is the sum of code times factor."""
+    columns = np.arange(first_column, first_column + count, dtype=np.uint64)
+    factors = (columns + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift in (30, 27, 31):
+        factors = (factors ^ (factors >> np.uint64(shift))) * np.uint64(0xBF58476D1CE4E5B9)
+    return factors | np.uint64(1)
 
 
 def hash_block(block: Any, first_column: int, rounded: bool = True) -> np.ndarray:
     """Return what a block of columns adds to each row's hash."""
-    numeric = is_array(block) or is_sparse(block)
-    columns = np.arange(first_column, first_column + (block.shape[1] if numeric else 1), dtype=np.uint64)
-    factors = (columns + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    for shift in (30, 27, 31):
-        factors = (factors ^ (factors >> np.uint64(shift))) * np.uint64(0xBF58476D1CE4E5B9)
-    factors |= np.uint64(1)
-    if not numeric:
+    factors = _column_factors(first_column, width_of(block))
+    if not (is_array(block) or is_sparse(block)):
         return _object_codes(block) * factors
     if is_sparse(block):
         sums = np.cumsum(

@@ -48,14 +48,18 @@ def as_rows(data: Any) -> Any:
     if not isinstance(data, list | tuple) or not data:
         return data
     parts = all(isinstance(each, Tensor | np.ndarray | Mapping) for each in data)
+    # A tuple of equally long parts is a model's several arguments, unless they could be its rows.
     if isinstance(data, tuple) and parts and len({count_rows(each) for each in data} - {len(data)}) == 1:
         return tuple(map(as_rows, data))
     if all(isinstance(each, Tensor) and each.shape == data[0].shape for each in data):
         return torch.stack(list(data)).detach()
+    if isinstance(data[0], str):
+        return list(data)
     try:
-        return array if not isinstance(data[0], str) and is_array(array := np.asarray(data)) else list(data)
+        array = np.asarray(data)
     except (TypeError, ValueError):  # The rows differ in length.
         return list(data)
+    return array if is_array(array) else list(data)
 
 
 def leaves(inputs: Any) -> list[Any]:
@@ -69,13 +73,17 @@ def leaves(inputs: Any) -> list[Any]:
 def map_leaves(function: Callable[[Any], Any], inputs: Any) -> Any:
     if isinstance(inputs, Mapping):
         return {key: map_leaves(function, value) for key, value in inputs.items()}
-    return tuple(map_leaves(function, part) for part in inputs) if type(inputs) is tuple else function(inputs)
+    if type(inputs) is tuple:
+        return tuple(map_leaves(function, part) for part in inputs)
+    return function(inputs)
 
 
 def count_rows(inputs: Any) -> int:
     def length(leaf: Any) -> int:
-        if isinstance(leaf, Uncollated | list):
-            return len(leaf.items if isinstance(leaf, Uncollated) else leaf)
+        if isinstance(leaf, Uncollated):
+            return len(leaf.items)
+        if isinstance(leaf, list):
+            return len(leaf)
         if not getattr(leaf, "shape", ()):
             raise InputError(f"the inputs must hold a row for each example, and not a {type(leaf).__name__}")
         return leaf.shape[0]
@@ -93,7 +101,9 @@ def take_rows(inputs: Any, rows: np.ndarray) -> Any:
             return replace(leaf, items=take(leaf.items))
         if isinstance(leaf, list):
             return [leaf[row] for row in rows]
-        return leaf[torch.from_numpy(rows)] if isinstance(leaf, Tensor) else getattr(leaf, "iloc", leaf)[rows]
+        if isinstance(leaf, Tensor):
+            return leaf[torch.from_numpy(rows)]
+        return leaf.iloc[rows] if hasattr(leaf, "iloc") else leaf[rows]
 
     return map_leaves(take, inputs)
 

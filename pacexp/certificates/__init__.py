@@ -1,5 +1,5 @@
-"""How wrong one trained model can be.
+"""Bound the risk of one trained model.
 
-Every front takes the same three steps. `adapter.as_model` wraps what the user trained, `assessment.assess`
-gives its bounds under the checked `premises`, and the front reports them.
+Every front takes the same steps. `adapter.as_model` wraps what the user trained, `premises.check_premises`
+examines the rows, `assessment.assess` gives the bounds, and the front reports them.
 """

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from pacexp.bounds.inversions import betting_upper, clopper_pearson_upper
 from pacexp.bounds.least import certifies
 from pacexp.certificates.premises import HELD_OUT_SCALED, Premises, refutation
 from pacexp.certificates.terms import Terms
-from pacexp.certificates.trained_model import Scored, TrainedModel
+from pacexp.certificates.trained_model import LabelledInputs, Scored, TrainedModel
 from pacexp.certificates.training import Training
 from pacexp.data.dependence import SCALED
 from pacexp.data.examples import plain
@@ -26,16 +26,19 @@ SAME_ROWS = "the preprocessing saw the training rows (reserve=0.2 learns it on o
 _NO_HELD_OUT = "needs examples that the model has never seen: give test=(x, y) or distribution="
 #: The facts that only a known algorithm can give.
 _OF_AN_ALGORITHM = (
-    *("exact_erm", "svm_lam", "compression_size", "support_size", "mistake_driven", "least_squares"),
-    *(
-        "neighbours",
-        "fixed_k",
-        "fits_every_sample",
-        "memorize_default",
-        "srm_gaps",
-        "stable_compression_size",
-    ),
     "learner",
+    "exact_erm",
+    "svm_lam",
+    "compression_size",
+    "stable_compression_size",
+    "support_size",
+    "mistake_driven",
+    "least_squares",
+    "neighbours",
+    "fixed_k",
+    "fits_every_sample",
+    "memorize_default",
+    "srm_gaps",
 )
 
 
@@ -69,16 +72,15 @@ class Claim:
 
     def withheld(self, reason: str, refuted: bool = False) -> "Claim":
         """Return the claim without its value, if there is a reason."""
-        return (
-            Claim(self.bound, reason=reason, refuted=refuted) if reason and self.upper is not None else self
-        )
+        if not reason or self.upper is None:
+            return self
+        return Claim(self.bound, reason=reason, refuted=refuted)
 
-
-class Part(NamedTuple):
-    """Some examples, as the model takes them."""
-
-    inputs: Any
-    targets: Any
+    def raised(self, share: float, loss: Loss) -> "Claim":
+        """Return the claim that holds if this share of the rows are copies."""
+        if not share or self.upper is None:
+            return self
+        return replace(self, upper=self.upper + share * loss.width, raised_by=share * loss.width)
 
 
 @dataclass(frozen=True)
@@ -103,39 +105,44 @@ def assess(
     premises: Premises,
     *,
     training: Training | None = None,
-    held_out: Part | None = None,
-    test: Part | None = None,
+    held_out: LabelledInputs | None = None,
+    test: LabelledInputs | None = None,
 ) -> Assessment:
     """Bound a model's risk from its training sample, from held-out examples, or from both.
 
     The `test` examples give no bound, but they can refute one. So can the held-out examples.
     """
     loss = terms.loss
-    on_training = on_held_out = None
-    on_test = None if test is None else model.score(*test, loss)
-    held_claim, claims, others = Claim(EXACT, reason=premises.held_out_refusal or _NO_HELD_OUT), [], {}
+    on_test = None if test is None else model.score(test, loss)
+
+    on_held_out = None
+    held_claim = Claim(EXACT, reason=premises.held_out_refusal or _NO_HELD_OUT)
     if held_out is not None:
-        on_held_out = model.score(*held_out, loss)
+        on_held_out = model.score(held_out, loss)
         held_claim = _held_out_claim(on_held_out, premises.subjects, loss, terms.held_out_budget)
-        held_claim = _raised(held_claim, premises.held_out_share, loss)
-        held_claim = held_claim.withheld(HELD_OUT_SCALED if premises.held_out_scaled else "")
+        held_claim = held_claim.raised(premises.held_out_share, loss)
+        if premises.held_out_scaled:
+            held_claim = held_claim.withheld(HELD_OUT_SCALED)
+
+    on_training, claims, others = None, [], {}
     if training is not None:
         scores = training.facts_at(terms.budget.delta)["train_scores"]
         on_training = Scored.of(scores, training.truth, model.task, loss)
-        claims = [
-            _raised(each, premises.training_share, loss)
-            for each in _training_claims(training, terms, premises)
-        ]
+        claims = _training_claims(training, terms, premises)
+        claims = [each.raised(premises.training_share, loss) for each in claims]
         others = _other_predictors(training, terms, premises)
 
     # The δ of a withheld bound is never passed on to the others.
-    by_test = _refutation([held_claim], loss, on_test, "test")
-    by_rows = _refutation(claims, loss, on_held_out, "held-out") or _refutation(claims, loss, on_test, "test")
-    claims = [each.withheld(by_rows or by_test, refuted=True) for each in claims]
-    assessment = Assessment(
-        terms, premises, held_claim.withheld(by_test, refuted=True), claims, on_training, on_held_out, on_test
+    against_held_out = _refutation([held_claim], loss, on_test, "test")
+    against_training = (
+        _refutation(claims, loss, on_held_out, "held-out")
+        or _refutation(claims, loss, on_test, "test")
+        or against_held_out
     )
-    if by_rows or by_test:
+    held_claim = held_claim.withheld(against_held_out, refuted=True)
+    claims = [each.withheld(against_training, refuted=True) for each in claims]
+    assessment = Assessment(terms, premises, held_claim, claims, on_training, on_held_out, on_test)
+    if against_training:
         return assessment
     classes = _class_claims(model, assessment, training, held_out) if terms.by_class else {}
     return replace(assessment, classes=classes, other_predictors=others)
@@ -148,14 +155,9 @@ def _refutation(claims: list[Claim], loss: Loss, scored: Scored | None, rows: st
     return refutation(np.min(np.broadcast_arrays(*given), 0), scored, loss, rows)
 
 
-def _raised(claim: Claim, share: float, loss: Loss) -> Claim:
-    if claim.upper is None or not share:
-        return claim
-    return replace(claim, upper=claim.upper + share * loss.width, raised_by=share * loss.width)
-
-
 def _held_out_claim(scored: Scored, subjects: np.ndarray | None, loss: Loss, budget: Budget) -> Claim:
-    bound = BY_SUBJECT if subjects is not None else EXACT if loss == ZERO_ONE else BETTING
+    by_row = EXACT if loss == ZERO_ONE else BETTING
+    bound = by_row if subjects is None else BY_SUBJECT
     if not loss.bounded:
         return Claim(bound, reason=f"needs a bounded loss, and the {loss.name} loss is not one")
     if not scored.rows:
@@ -167,9 +169,9 @@ def _held_out_claim(scored: Scored, subjects: np.ndarray | None, loss: Loss, bud
 
 
 def _class_claims(
-    model: TrainedModel, assessment: Assessment, training: Training | None, held_out: Part | None
+    model: TrainedModel, assessment: Assessment, training: Training | None, held_out: LabelledInputs | None
 ) -> dict[Any, tuple[Scored, Claim]]:
-    """Given its size, each class's part of the held-out rows is a sample of that class."""
+    """Bound the risk within each class. Given their number, its held-out rows are a sample of it."""
     terms, premises, scored = assessment.terms, assessment.premises, assessment.on_held_out
     copied = premises.copied_held_out
     if scored is None:
@@ -181,13 +183,11 @@ def _class_claims(
     for index, label in enumerate(labels):
         rows = scored.truth == index
         subjects = None if premises.subjects is None else premises.subjects[rows]
-        claim = _held_out_claim(scored.among(rows), subjects, terms.loss, terms.budget.among(len(labels)))
+        in_class = scored.among(rows)
+        claim = _held_out_claim(in_class, subjects, terms.loss, terms.budget.among(len(labels)))
         # Oversampling puts all the copies in one class.
         share = copied[rows].mean() if copied is not None and rows.any() else 0.0
-        claims[plain(label)] = (
-            scored.among(rows),
-            _raised(claim, max(share, premises.held_out_share), terms.loss),
-        )
+        claims[plain(label)] = in_class, claim.raised(max(share, premises.held_out_share), terms.loss)
     return claims
 
 
@@ -203,32 +203,32 @@ def _training_claims(training: Training, terms: Terms, premises: Premises) -> li
     everything = training.facts_at(budget.delta)
     valid = facts_at(budget.delta) if restriction else everything
     named = {getattr(each, "name", each) for each in as_list(terms.bounds)}
-    own = training.guarantee and (
-        training.guarantee.bound if loss == ZERO_ONE else training.guarantee.any_loss_bound
-    )
+    own = None
+    if guarantee := training.guarantee:
+        own = guarantee.bound if loss == ZERO_ONE else guarantee.any_loss_bound
 
     claims = []
     for bound in under_losses(select_bounds(terms.bounds), [loss]):
-        claim = _evaluated(bound, everything, training.algorithm_known, loss).withheld(
-            premises.training_refusal
-        )
+        claim = _evaluated(bound, everything, training.algorithm_known, loss)
+        claim = claim.withheld(premises.training_refusal)
         if restriction and claim.upper is not None:
             claim = _evaluated(bound, valid, training.algorithm_known, loss)
-            claim = claim if claim.upper is not None else Claim(bound, reason=restriction)
+            if claim.upper is None:
+                claim = Claim(bound, reason=restriction)
         if own and bound.name not in {own, *named}:
             claim = claim.withheld(
                 f"all of δ goes to the learner's own bound, {own}; name this one in bounds= to share it"
             )
         claims.append(claim)
 
-    share = part.among(sum(each.upper is not None for each in claims)) if terms.shared else part
+    given = [index for index, each in enumerate(claims) if each.upper is not None]
+    share = part.among(len(given)) if terms.shared else part
     facts = valid if share == budget else facts_at(share.delta)
-    return [
-        each
-        if each.upper is None
-        else Claim(each.bound, each.upper if share == budget else each.bound.on_risk(facts), share.delta)
-        for each in claims
-    ]
+    for index in given:
+        claim = claims[index]
+        upper = claim.upper if share == budget else claim.bound.on_risk(facts)
+        claims[index] = Claim(claim.bound, upper, share.delta)
+    return claims
 
 
 def _valid_facts(
@@ -241,10 +241,12 @@ def _valid_facts(
     """
     known = training.facts_at(budget.delta)
     if training.enclosing:
-        (growth, part), restriction = training.enclosing(known, budget), SAME_ROWS
+        growth, part = training.enclosing(known, budget)
+        restriction = SAME_ROWS
     elif premises.scaled:
         affine_growth = known.get("affine_growth")
-        growth, part, restriction = affine_growth and affine_growth(known["dim"]), budget, SCALED
+        growth = None if affine_growth is None else affine_growth(known["dim"])
+        part, restriction = budget, SCALED
     else:
         return training.facts_at, budget, ""
 
@@ -281,5 +283,5 @@ def _other_predictors(training: Training, terms: Terms, premises: Premises) -> d
         (bound,) = under_losses(select_bounds(name), [terms.loss])
         if bound.loss == terms.loss.name:
             claim = Claim(bound, bound.evaluate(facts), terms.budget.delta)
-            claims[predictor] = _raised(claim, premises.training_share, terms.loss)
+            claims[predictor] = claim.raised(premises.training_share, terms.loss)
     return claims

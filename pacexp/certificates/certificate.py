@@ -1,7 +1,7 @@
 """A certificate: the headline of an assessment, with what it covers and assumes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -95,17 +95,15 @@ class Certificate:
         return {"format_version": FORMAT_VERSION} | present.pop("details") | present
 
 
-def _at_most(claim: Claim, loss: Loss, raised: bool = True) -> float | None:
-    if claim.upper is None:
-        return None
-    return min(loss.range[1], claim.upper.item() - (0 if raised else claim.raised_by))
+def _at_most(claim: Claim, loss: Loss, less: float = 0.0) -> float | None:
+    return None if claim.upper is None else min(loss.range[1], claim.upper.item() - less)
 
 
 def _total(scored: Scored) -> float:
     return scored.losses.sum().item()
 
 
-def independence(assessment: Assessment) -> str:
+def _independence(assessment: Assessment) -> str:
     """Return the assumption on which every bound rests."""
     units = "rows" if assessment.premises.subjects is None else "subjects"
     return (
@@ -114,6 +112,7 @@ def independence(assessment: Assessment) -> str:
 
 
 def labelled_only(left_out: int) -> list[str]:
+    """Return the assumption that is needed if rows without a target were left out."""
     return [f"the {counted(left_out, 'row')} without a target lost it at random"] if left_out else []
 
 
@@ -131,22 +130,19 @@ def certificate_of(
     loss, premises = assessment.terms.loss, assessment.premises
     claims = [each for each in assessment.training if certifies(each.bound) and each.bound.loss == loss.name]
     claims.sort(key=lambda each: np.inf if each.upper is None else min(loss.range[1], each.upper.item()))
-    by_training = assessment.on_held_out is None
-    headline, scored, part = assessment.held_out, assessment.on_held_out, "held-out"
-    if scored is None:
+    if assessment.on_held_out is not None:
+        headline, scored, part = assessment.held_out, assessment.on_held_out, "held-out"
+        method = _METHODS[headline.bound.title]
+    else:
         assert assessment.on_training is not None
-        headline, scored, part = (
-            _best_training_claim(claims, assessment, name),
-            assessment.on_training,
-            "training",
-        )
+        headline, scored, part = _best_training_claim(claims, name), assessment.on_training, "training"
+        method = headline.bound.title
         if inner_held_out is not None:
             scored, part = scored.among(inner_held_out), "held-out"
-    truth, predicted = scored.truth.ravel(), scored.predicted.ravel()
-    counts_errors, trained, tested = loss == ZERO_ONE, assessment.on_training, assessment.on_test
-    return Certificate(
+
+    certificate = Certificate(
         upper=_at_most(headline, loss),
-        method=headline.bound.title if by_training else _METHODS[headline.bound.title],
+        method=method,
         title=headline.bound.title,
         part=part,
         errors=_total(scored),
@@ -154,47 +150,60 @@ def certificate_of(
         loss=loss.name,
         loss_range=list(loss.range),
         predictor=predictor,
-        assumptions=[independence(assessment), *assumptions],
+        assumptions=[_independence(assessment), *assumptions],
         delta=assessment.terms.budget.delta,
-        by_training_bound=by_training or None,
+        by_training_bound=True if assessment.on_held_out is None else None,
         withdrawn=headline.reason or None,
-        upper_if_independent=_at_most(headline, loss, raised=False) if headline.raised_by else None,
+        upper_if_independent=_at_most(headline, loss, headline.raised_by) if headline.raised_by else None,
         copied_rows=premises.copied_rows,
         raised_by=headline.raised_by,
         subjects=None if premises.subjects is None else int(premises.subjects.max()) + 1,
-        majority_errors=len(truth) - int(np.bincount(truth[truth >= 0], minlength=1).max())
-        if counts_errors
-        else None,
-        constant_predictions=bool((predicted == predicted[0]).all()) if counts_errors else None,
-        training_rows=trained and trained.rows,
-        training_errors=trained and _total(trained),
-        training_bounds=trained
-        and [
+    )
+    if loss == ZERO_ONE:
+        certificate = _with_majority_rule(certificate, scored)
+    return _with_further_claims(certificate, assessment, claims)
+
+
+def _with_majority_rule(certificate: Certificate, scored: Scored) -> Certificate:
+    truth, predicted = scored.truth.ravel(), scored.predicted.ravel()
+    commonest = int(np.bincount(truth[truth >= 0], minlength=1).max())
+    constant = bool((predicted == predicted[0]).all())
+    return replace(certificate, majority_errors=len(truth) - commonest, constant_predictions=constant)
+
+
+def _with_further_claims(
+    certificate: Certificate, assessment: Assessment, claims: list[Claim]
+) -> Certificate:
+    """Add the training-set `claims`, the test error, and the bounds for classes and other predictors."""
+    loss = assessment.terms.loss
+    if (trained := assessment.on_training) is not None:
+        bounds = [
             BoundRow(each.bound.name, each.bound.title, _at_most(each, loss), each.delta, each.reason)
             for each in claims
-        ],
-        test_error=tested and _total(tested) / tested.rows,
-        test_rows=tested and tested.rows,
-        classes=[
-            {
-                "label": label,
-                "rows": own.rows,
-                "errors": _total(own),
-                "delta": claim.delta,
-                "upper": _at_most(claim, loss),
-            }
-            for label, (own, claim) in assessment.classes.items()
         ]
-        or None,
-        other_predictors=[
-            {"bound": claim.bound.name, "predictor": words, "upper": _at_most(claim, loss)}
-            for words, claim in assessment.other_predictors.items()
-        ]
-        or None,
-    )
+        certificate = replace(
+            certificate, training_rows=trained.rows, training_errors=_total(trained), training_bounds=bounds
+        )
+    if (tested := assessment.on_test) is not None:
+        certificate = replace(certificate, test_error=_total(tested) / tested.rows, test_rows=tested.rows)
+    classes = [
+        {
+            "label": label,
+            "rows": scored.rows,
+            "errors": _total(scored),
+            "delta": claim.delta,
+            "upper": _at_most(claim, loss),
+        }
+        for label, (scored, claim) in assessment.classes.items()
+    ]
+    others = [
+        {"bound": claim.bound.name, "predictor": predictor, "upper": _at_most(claim, loss)}
+        for predictor, claim in assessment.other_predictors.items()
+    ]
+    return replace(certificate, classes=classes or None, other_predictors=others or None)
 
 
-def _best_training_claim(claims: list[Claim], assessment: Assessment, name: str) -> Claim:
+def _best_training_claim(claims: list[Claim], name: str) -> Claim:
     if claims and claims[0].upper is not None:
         return claims[0]
     if refuted := [each for each in claims if each.refuted]:

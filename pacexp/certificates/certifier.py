@@ -1,49 +1,40 @@
-"""Train one learner on the training rows of a split, and assess its predictor."""
+"""Train each learner on the training rows of a split, and assess its predictor."""
 
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 
 from pacexp._core.errors import InputError
 from pacexp._core.fingerprints import fingerprints
 from pacexp._core.inheritance import is_ours
-from pacexp._core.inputs import as_array, is_array, is_sparse, take_rows
 from pacexp._core.resources import require_memory
 from pacexp._core.seeding import seeds
 from pacexp._core.wording import counted
 from pacexp.backends.table import without_kernels
-from pacexp.certificates.adapter import Outputs, as_model
-from pacexp.certificates.assessment import SAME_ROWS, Claim, Part, assess
+from pacexp.bounds.held_out import REFERENCE_SHARE
+from pacexp.certificates.adapter import OutputSpec, as_model
+from pacexp.certificates.assessment import SAME_ROWS, Claim, assess
 from pacexp.certificates.certificate import NO_BOUND, Certificate, certificate_of, labelled_only
 from pacexp.certificates.disagreement import Reference, cover
-from pacexp.certificates.premises import (
-    HELD_OUT_SCALED,
-    Premises,
-    check_premises,
-    refutation,
-    suspect_columns_error,
-)
+from pacexp.certificates.premises import Premises, check_premises, refutation
 from pacexp.certificates.preparation import Prepared, Split, prepare_as_given, prepare_table
-from pacexp.certificates.rows import Rows
-from pacexp.certificates.statement import id_note
 from pacexp.certificates.terms import Terms
-from pacexp.certificates.trained_model import TrainedModel
+from pacexp.certificates.trained_model import LabelledInputs, TrainedModel
 from pacexp.certificates.training import Training
-from pacexp.data.dependence import SCALED, left_out_note
-from pacexp.data.examples import Labels, read_examples, read_foreign_examples
-from pacexp.data.given import given_examples
+from pacexp.certificates.user_data import UserData
+from pacexp.data.dependence import SCALED
+from pacexp.data.examples import Examples, Labels
+from pacexp.data.given import given_examples, read_unlabelled
 from pacexp.data.predictor import Predictor
-from pacexp.data.reading.options import ReadOptions
 from pacexp.engine.devices import Work
 from pacexp.engine.options import RunOptions, allows_kernels, device_of, monitor_of, with_chosen_device
 from pacexp.learners.base import Fit, Learner, Samples, fit_all
-from pacexp.learners.wrapper import UNSEEN
+from pacexp.learners.wrapper import UNSEEN, CertifyingWrapper
+from pacexp.losses import ZERO_ONE
 from pacexp.tasks import Task, as_examples
 
 _FIXED = "the learner, its settings, the seed and δ were fixed before the {} rows were seen"
@@ -51,6 +42,8 @@ _FORMAT = "the file's format (which columns are text, and which labels there are
 
 
 class Certified(NamedTuple):
+    """A learner's predictor with its certificate, and the split that it came from."""
+
     certificate: Certificate
     predictor: Predictor
     split: Split
@@ -59,189 +52,197 @@ class Certified(NamedTuple):
     reference: Predictor | None = None
 
 
+class _Setup(NamedTuple):
+    """A learner that is ready to train, with the examples in its form, and its sample on its device."""
+
+    learner: Learner
+    prepared: Prepared
+    samples: Samples
+
+
 @dataclass(frozen=True)
 class Certifier:
-    """Trains and certifies each learner on one split. `read` reads the rows again with another reader."""
+    """Trains and certifies learners on one split of the user's data."""
 
-    rows: Rows
-    read: Callable[[Callable[..., Any]], Rows]
+    data: UserData
     labels: Labels
     split: Split
     seed: int
-    terms: Terms
-    copies: str
-    scale: bool
-    reading: ReadOptions
     test: tuple[Any, Any] | None
     options: RunOptions
 
-    @cached_property
-    def _premises(self) -> Premises:
-        parts = np.concatenate([self.split.train, self.split.reserved]), self.split.held_out
-        training, held_out = (take_rows(self.rows.compared, each) if len(each) else None for each in parts)
-        subjects = (
-            None
-            if self.rows.subjects is None
-            else (self.rows.subjects[parts[0]], self.rows.subjects[parts[1]])
-        )
-        return check_premises(training, held_out, copies=self.copies, subjects=subjects, split_here=True)
+    def certify_each(
+        self, learners: dict[str, Learner], terms: Terms, unlabelled: Any
+    ) -> dict[str, Certified]:
+        """Certify each of J learners at δ/J. With `unlabelled` inputs, each is then trained on all rows."""
+        setups = {name: self._set_up(each) for name, each in learners.items()}
+        delta, monitor = terms.budget.among(len(learners)).delta, monitor_of(self.options)
+        if unlabelled is None:
+            monitor.begin(len(learners))
+            return {name: self._certify(each, terms.at(delta)) for name, each in setups.items()}
 
-    def _premises_for(self, prepared: Prepared) -> Premises:
-        return (
-            replace(self._premises, scaled=False, held_out_scaled=False)
-            if prepared.rescaled
-            else self._premises
-        )
+        unlabelled = read_unlabelled(unlabelled)
+        for each in setups.values():
+            each.prepared.predictor.inputs(
+                unlabelled
+            )  # This refuses inputs of the wrong form before training.
+        monitor.begin(2 * len(learners))
+        reference_terms = terms.at(delta * REFERENCE_SHARE)
+        references = {name: self._certify(each, reference_terms) for name, each in setups.items()}
+        return {
+            name: self._certify_on_all_rows(learner, references[name], unlabelled, delta)
+            for name, learner in learners.items()
+        }
 
-    @cached_property
-    def _table(self) -> Prepared:
-        rows, examples = self.rows, self.rows.examples
-        if rows.ordering:
-            raise suspect_columns_error(rows.ordering, ids=False)
-        features, ids = examples.features, rows.identifiers
-        if not isinstance(features, pd.DataFrame):
-            table = read_examples(
-                as_array(features) if is_array(features) else features, examples.target, self.reading
-            )
-            features, ids = table.features, [table.columns[position] for position in ids]
-            examples = replace(examples, columns=table.columns)
-        examples = replace(examples, features=features.drop(columns=ids))
-        prepared = prepare_table(examples, self.labels, self.split, self.scale, self.reading)
-        suspects = prepared.details["id_like_columns"]
-        notes = [*prepared.notes, *[left_out_note(ids)] * bool(ids), *id_note(suspects)]
-        return replace(
-            prepared, notes=notes, details=prepared.details | {"id_like_columns": [*ids, *suspects]}
-        )
-
-    def _prepared(self, learner: Learner) -> Prepared:
-        examples = self.rows.examples
-        if not isinstance(examples.features, pd.DataFrame):
-            # Standardising on the training rows undoes any scaling that the held-out rows had a part in.
-            rescale = self.scale and self._premises.held_out_scaled
-            as_table = is_matrix(examples.features) and (
-                rescale or not learner.takes_as_given(examples.features)
-            )
-            return self._table if as_table else prepare_as_given(examples, self.labels)
-        if learner.takes_as_given(take_rows(examples.features, self.split.train)):
-            frame = self.read(read_foreign_examples).examples.features
-            if len(frame) == len(examples.target):
-                return prepare_as_given(replace(examples, features=frame), self.labels)
-        return self._table
-
-    def checked(self, learner: Learner, needs_bound: bool = True) -> tuple[Learner, Prepared, Samples]:
+    def _set_up(self, learner: Learner, needs_bound: bool = True) -> _Setup:
         """Prepare a learner's sample, and refuse what can be refused before any training."""
-        prepared, task = self._prepared(learner), Task(len(self.labels.values))
-        if self._premises_for(prepared).held_out_scaled:
-            raise InputError(f"there is no certificate, since {HELD_OUT_SCALED}")
+        given = self.data.as_given_to(learner, self.split.train, self._premises.held_out_scaled)
+        prepared = self._preprocessed if given is None else prepare_as_given(given, self.labels)
+        self._premises_for(prepared).require_unscaled_held_out()
+        task = Task(len(self.labels.values))
         form, x = prepared.flat(self.split.train)
-        x, y, _ = as_examples(x, self.labels.encode(self.rows.examples.target.iloc[self.split.train]), task)
-        learner, (m, dim) = learner.for_inputs(form), x.shape
+        x, y, _ = as_examples(x, self._training_truth, task)
+        learner = learner.for_inputs(form)
+        m, dim = x.shape
         unbounded = is_ours(type(learner)) and not learner.facts(m, dim, task)
         if needs_bound and unbounded and not len(self.split.held_out):
             raise InputError(NO_BOUND.format(learner.label, ""))
         # One fit runs here, whatever cluster is named.
         device = device_of(with_chosen_device(self.options | {"scheduler": None}, [Work([learner], m, dim)]))
         require_memory(f"{learner.label} on {counted(m, 'row')}", learner.trial_bytes(m, dim), device)
-        return (
-            learner,
-            prepared,
-            Samples(x[None].to(device), y[None].to(device), task, seeds(0, 1, self.seed, "learner", m)),
-        )
-
-    def _fit(self, learner: Learner, samples: Samples) -> Fit:
-        with nullcontext() if allows_kernels(self.options) else without_kernels():
-            return fit_all([learner], samples)[0]
-
-    def _predictor(self, fit: Fit, prepared: Prepared) -> tuple[Predictor, TrainedModel]:
-        split, rows = self.split, self.rows
-        trained = np.sort(np.concatenate([split.train, split.reserved]))
-        parts = {"trained_rows": trained, "held_out_rows": np.setdiff1d(split.held_out, trained)}
-        seen = {name: fingerprints(prepared.inputs(each)) for name, each in parts.items() if len(each)}
-        seen |= {} if rows.subjects is None else {"trained_subjects": np.unique(rows.subject_prints[trained])}
-        predictor = replace(prepared.predictor, model=fit.model[0].cpu(), seen=seen)
-        model = as_model(predictor, None, rows.examples.target, Outputs())
-        if not predictor.preprocessing.steps and (rows.identifiers or rows.ordering):
-            rows.require_no_leak(model, prepared.inputs(np.arange(len(rows.examples.target))))
-        return predictor, model
-
-    def _test_part(self, predictor: Predictor) -> Part | None:
-        if self.test is None:
-            return None
-        return Part(
-            inputs := predictor.inputs(self.test[0]),
-            given_examples(inputs, self.test[1], self.reading).target,
-        )
-
-    def _described(self, what: str, predictor: Predictor, rows: int) -> str:
-        what += " with its preprocessing" if predictor.preprocessing.steps else ""
-        source = self.rows.examples.source
-        return f"{what}, as trained on {counted(rows, 'row')} of {source} with seed {self.seed}"
+        samples = Samples(x[None].to(device), y[None].to(device), task, seeds(0, 1, self.seed, "learner", m))
+        return _Setup(learner, prepared, samples)
 
     @torch.no_grad()
-    def certify(self, learner: Learner, prepared: Prepared, samples: Samples) -> Certified:
-        """Train the learner on what `checked` returned, and assess its predictor."""
-        split, examples, targets = self.split, self.rows.examples, self.rows.examples.target
-        fit = self._fit(learner, samples)
-        predictor, model = self._predictor(fit, prepared)
-        truth = self.labels.encode(targets.iloc[split.train])
-        training, held_out = Training.of_fit(learner, fit, samples, truth, prepared.enclosing), None
+    def _certify(self, setup: _Setup, terms: Terms) -> Certified:
+        """Train the learner, and assess its predictor."""
+        learner, prepared, samples = setup
+        split = self.split
+        fit, predictor, model = self._train(setup)
+        training = Training.of_fit(learner, fit, samples, self._training_truth, prepared.enclosing)
+        held_out = None
         if len(split.held_out):
-            held_out = Part(prepared.inputs(split.held_out), targets.iloc[split.held_out])
+            held_out = LabelledInputs(
+                prepared.inputs(split.held_out), self._examples.target.iloc[split.held_out]
+            )
         elif training.held_out is not None:
             split = Split(split.train[training.held_out], split.reserved, split.train[~training.held_out])
-        test = self._test_part(predictor)
-        assessment = assess(
-            model, self.terms, self._premises_for(prepared), training=training, held_out=held_out, test=test
-        )
+        premises, test = self._premises_for(prepared), self._test_for(predictor)
+        assessment = assess(model, terms, premises, training=training, held_out=held_out, test=test)
         monitor_of(self.options).advance(1, learner.label)
 
-        guarantee = training.guarantee
-        covered = self._described(
-            guarantee.predictor if guarantee else repr(learner), predictor, len(split.train)
-        )
         assumptions = [_FORMAT, _FIXED.format("held-out" if len(split.held_out) else "training")]
-        assumptions += guarantee.assumptions if guarantee else [UNSEEN] * learner.takes_as_given([])
-        assumptions += labelled_only(examples.unlabelled)
+        if training.guarantee:
+            assumptions += training.guarantee.assumptions
+        elif learner.takes_as_given([]):
+            assumptions.append(UNSEEN)  # Only a user's own code takes a plain list, and it may be pretrained.
+        assumptions += labelled_only(self._examples.unlabelled)
+        what = training.guarantee.predictor if training.guarantee else repr(learner)
+        covered = self._described(what, predictor, len(split.train))
         certificate = certificate_of(assessment, learner.label, covered, assumptions, training.held_out)
-        details = prepared.details | {
+        certificate = replace(certificate, details=prepared.details | self._details(fit, predictor))
+        notes = [*prepared.notes, *premises.notes(), *_withheld_notes(assessment.training)]
+        return Certified(certificate, predictor, split, notes)
+
+    @torch.no_grad()
+    def _certify_on_all_rows(
+        self, learner: Learner, first: Certified, unlabelled: Any, delta: float
+    ) -> Certified:
+        """Train the learner on all the rows, and cover that model by its disagreement with the `first`."""
+        if isinstance(learner, CertifyingWrapper):
+            learner = learner.learner
+        reference = Reference(first.certificate, first.predictor)
+        # A user's training code might overwrite its earlier model.
+        expected = reference.predictions(unlabelled)
+        whole = self
+        if len(self.split.held_out):
+            rows = np.arange(len(self._examples.target))
+            whole = replace(self, split=Split(self.split.held_out, reserved=rows[:0], train=rows))
+        setup = whole._set_up(learner, needs_bound=False)
+        _, predictor, model = whole._train(setup)
+        covered = self._described(repr(setup.learner), predictor, len(whole.split.train))
+        inputs = predictor.inputs(unlabelled)
+        certificate = cover(model, inputs, covered, reference, unlabelled, delta, self.data.copies, expected)
+        test = self._test_for(predictor)
+        if test is not None and certificate.upper is not None:
+            scored = model.score(test, ZERO_ONE)
+            certificate = replace(certificate, test_error=float(scored.losses.mean()), test_rows=scored.rows)
+            if reason := refutation(np.asarray(certificate.upper), scored, ZERO_ONE, "test"):
+                certificate = replace(certificate, upper=None, withdrawn=reason)
+        monitor_of(self.options).advance(1, setup.learner.label)
+        return Certified(certificate, predictor, first.split, first.notes, first.predictor)
+
+    def _train(self, setup: _Setup) -> tuple[Fit, Predictor, TrainedModel]:
+        """Return the fit, the predictor to save, and that predictor as the assessment takes it."""
+        learner, prepared, samples = setup
+        with nullcontext() if allows_kernels(self.options) else without_kernels():
+            fit = fit_all([learner], samples)[0]
+        seen = self._fingerprints(prepared)
+        predictor = replace(prepared.predictor, model=fit.model[0].cpu(), seen=seen)
+        screened, targets = self.data.screened, self._examples.target
+        model = as_model(predictor, None, targets, OutputSpec())
+        if not predictor.preprocessing.steps and (screened.identifiers or screened.ordering):
+            screened.require_no_leak(model, prepared.inputs(np.arange(len(targets))))
+        return fit, predictor, model
+
+    def _fingerprints(self, prepared: Prepared) -> dict[str, np.ndarray]:
+        """Return what a saved predictor keeps of its rows and subjects, by which it knows them again."""
+        trained, screened = np.sort(self.split.seen), self.data.screened
+        parts = {"trained_rows": trained, "held_out_rows": np.setdiff1d(self.split.held_out, trained)}
+        seen = {name: fingerprints(prepared.inputs(rows)) for name, rows in parts.items() if len(rows)}
+        if screened.subjects is not None:
+            seen["trained_subjects"] = np.unique(screened.subject_prints[trained])
+        return seen
+
+    @property
+    def _examples(self) -> Examples:
+        return self.data.screened.examples
+
+    @property
+    def _training_truth(self) -> np.ndarray:
+        return self.labels.encode(self._examples.target.iloc[self.split.train])
+
+    @cached_property
+    def _preprocessed(self) -> Prepared:
+        return prepare_table(self.data.screened, self.labels, self.split, self.data.scales, self.data.reading)
+
+    @cached_property
+    def _premises(self) -> Premises:
+        screened = self.data.screened
+        training, held_out = screened.sample(self.split.seen), screened.sample(self.split.held_out)
+        return check_premises(training, held_out, copies=self.data.copies, split_here=True)
+
+    def _premises_for(self, prepared: Prepared) -> Premises:
+        if prepared.rescaled:
+            return replace(self._premises, scaled=False, held_out_scaled=False)
+        return self._premises
+
+    def _test_for(self, predictor: Predictor) -> LabelledInputs | None:
+        if self.test is None:
+            return None
+        x, y = self.test
+        inputs = predictor.inputs(x)
+        return LabelledInputs(inputs, given_examples(inputs, y, self.data.reading).target)
+
+    def _described(self, what: str, predictor: Predictor, rows: int) -> str:
+        if predictor.preprocessing.steps:
+            what += " with its preprocessing"
+        return (
+            f"{what}, as trained on {counted(rows, 'row')} of {self._examples.source} with seed {self.seed}"
+        )
+
+    def _details(self, fit: Fit, predictor: Predictor) -> dict[str, Any]:
+        return {
             "seed": self.seed,
             "converged": bool(fit.converged.all()),
             "fit": {name: value.item() for name, value in fit.facts.items() if value.ndim == 1},
-            "rows": len(targets),
-            "source": examples.source,
+            "rows": len(self._examples.target),
+            "source": self._examples.source,
             "target": predictor.target,
             "labels": list(self.labels.values),
-            "reserved_rows": len(split.reserved),
+            "reserved_rows": len(self.split.reserved),
             "duplicates_across_split": self._premises.duplicates_across_split,
         }
-        notes = [*prepared.notes, *self._premises.notes(), *_withheld_notes(assessment.training)]
-        return Certified(replace(certificate, details=details), predictor, split, notes)
-
-    @torch.no_grad()
-    def ship(self, learner: Learner, reference: Certified, unlabelled: Any, delta: float) -> Certified:
-        """Train the learner on all the rows, and cover that model by its disagreement with `reference`."""
-        compared = Reference(reference.certificate, reference.predictor)
-        # A user's training code might overwrite its earlier model.
-        expected, rows = compared.predictions(unlabelled), np.arange(len(self.rows.examples.target))
-        whole = (
-            replace(self, split=Split(self.split.held_out, rows[:0], rows))
-            if len(self.split.held_out)
-            else self
-        )
-        learner, prepared, samples = whole.checked(learner, needs_bound=False)
-        fit = self._fit(learner, samples)
-        predictor, model = whole._predictor(fit, prepared)
-        covered = self._described(repr(learner), predictor, samples.y.shape[1])
-        certificate = cover(
-            model, predictor.inputs(unlabelled), covered, compared, unlabelled, delta, self.copies, expected
-        )
-        if (test := self._test_part(predictor)) and certificate.upper is not None:
-            scored = model.score(*test, self.terms.loss)
-            certificate = replace(certificate, test_error=float(scored.losses.mean()), test_rows=scored.rows)
-            if reason := refutation(np.asarray(certificate.upper), scored, self.terms.loss, "test"):
-                certificate = replace(certificate, upper=None, withdrawn=reason)
-        monitor_of(self.options).advance(1, learner.label)
-        return Certified(certificate, predictor, reference.split, reference.notes, reference.predictor)
 
 
 def _withheld_notes(claims: list[Claim]) -> list[str]:
@@ -249,12 +250,8 @@ def _withheld_notes(claims: list[Claim]) -> list[str]:
     reasons = dict.fromkeys(
         each.reason for each in claims if each.refuted or each.reason in (SAME_ROWS, SCALED)
     )
-    return [
-        f"Not given: {', '.join(each.bound.name for each in claims if each.reason == reason)}, since "
-        f"{reason}."
-        for reason in reasons
-    ]
-
-
-def is_matrix(inputs: Any) -> bool:
-    return is_sparse(inputs) or (is_array(inputs) and inputs.ndim <= 2)
+    notes = []
+    for reason in reasons:
+        names = ", ".join(each.bound.name for each in claims if each.reason == reason)
+        notes.append(f"Not given: {names}, since {reason}.")
+    return notes

@@ -2,7 +2,6 @@
 
 import pickle
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Unpack, cast
 
@@ -11,28 +10,24 @@ import pandas as pd
 import torch
 
 from pacexp._core.errors import ConvergenceWarning, InputError, require_choice, require_int, require_number
-from pacexp._core.inputs import as_array, is_array
 from pacexp._core.resources import with_cpu_default
 from pacexp._core.seeding import generator_for
 from pacexp._core.wording import listed, quoted
-from pacexp.bounds.budget import Budget
 from pacexp.bounds.declaration import Bounds
-from pacexp.bounds.held_out import REFERENCE_SHARE
-from pacexp.certificates.certifier import Certified, Certifier, is_matrix
+from pacexp.certificates.certifier import Certified, Certifier
 from pacexp.certificates.preparation import Split
-from pacexp.certificates.rows import Rows
 from pacexp.certificates.statement import as_result, with_remarks
 from pacexp.certificates.terms import Terms
-from pacexp.data.examples import Labels, read_examples
-from pacexp.data.given import given_examples, is_table, npz_names, read_pair, read_unlabelled, unpack
-from pacexp.data.predictor import Predictor, describe_model
+from pacexp.certificates.user_data import UserData
+from pacexp.data.examples import Examples, Labels
+from pacexp.data.given import npz_names, read_pair, unpack
+from pacexp.data.predictor import describe_model
 from pacexp.data.reading.options import ReadKeywords, ReadOptions
 from pacexp.data.targets import choose_labels
-from pacexp.engine.options import RunOptions, monitor_of
+from pacexp.engine.options import RunOptions
 from pacexp.engine.sweep import Learners, labelled
 from pacexp.learners.base import Learner
 from pacexp.learners.logistic import Logistic
-from pacexp.learners.wrapper import CertifyingWrapper
 from pacexp.losses import ZERO_ONE, Loss
 from pacexp.report.result import Result
 from pacexp.store.predictor import FILE_NAME
@@ -68,22 +63,23 @@ def certify(
     """Train on a seeded, shuffled part of the examples, and bound the predictor's risk on new ones.
 
     `data` is a table (a path or a DataFrame), or inputs of any kind: an array, a list of texts, a dict of
-    tensors, a sparse matrix, an .npz file, or a torch Dataset or DataLoader. Without it a synthetic table
-    serves. `target` is a column's name or position, by default the last, or an array of labels. `positive`
+    tensors, a sparse matrix, an .npz file, or a torch Dataset or DataLoader. Without it, a synthetic table
+    is used. `target` is a column's name or position, by default the last, or an array of labels. `positive`
     names the labels that count as one class against all others. Further keywords are those of
-    `pacexp.data.read_table`.
+    `pacexp.data.read_table`, and the options of a run, such as `device`.
 
     A table is preprocessed, unless the learner brings its own pipeline; `scale=False` leaves its numbers
-    unscaled. Other inputs reach your own module, estimator or feature map untouched. pacexp's own learners
-    take a matrix as a table, and with `scale=True` so does any learner.
+    unscaled. Other inputs reach your own module, estimator or feature map untouched. A matrix is preprocessed
+    as a table for pacexp's own learners. It is preprocessed for the others too if it has gaps or holds the
+    target, or if you give `scale=True` or a keyword of `read_table`.
 
     `holdout` is the share of rows, or their number, kept from training and preprocessing. With k errors on
     those n rows, the error rate is at most `clopper_pearson_upper(k, n, delta)` with probability 1 − delta.
-    The training-set bounds that apply share a second `delta` (`bounds=[]` for none), and the certificate
-    states the total. While the preprocessing is learnt on the training rows, only VC bounds for halfspaces,
-    polynomials and dense networks hold. `reserve` sets that share of the training part aside to learn it on,
-    and the other bounds then hold too. With `holdout=0` the certificate is the best training-set bound, and
-    numbers are not scaled without `reserve`.
+    The training-set bounds that apply share a second `delta` (`bounds=[]` asks for none), and the certificate
+    states the total. If the preprocessing is learnt on the training rows, the only training-set bounds that
+    hold are VC bounds for halfspaces, polynomials and dense networks. `reserve` is a share of the training
+    rows that is set aside to learn it on, so that the other bounds hold too. With `holdout=0` the certificate
+    is the best training-set bound, and numbers are scaled only if rows are reserved.
 
     `groups` names each row's subject, as a column or an array. Whole subjects are then held out, and the
     certificate covers the mean loss of a new subject. Rows that repeat too often for chance are taken for
@@ -91,13 +87,15 @@ def certify(
     `copies="drop"` keeps one row of each input before the split.
 
     With `unlabelled` inputs, the learner is trained again on all the rows, and the certificate and the
-    predictor are that model's. It is bounded by how often it differs on those inputs from the model that had
-    rows held out, whose own certificate stands beside it.
+    predictor are that second model's. Its bound is the first model's, plus a bound on how often the two
+    differ on those inputs. The first model's certificate is reported too.
 
-    `learner` is by default logistic regression. Of J learners each is certified at δ/J, and the best is kept.
-    `loss` may be any bounded `Loss`; with one, a target of many different numbers is a regression unless
-    `regression` says otherwise. `by_class` bounds the risk within each class too, at another δ. `test` is a
-    further pair (x, y), whose risk is measured for comparison. A certificate that it refutes is withdrawn.
+    `learner` is by default logistic regression. If you give J learners, each is certified at δ/J, and the one
+    with the least bound is kept. `loss` may be any bounded `Loss`. If that loss suits regression, a target of
+    many different numbers is a regression, unless `regression` says otherwise. `by_class` also bounds the
+    risk within each class, which spends another δ. `test` is a further pair (x, y), a Dataset or an .npz
+    file, on which the risk is measured for comparison. If that risk refutes the certificate, the certificate
+    is withdrawn.
 
     The result holds `documents["certificate"]`, and the predictor for `pacexp.data.load_predictor`.
 
@@ -109,78 +107,39 @@ def certify(
     seed, terms = require_int("seed", seed, 0), Terms.of(delta, loss, by_class, bounds)
     holdout, reserve = require_number("holdout", holdout, 0), require_number("reserve", reserve, 0, 1, "[)")
     require_choice("scale", scale, [None, True, False])
-    if groups is not None and not holdout:
-        raise InputError(
-            "groups needs held-out subjects, since every other bound counts rows; give holdout above 0"
-        )
     learners = _learners(data, learner)
-    remarks = ["No data was given, so this is a synthetic example."] * (data is None)
-    if unlabelled is not None:
-        if groups is not None or by_class or terms.loss != ZERO_ONE:
-            raise InputError(
-                "unlabelled: the disagreement bound counts errors on rows, and takes no groups, by_class or "
-                "loss"
-            )
-        terms = replace(terms, bounds=()) if holdout else terms
+    _require_compatible(terms, holdout, groups, unlabelled)
+    if unlabelled is not None and holdout:
+        terms = replace(terms, bounds=())  # The reference model needs only its held-out bound.
+    remarks = []
+    if data is None:
+        data = example_table()
+        remarks.append("No data was given, so this is a synthetic example.")
     if test is None and npz_names(data, "test"):
         test = data
-    data, target = unpack(example_table() if data is None else data, target)
 
-    def read(read_table: Callable[..., Any]) -> Rows:
-        table = _is_read_as_table(data, target, reading, scale, learners)
-        return Rows.of((read_table if table else given_examples)(data, target, reading), groups, copies)
+    data, target = unpack(data, target)
+    user_data = UserData(data, target, reading, scale, groups, copies, list(learners.values()))
+    examples, subjects = user_data.screened.examples, user_data.screened.subjects
+    labels = _labels(examples, positive, regression, reading, terms, learners)
+    if not user_data.is_preprocessed:
+        reserve = 0.0
+    split = Split.of(len(examples.target), holdout, reserve, seed, subjects)
+    test = None if test is None else read_pair(test, "test")
+    certifier = Certifier(user_data, labels, split, seed, test, cast(RunOptions, run))
+    found = certifier.certify_each(learners, terms, unlabelled)
 
-    rows = read(read_examples)
-    labels = _labels(rows, positive, regression, reading, terms, learners)
-    preprocessed = isinstance(rows.examples.features, pd.DataFrame) or (
-        is_matrix(data) and not all(each.takes_as_given(data) for each in learners.values())
-    )
-    split = Split.of(len(rows.examples.target), holdout, reserve if preprocessed else 0, seed, rows.subjects)
-    each_delta = terms.budget.among(len(learners)).delta
-    own = Budget(each_delta * (1 if unlabelled is None else REFERENCE_SHARE))
-    certifier = Certifier(
-        rows,
-        read,
-        labels,
-        split,
-        seed,
-        terms=replace(terms, budget=own, held_out_budget=own),
-        copies=copies,
-        scale=scale is not False,
-        reading=reading,
-        test=None if test is None else read_pair(test, "test"),
-        options=cast(RunOptions, run),
-    )
-    ready = {name: certifier.checked(each) for name, each in learners.items()}
-    if unlabelled is not None:
-        unlabelled = read_unlabelled(unlabelled)
-        for _, prepared, _ in ready.values():
-            prepared.predictor.inputs(unlabelled)  # Inputs of the wrong form are refused before any training.
-    monitor_of(certifier.options).begin(len(learners) * (1 if unlabelled is None else 2))
-    found = {name: certifier.certify(*each) for name, each in ready.items()}
-    if unlabelled is not None:
-        plain = {
-            name: each.learner if isinstance(each, CertifyingWrapper) else each
-            for name, each in learners.items()
-        }
-        found = {
-            name: certifier.ship(plain[name], each, unlabelled, each_delta) for name, each in found.items()
-        }
-
-    # A withdrawn certificate puts the data in doubt for every learner, so it comes first.
-    label = min(
-        found, key=lambda name: -np.inf if (upper := found[name].certificate.upper) is None else upper
-    )
-    certificate, predictor, split, notes, reference = found[label]
-    certificate = replace(certificate, delta=terms.budget.delta, learners=_ranking(found))
-    files, saving = _files(predictor, rows.examples.target.index, split, reference)
-    account = [*rows.examples.notes, _split_note(labels, split, seed), *notes, saving]
+    name = _best(found)
+    best = found[name]
+    certificate = replace(best.certificate, delta=terms.budget.delta, learners=_ranking(found))
+    files, saving = _files(best, examples.target.index)
+    account = [*examples.notes, _split_note(labels, best.split, seed), *best.notes, saving]
     if not certificate.details["converged"]:
         account.append(
-            f"{label} {learners[label].unconverged}. The certificate holds for the predictor as it is."
+            f"{name} {learners[name].unconverged}. The certificate holds for the predictor as it is."
         )
         warnings.warn(account[-1], ConvergenceWarning, stacklevel=3)
-    return with_remarks(as_result(certificate, terms.loss, label, account, files), remarks)
+    return with_remarks(as_result(certificate, terms.loss, name, account, files), remarks)
 
 
 def example_table(rows: int = 2000) -> pd.DataFrame:
@@ -203,20 +162,19 @@ def _learners(data: Any, learner: Learners | None) -> dict[str, Learner]:
     return labelled(Logistic() if learner is None else learner)
 
 
-def _is_read_as_table(
-    data: Any, target: Any, reading: ReadOptions, scale: bool | None, learners: dict[str, Learner]
-) -> bool:
-    """A matrix is a table if it holds the target or gaps, or if no learner would take it as it is."""
-    if is_table(data) or not is_matrix(data):
-        return is_table(data)
-    if target is None or np.ndim(target) == 0 or scale or reading != ReadOptions():
-        return True
-    has_gaps = is_array(data) and np.isnan(as_array(data)).any()
-    return bool(has_gaps) or not any(each.takes_as_given(data) for each in learners.values())
+def _require_compatible(terms: Terms, holdout: float, groups: Any, unlabelled: Any) -> None:
+    if groups is not None and not holdout:
+        raise InputError(
+            "groups needs held-out subjects, since every other bound counts rows; give holdout above 0"
+        )
+    if unlabelled is not None and (groups is not None or terms.by_class or terms.loss != ZERO_ONE):
+        raise InputError(
+            "unlabelled: the disagreement bound counts errors on rows, and takes no groups, by_class or loss"
+        )
 
 
 def _labels(
-    rows: Rows,
+    examples: Examples,
     positive: Any,
     regression: bool | None,
     reading: ReadOptions,
@@ -226,16 +184,16 @@ def _labels(
     """Decide the task, and refuse a learner or a loss that does not suit it."""
     if regression and terms.loss == ZERO_ONE:
         raise InputError("regression needs a bounded loss=")
-    if regression is None and len(terms.loss.tasks) < 3:
-        regression = set(terms.loss.tasks) == {"regression"} or (
-            None if "regression" in terms.loss.tasks else False
-        )
-    labels = choose_labels(rows.examples, positive, regression, reading.match_case)
+    if regression is None and "regression" not in terms.loss.tasks:
+        regression = False
+    elif regression is None and set(terms.loss.tasks) == {"regression"}:
+        regression = True
+    labels = choose_labels(examples, positive, regression, reading.match_case)
     task = Task(len(labels.values))
     for learner in learners.values():
         if task.classes > 2 and "multiclass" not in learner.tasks:
             raise InputError(
-                f"{learner.label} tells two classes apart, but column {quoted(rows.examples.target.name)} "
+                f"{learner.label} tells two classes apart, but column {quoted(examples.target.name)} "
                 f"has the labels {listed(labels.values)}; name those that count as positive, as in "
                 f"positive=[{','.join(map(str, labels.values[-2:]))}], or use a learner such as logistic or "
                 "knn"
@@ -245,30 +203,44 @@ def _labels(
     return labels
 
 
+def _best(found: dict[str, Certified]) -> str:
+    """Name the learner with the least bound, or one whose withdrawn certificate puts the data in doubt."""
+    uppers = {name: each.certificate.upper for name, each in found.items()}
+    withdrawn = [name for name, upper in uppers.items() if upper is None]
+    return withdrawn[0] if withdrawn else min(uppers, key=lambda name: uppers[name] or 0.0)
+
+
 def _ranking(found: dict[str, Certified]) -> list[dict[str, Any]] | None:
+    """List the certificates of several learners, from the least bound up."""
+    if len(found) == 1:
+        return None
     rows = []
-    for name, (each, *_) in found.items():
+    for name, each in found.items():
+        certificate = each.certificate
         row = {
             "learner": name,
-            "part": each.part,
-            "rows": each.n,
-            "errors": each.errors,
-            "delta": each.delta,
-            "upper": each.upper,
+            "part": certificate.part,
+            "rows": certificate.n,
+            "errors": certificate.errors,
+            "delta": certificate.delta,
+            "upper": certificate.upper,
         }
-        rows.append(row | ({} if each.test_error is None else {"test_error": each.test_error}))
-    return sorted(rows, key=lambda row: row["upper"] or np.inf) if len(rows) > 1 else None
+        if certificate.test_error is not None:
+            row["test_error"] = certificate.test_error
+        rows.append(row)
+    return sorted(rows, key=lambda row: row["upper"] or np.inf)
 
 
-def _files(
-    predictor: Predictor, rows: pd.Index, split: Split, reference: Predictor | None
-) -> tuple[dict[str, bytes], str]:
+def _files(certified: Certified, rows: pd.Index) -> tuple[dict[str, bytes], str]:
+    """Return the files of the split and the predictor, and a sentence on how to load the predictor."""
+    predictor, split = certified.predictor, certified.split
     names = np.full(len(rows), "training")
     names[split.held_out], names[split.reserved] = "held-out", "reserved"
     files = {"split.csv": pd.DataFrame({"row": rows, "part": names}).to_csv(index=False).encode()}
     try:
         files[FILE_NAME] = predictor.to_bytes()
-        files |= {} if reference is None else {f"reference_{FILE_NAME}": reference.to_bytes()}
+        if certified.reference is not None:
+            files[f"reference_{FILE_NAME}"] = certified.reference.to_bytes()
     except (pickle.PicklingError, AttributeError, TypeError, RuntimeError) as error:
         return files, f"The predictor is not saved, since its model cannot be pickled: {error}."
     pickled = "" if describe_model(predictor.model) else ", with allow_pickle=True,"

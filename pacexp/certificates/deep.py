@@ -46,9 +46,12 @@ def deep_certificate(
     """Run `certify` with no rows held out, for learners that earn their own bound, as `PickToLearn` does.
 
     `data`, `target`, `test`, `copies` and `unlabelled` are as for `certify`. The test error is a measurement,
-    and no part of the certificate. Without `data`, m examples of `distribution` serve, by default `Glyphs`.
-    Without `learner`, all of `methods` run on those examples, and the first of them on `data`. In a run
-    folder, the training is charted for TensorBoard, and kept so that it can be resumed.
+    and no part of the certificate. Without `data`, m training examples and 10,000 test examples are drawn
+    from `distribution`, which by default is `Glyphs`.
+
+    `methods` names the learners to use if `learner` is not given. All of them are compared on drawn examples,
+    and only the first is run on your own `data`. In a run folder, the training is charted for TensorBoard,
+    and saved so that it can be resumed.
 
     >>> from pacexp.learners import KNN, HeldOut
     >>> certificate = deep_certificate(learner=HeldOut(KNN(1)), m=500).documents["certificate"]
@@ -63,7 +66,8 @@ def deep_certificate(
         name, learner = next(iter(named.items()))
         notes.append(f"No learner was given, so this is {name}; the choices are {', '.join(named)}.")
     if data is None:
-        distribution, copies = distribution or Glyphs(), "independent"
+        distribution = distribution or Glyphs()
+        copies = "independent"
         data, target = (each[0].numpy() for each in draw_training(distribution, m, 1, seed=seed))
         test = tuple(each.numpy() for each in draw_test(distribution, _TEST_SIZE, seed=seed))
         notes.append(f"No data was given, so these are {len(data):,} examples of {distribution!r}.")

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from pacexp._core.errors import InputError
-from pacexp._core.fingerprints import fingerprints
 from pacexp._core.inputs import take_rows
 from pacexp._core.wording import counted
 from pacexp.bounds.held_out import REFERENCE_SHARE, disagreement_bound
 from pacexp.bounds.inversions import clopper_pearson_upper
 from pacexp.certificates.certificate import Certificate
-from pacexp.certificates.premises import check_premises
+from pacexp.certificates.premises import Sample, check_premises
 from pacexp.certificates.trained_model import TrainedModel
 from pacexp.data.dependence import first_of_each_input
 from pacexp.data.predictor import Predictor
@@ -48,12 +47,9 @@ class Reference:
                     f"delta must exceed {certificate.delta:g}, which the reference's bound spends"
                 )
             return self
-        plain = float(
-            clopper_pearson_upper(
-                certificate.errors, certificate.n, part / max(1, len(certificate.learners or []))
-            )
-        )
-        upper = min(1.0, plain + certificate.raised_by)
+        each_learner = part / max(1, len(certificate.learners or []))
+        limit = float(clopper_pearson_upper(certificate.errors, certificate.n, each_learner))
+        upper = min(1.0, limit + certificate.raised_by)
         return replace(self, certificate=replace(certificate, upper=upper, delta=part))
 
 
@@ -76,27 +72,31 @@ def cover(
     if theirs.upper is None:
         return theirs
     own_inputs = predictor.inputs(unlabelled)
-    differ = ~model.agrees(inputs, reference.predictions(unlabelled) if expected is None else expected)
+    if expected is None:
+        expected = reference.predictions(unlabelled)
+    differ = ~model.agrees(inputs, expected)
     if copies == "drop":
         first = first_of_each_input(own_inputs)
         own_inputs, differ = take_rows(own_inputs, first), differ[first]
     rows, remaining = len(differ), delta - theirs.delta
-    plain = float(disagreement_bound(theirs.upper - theirs.raised_by, differ.sum(), rows, remaining))
+    if_independent = float(disagreement_bound(theirs.upper - theirs.raised_by, differ.sum(), rows, remaining))
+    sample = Sample.of(own_inputs)
     # A model may have memorised the label of an input that it was trained on.
     if copies != "independent":
-        differ |= np.isin(fingerprints(own_inputs), predictor.labelled_rows)
-    count, share = int(differ.sum()), check_premises(held_out=own_inputs, copies=copies).held_out_share
+        differ |= np.isin(sample.prints, predictor.labelled_rows)
+    count = int(differ.sum())
+    share = check_premises(held_out=sample, copies=copies).held_out_share
     upper = min(1.0, float(disagreement_bound(theirs.upper, count, rows, remaining)) + share)
     return replace(
         theirs,
         upper=upper,
         title=TITLE,
-        method=f"disagreement on {counted(len(differ), 'unlabelled input')} with a reference model",
+        method=f"disagreement on {counted(rows, 'unlabelled input')} with a reference model",
         predictor=covered,
         assumptions=[*theirs.assumptions, *_ASSUMPTIONS],
         delta=delta,
-        raised_by=upper - plain,
-        upper_if_independent=plain if plain < upper else None,
+        raised_by=upper - if_independent,
+        upper_if_independent=if_independent if if_independent < upper else None,
         reference={
             "predictor": theirs.predictor,
             "title": theirs.title,
@@ -105,7 +105,7 @@ def cover(
             "test_error": theirs.test_error,
         },
         disagreements=count,
-        unlabelled_rows=len(differ),
+        unlabelled_rows=rows,
         training_bounds=None,
         learners=None,
         classes=None,

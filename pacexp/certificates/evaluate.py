@@ -13,8 +13,8 @@ from pacexp._core.schema import AUDIT_COLUMNS, Column
 from pacexp.bounds.budget import Budget
 from pacexp.bounds.declaration import Bounds
 from pacexp.certificates.assessment import Claim
+from pacexp.certificates.evaluator import Evaluation, Evaluator
 from pacexp.certificates.premises import LEAKED
-from pacexp.certificates.reader import ModelReader, Reading
 from pacexp.data.dependence import SCALED
 from pacexp.distributions.base import Distribution
 from pacexp.engine.audit import audit_row
@@ -40,20 +40,22 @@ def evaluate(
     """Return a trained model's risks, and the bounds on its risk that hold however it was trained.
 
     `model` is one of `pacexp.models`, or any `nn.Module` that maps inputs (n, ...) to one score or to one
-    for each class. It is run in evaluation mode and left as it was. `x` and `y` are its sample, with
-    labels 0/1, ±1 or class indices. The true risk comes from `distribution`, exactly where that knows it,
-    or else from `test`, a pair (x, y) or a torch data set that had no effect on the weights.
+    for each class. It is run in evaluation mode and left as it was. `x` and `y` are its training sample, with
+    labels 0/1, ±1 or class indices, or with real targets for a regression. The true risk comes from
+    `distribution`, and is exact where the distribution has a formula for it. Without one it is estimated on
+    `test`, which is a pair (x, y) or a torch data set that had no effect on the weights.
 
-    Any classifier gets the held-out bound, on `test` or on 10,000 draws from `distribution` (of a `Pool`,
-    its test rows). An `nn.Linear` with one or two outputs is a halfspace, also after `Flatten` or before a
-    sigmoid or softmax, and gets the VC, margin and PAC-Bayes bounds too. pacexp's models get those of their
-    class. Bounds that assume an algorithm, or that speak of the mean over samples, are never given.
+    Any classifier gets the held-out bound, on `test` or else on 10,000 draws from `distribution`. A `Pool`
+    gives its test rows instead. An `nn.Linear` with one or two outputs is a halfspace, also after `Flatten`
+    or before a sigmoid or softmax, and gets the VC, margin and PAC-Bayes bounds too. pacexp's models get the
+    bounds of their class. Bounds that assume an algorithm, or that speak of the mean over samples, are never
+    given.
 
     Copied rows raise every bound unless `copies` is "independent", and `groups` names the subject of each
     test row, as for `certify`. The sample's bounds are withheld if the test examples refute them.
 
     Each bound holds by itself with probability 1 − delta. They are in `tables["bounds"]`, and `audit` says
-    why each other one does not apply. To read many checkpoints, use `RiskLogger`.
+    why each other one does not apply. To evaluate many checkpoints, use `RiskLogger`.
 
     >>> from pacexp import draw_training
     >>> from pacexp.distributions import TwoGaussians
@@ -65,33 +67,38 @@ def evaluate(
     '0.1587 ≤ 0.2'
     """
     budget = Budget(require_delta(delta))
-    reading = ModelReader(distribution, test, bounds, groups, copies).read(model, x, y, budget, budget)
-    if reading.assessment.held_out.reason == LEAKED:
+    evaluator = Evaluator(distribution, test, bounds, groups, copies)
+    evaluation = evaluator.evaluate(evaluator.check(model, x, y), budget, budget)
+    if evaluation.assessment.held_out.reason == LEAKED:
         warnings.warn(f"test is not used: {LEAKED}", stacklevel=3)
-    name, loss = reading.model.name, reading.model.task.loss
-    keys, given = (
-        {"learner": name, "m": reading.m},
-        [each for each in reading.claims if each.upper is not None],
-    )
-    columns = {Column(quantity, loss): values for quantity, values in reading.risks.items()}
+    return _as_result(evaluation, budget, bounds, distribution)
+
+
+def _as_result(
+    evaluation: Evaluation, budget: Budget, bounds: Bounds, distribution: Distribution | None
+) -> Result:
+    name, loss = evaluation.model.name, evaluation.model.task.loss
+    keys = {"learner": name, "m": evaluation.m}
+    given = [each for each in evaluation.claims if each.upper is not None]
+    columns = {Column(quantity, loss): values for quantity, values in evaluation.risks.items()}
     columns |= {Column(each.bound.name, loss, "bound"): np.asarray(each.upper) for each in given}
-    shape = reading.risks["empirical_risk"].shape
-    trials, summary, _ = frames(
-        [Point(keys, {key: np.broadcast_to(each, shape) for key, each in columns.items()}, loss)]
-    )
+    shape = evaluation.risks["empirical_risk"].shape
+    columns = {column: np.broadcast_to(values, shape) for column, values in columns.items()}
+    trials, summary, _ = frames([Point(keys, columns, loss)])
+    audit = [keys | _audit_row(each, budget) for each in evaluation.claims]
+
     info: dict[str, Any] = {"delta": budget.delta, "trials": len(trials), "tightest": False}
-    info |= described(bounds, [each.bound for each in reading.claims], [])
-    info |= {} if distribution is None else {"distribution": repr(distribution)}
+    info |= described(bounds, [each.bound for each in evaluation.claims], [])
+    if distribution is not None:
+        info["distribution"] = repr(distribution)
     title = f"{name}: each bound holds by itself at δ = {budget.delta:g}"
     return Result(
         trials,
         summary,
-        pd.DataFrame(
-            [keys | _audit_row(each, budget) for each in reading.claims], columns=[*keys, *AUDIT_COLUMNS]
-        ),
-        tables={"bounds": _bounds_table(reading, given)},
+        pd.DataFrame(audit, columns=[*keys, *AUDIT_COLUMNS]),
+        tables={"bounds": _bounds_table(evaluation, given)},
         figures=[Figure("bounds", [Panel("certificate", options={"most": 5})], title)] if given else [],
-        notes=reading.account() + _confidence(reading, len(given), budget),
+        notes=evaluation.account() + _confidence(evaluation, len(given), budget),
         info=info | {"show": ["bounds"] if given else []},
     )
 
@@ -110,36 +117,27 @@ def _audit_row(claim: Claim, budget: Budget) -> dict[str, Any]:
     }
 
 
-def _bounds_table(reading: Reading, given: list[Claim]) -> pd.DataFrame:
+def _bounds_table(evaluation: Evaluation, given: list[Claim]) -> pd.DataFrame:
     """List the bounds as a certificate does. Several trials give their means."""
-    rows, assessment = [], reading.assessment
+    rows, assessment = [], evaluation.assessment
     for claim in given:
-        part, scored = (
-            ("held-out", assessment.on_held_out)
-            if claim is assessment.held_out
-            else ("training", assessment.on_training)
-        )
+        if claim is assessment.held_out:
+            part, scored = "held-out", assessment.on_held_out
+        else:
+            part, scored = "training", assessment.on_training
         assert scored is not None and claim.upper is not None
         errors = round(float(scored.losses.sum(-1).mean()))
-        rows.append(
-            [
-                claim.bound.title,
-                part,
-                scored.rows,
-                errors,
-                claim.delta,
-                float(np.minimum(claim.upper, 1).mean()),
-            ]
-        )
+        upper = float(np.minimum(claim.upper, 1).mean())
+        rows.append([claim.bound.title, part, scored.rows, errors, claim.delta, upper])
     table = pd.DataFrame(rows, columns=["bound", "part", "rows", "errors", "delta", "upper"])
     return table.sort_values(["part", "upper"], ignore_index=True)
 
 
-def _confidence(reading: Reading, count: int, budget: Budget) -> list[str]:
-    held_out, training, words = reading.assessment.held_out, reading.assessment.training, []
-    if not reading.family.name and all(each.upper is None for each in training):
+def _confidence(evaluation: Evaluation, count: int, budget: Budget) -> list[str]:
+    held_out, training, words = evaluation.assessment.held_out, evaluation.assessment.training, []
+    if not evaluation.family.name and all(each.upper is None for each in training):
         words.append(
-            f"No bound from the sample: no fixed class is known that holds this {reading.model.name}."
+            f"No bound from the sample: no fixed class is known that holds this {evaluation.model.name}."
         )
     if scaled := [each.bound.name for each in training if each.reason == SCALED]:
         words.append(f"Not given: {', '.join(scaled)}, since {SCALED}.")

@@ -35,6 +35,10 @@ def pipeline_class(
         part = part.among(MOST_LEVELS + 1)
     if (affine_growth := known.get("affine_growth")) is None or part.delta <= 1e-200 * budget.delta:
         return None, budget
-    growth, choices = affine_growth(preprocessing.dim + gaps), [Growth("sauer", code.width) for code in codes]
-    choices += [Growth("finite", float(log_choose(len(numeric), gaps)))] if 0 < gaps < len(numeric) else []
-    return Growth("product", [growth, *choices]) if choices else growth, part
+    growth = affine_growth(preprocessing.dim + gaps)
+    choices = [Growth("sauer", code.width) for code in codes]
+    if 0 < gaps < len(numeric):
+        choices.append(Growth("finite", float(log_choose(len(numeric), gaps))))
+    if choices:
+        growth = Growth("product", [growth, *choices])
+    return growth, part

@@ -11,8 +11,8 @@ from torch import Tensor
 from pacexp._core.errors import InputError
 from pacexp._core.inputs import as_array
 from pacexp._core.resources import with_cpu_default
-from pacexp.certificates.adapter import Outputs, as_model
-from pacexp.certificates.trained_model import TrainedModel
+from pacexp.certificates.adapter import OutputSpec, as_model
+from pacexp.certificates.trained_model import TrainedModel, predictions_of
 from pacexp.data.examples import label_key, plain, read_labels
 from pacexp.data.reading.options import ReadOptions
 from pacexp.data.reading.reader import is_text
@@ -46,9 +46,10 @@ def plot_model(
 ) -> "matplotlib.figure.Figure":
     """Draw the predictions of a `Model`, an `nn.Module` or anything with `predict`, over the points (x, y).
 
-    `x` has one or two columns of numbers. The model is called on a grid about them, in the same kind of
-    container, and is the same afterwards. `labels`, `threshold` and `regression` say how to read its outputs,
-    as in `certify_model`. The other options are those of `Result.plot`.
+    `x` has one or two columns of numbers. The model is called on a grid around the points, in the same kind
+    of container as `x`, and is the same afterwards. `labels`, `threshold` and `regression` say how to read
+    its outputs, as in `certify_model`. `x_label` and `y_label` name the axes, and the other options are those
+    of `Result.plot`.
     """
     if isinstance(model, Model) and model.batch_shape:
         raise InputError("model must be one trial; pick a trial as in model[0]")
@@ -66,8 +67,8 @@ def plot_model(
     names: list[str] = []
     truth, learned = adapted.encode(targets), outputs
     if adapted.task.classes:
-        learned = adapted.task.decide(outputs).clamp_min(0).long() if isinstance(outputs, Tensor) else outputs
-        names, truth, learned = _classes(adapted.labels_for(targets).values, truth, as_array(learned))
+        labels_in_order = adapted.labels_for(targets).values
+        names, truth, learned = _classes(labels_in_order, truth, predictions_of(outputs, adapted.task))
     scores = as_array(outputs) if isinstance(outputs, Tensor) and len(names) == 2 else np.nan
     tables = {
         "picture_sample": _table(points, y=truth),
@@ -118,7 +119,7 @@ def _adapted(
 ) -> TrainedModel:
     """Adapt the model. Unless the user says, one output for more than two numbers is a regression."""
     if regression is None and labels is None and not is_text(targets) and targets.nunique() > 2:
-        adapted = as_model(model, inputs, targets, Outputs(SQUARED, threshold=threshold, match_case=True))
+        adapted = as_model(model, inputs, targets, OutputSpec(SQUARED, threshold=threshold, match_case=True))
         if adapted.task.classes or isinstance(model, torch.nn.Module) or targets.nunique() > _MOST_CLASSES:
             return adapted
         # A `predict` that gives only the few whole numbers of y is a classifier's.
@@ -126,7 +127,7 @@ def _adapted(
             return adapted
     # Under a loss on scores, an estimator's classes are its own, and not only those that y holds.
     loss = SQUARED if hasattr(model, "classes_") and hasattr(model, "predict") else ZERO_ONE
-    return as_model(model, inputs, targets, Outputs(loss, labels, threshold, regression, match_case=True))
+    return as_model(model, inputs, targets, OutputSpec(loss, labels, threshold, regression, match_case=True))
 
 
 def _classes(labels: Sequence[Any], *indices: np.ndarray) -> tuple[list[str], np.ndarray, np.ndarray]:

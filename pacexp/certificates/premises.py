@@ -1,6 +1,5 @@
 """The premises of the bounds, checked in one place. One that fails removes a bound or enlarges it."""
 
-import copy
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -10,21 +9,13 @@ import pandas as pd
 
 from pacexp._core.errors import InputError
 from pacexp._core.fingerprints import fingerprints
-from pacexp._core.inputs import as_array, count_rows, take_rows
-from pacexp._core.wording import counted, listed
+from pacexp._core.inputs import take_rows
+from pacexp._core.wording import counted
 from pacexp.bounds.inversions import clopper_pearson_upper, kl_inverse
-from pacexp.certificates.trained_model import Scored, TrainedModel
-from pacexp.data.dependence import (
-    NO_ROWS,
-    has_copies,
-    is_scaled_by_itself,
-    repeated,
-    share_rows,
-)
+from pacexp.certificates.trained_model import Scored
+from pacexp.data.dependence import NO_ROWS, has_copies, is_scaled_by_itself, repeated, share_rows
 from pacexp.losses import ZERO_ONE, Loss
 
-#: What `copies` may be.
-COPIES = ("detect", "independent", "drop")
 LEAKED = "the test examples include training examples, more often than chance would have it"
 HELD_OUT_SCALED = (
     "the held-out rows had a part in centring or scaling the inputs, so the predictor depends on them; "
@@ -55,6 +46,10 @@ class Premises:
     scaled: bool = False
     held_out_scaled: bool = False
 
+    def require_unscaled_held_out(self) -> None:
+        if self.held_out_scaled:
+            raise InputError(f"there is no certificate, since {HELD_OUT_SCALED}")
+
     def notes(self) -> list[str]:
         if not self.copied_rows:
             return []
@@ -66,117 +61,101 @@ class Premises:
         ]
 
 
+@dataclass(frozen=True)
+class Sample:
+    """Some inputs with each row's fingerprint, and with each row's subject if the rows come in groups."""
+
+    inputs: Any
+    prints: np.ndarray
+    subjects: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, inputs: Any, subjects: np.ndarray | None = None) -> "Sample":
+        return cls(inputs, fingerprints(inputs), subjects)
+
+    def __len__(self) -> int:
+        return len(self.prints)
+
+
+NO_SAMPLE = Sample(None, NO_ROWS)
+
+
 def check_premises(
-    training: Any = None,
-    held_out: Any = None,
+    training: Sample = NO_SAMPLE,
+    held_out: Sample = NO_SAMPLE,
     *,
     copies: str = "detect",
-    subjects: tuple[np.ndarray | None, np.ndarray] | None = None,
     trained_on: np.ndarray = NO_ROWS,
     split_here: bool = False,
-    prints: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Premises:
-    """Check the training inputs and the held-out inputs, either of which may be None.
+    """Look for leaked rows, copies and a fitted scaler in the training and held-out inputs.
 
-    `subjects` numbers the subject of each row of the two. `trained_on` holds the fingerprints of further rows
-    that the model has seen. If pacexp itself `split_here` at random, the held-out rows cannot have leaked,
-    and the share of copies among all rows serves for both parts. Otherwise each part pays for its own.
+    `trained_on` holds the fingerprints of further rows that the model has seen. `split_here` says that pacexp
+    itself split the rows at random. The held-out rows then cannot have leaked, and the share of copies among
+    all rows serves for both parts. Otherwise each part pays for its own copies.
     """
-    parts = [each for each in (training, held_out) if each is not None]
-    own, held = prints or (NO_ROWS if each is None else fingerprints(each) for each in (training, held_out))
-    leaked = not split_here and (share_rows(own, held) or share_rows(trained_on, held))
-    if leaked:
-        parts, held = parts[:-1], NO_ROWS
-    copied, weights = np.zeros(len(own) + len(held), bool), np.ones(len(own) + len(held))
-    if copies == "detect" and parts:
-        copied, weights = _find_copies(parts, own, held, trained_on, None if leaked else subjects)
-    rows = [slice(None)] * 2 if split_here else [slice(len(own)), slice(len(own), None)]
-    shares = [float(copied[each] @ weights[each] / max(1e-300, weights[each].sum())) for each in rows]
-    together = len(parts) == 2 and is_scaled_by_itself(parts)
-    scaled, held_out_scaled = (
-        together or (each is not None and is_scaled_by_itself([each])) for each in (training, held_out)
+    leaked = not split_here and (
+        share_rows(training.prints, held_out.prints) or share_rows(trained_on, held_out.prints)
     )
+    unseen = NO_SAMPLE if leaked else held_out
+
+    cut, rows = len(training), len(training) + len(unseen)
+    copied, weights = np.zeros(rows, bool), np.ones(rows)
+    if copies == "detect" and rows:
+        copied, weights = _find_copies(training, unseen, trained_on)
+    if split_here:
+        training_share = held_out_share = _share(copied, weights)
+    else:
+        training_share = _share(copied[:cut], weights[:cut])
+        held_out_share = _share(copied[cut:], weights[cut:])
+
+    scaled_together = _is_scaled(training, unseen)
     return Premises(
-        int(copied.sum()),
-        shares[0],
-        shares[1],
-        copied[len(own) :],
-        int(np.isin(held, np.concatenate([own, trained_on])).sum()),
-        None if subjects is None else pd.factorize(subjects[1])[0],
-        LEAKED if leaked else "",
-        "" if subjects is None else GROUPED,
-        scaled,
-        held_out_scaled,
+        copied_rows=int(copied.sum()),
+        training_share=training_share,
+        held_out_share=held_out_share,
+        copied_held_out=copied[cut:],
+        duplicates_across_split=int(np.isin(unseen.prints, np.append(training.prints, trained_on)).sum()),
+        subjects=None if held_out.subjects is None else pd.factorize(held_out.subjects)[0],
+        held_out_refusal=LEAKED if leaked else "",
+        training_refusal="" if held_out.subjects is None else GROUPED,
+        scaled=scaled_together or _is_scaled(training),
+        held_out_scaled=scaled_together or _is_scaled(held_out),
     )
 
 
-def _find_copies(
-    parts: list[Any],
-    own: np.ndarray,
-    held: np.ndarray,
-    trained_on: np.ndarray,
-    subjects: tuple[np.ndarray | None, np.ndarray] | None,
-) -> tuple[np.ndarray, np.ndarray]:
+def _share(marked: np.ndarray, weights: np.ndarray) -> float:
+    return float(marked @ weights / weights.sum()) if len(marked) else 0.0
+
+
+def _is_scaled(*samples: Sample) -> bool:
+    """Return whether all of these samples are present, and were scaled by their joint statistics."""
+    return all(map(len, samples)) and is_scaled_by_itself([each.inputs for each in samples])
+
+
+def _find_copies(training: Sample, held_out: Sample, trained_on: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Mark the training and held-out rows that are copies, and return each row's weight too."""
-    prints, every = [each for each in (own, held) if len(each)], np.concatenate([own, held])
+    every = np.concatenate([training.prints, held_out.prints])
     weights = np.ones(len(every))
-    if subjects is not None:
+    if held_out.subjects is not None:
         # Repeats within a subject are no copies, and each subject weighs the same.
-        owners = np.concatenate(
-            [-1 - np.arange(len(own)) if subjects[0] is None else subjects[0], subjects[1]]
-        )
-        weights = 1 / pd.Series(owners).groupby(owners).transform("size").to_numpy()
-        first = ~pd.DataFrame({"subject": owners, "input": every}).duplicated().to_numpy()
-        kept = [np.flatnonzero(each) for each in np.split(first, [len(own)]) if len(each)]
-        parts = [take_rows(part, rows) for part, rows in zip(parts, kept, strict=True)]
-        prints = [each[rows] for each, rows in zip(prints, kept, strict=True)]
-    if not has_copies(parts, prints, trained_on):
+        own_subjects = -1 - np.arange(len(training)) if training.subjects is None else training.subjects
+        subjects = np.concatenate([own_subjects, held_out.subjects])
+        weights = 1 / pd.Series(subjects).groupby(subjects).transform("size").to_numpy()
+        first = ~pd.DataFrame({"subject": subjects, "input": every}).duplicated().to_numpy()
+        in_training, in_held_out = np.split(first, [len(training)])
+        training, held_out = _marked_rows(training, in_training), _marked_rows(held_out, in_held_out)
+    present = [each for each in (training, held_out) if len(each)]
+    if not has_copies([each.inputs for each in present], [each.prints for each in present], trained_on):
         return np.zeros(len(every), bool), weights
-    distinct = np.concatenate(prints)
-    copied = np.isin(every, np.concatenate([distinct[repeated(distinct)], trained_on]))
-    return copied, weights
+    compared = np.concatenate([training.prints, held_out.prints])
+    return np.isin(every, np.concatenate([compared[repeated(compared)], trained_on])), weights
 
 
-def subjects_of(groups: Any, rows: int) -> np.ndarray:
-    """Number the subjects in `groups`, which names one for each row."""
-    if np.shape(groups) != (rows,):
-        raise InputError(
-            f"groups must name a table's column, or a subject for each of {rows:,} rows, not shape "
-            f"{np.shape(groups)}"
-        )
-    numbers = pd.factorize(groups if isinstance(groups, pd.Series) else as_array(groups))[0]
-    if missing := int((numbers < 0).sum()):
-        raise InputError(
-            f"groups: {counted(missing, 'row')} without a subject; give each its own, or leave it out"
-        )
-    return numbers
-
-
-def suspect_columns_error(columns: list[Any], ids: bool) -> InputError:
-    if ids:
-        return InputError(
-            f"the model's predictions depend on the column {listed(columns)}, which identifies the rows. An "
-            "id can give away the labels of one file and says nothing of new rows, so train without it"
-        )
-    return InputError(
-        f"the rows are sorted by the column {listed(columns)}, and the targets follow that order. If it is "
-        "an id or a time stamp, it gives them away: leave it out, as ignore= does. If it is a feature, "
-        "shuffle the rows"
-    )
-
-
-def require_no_use_of(columns: list[Any], ids: bool, model: TrainedModel, inputs: Any) -> None:
-    """Refuse a model whose predictions change when only these columns are exchanged among the rows."""
-    if not columns:
-        return
-    order, exchanged = np.random.default_rng(0).permutation(count_rows(inputs)), copy.deepcopy(inputs)
-    for name in columns:
-        if isinstance(inputs, pd.DataFrame):
-            exchanged[name] = inputs[name].to_numpy()[order]
-        else:
-            exchanged[:, name] = inputs[order, name]
-    if (model.classes(inputs) != model.classes(exchanged)).any():
-        raise suspect_columns_error(columns, ids)
+def _marked_rows(sample: Sample, marked: np.ndarray) -> Sample:
+    if not len(sample):
+        return sample
+    return Sample(take_rows(sample.inputs, np.flatnonzero(marked)), sample.prints[marked])
 
 
 def refutation(upper: np.ndarray, scored: Scored, loss: Loss, rows: str) -> str:
@@ -189,9 +168,8 @@ def refutation(upper: np.ndarray, scored: Scored, loss: Loss, rows: str) -> str:
     if loss == ZERO_ONE:
         least = 1 - clopper_pearson_upper(n - total, n, _REFUTING)
     else:
-        least = high - loss.width * kl_inverse(
-            ((high - total / n) / loss.width).clip(0, 1), -math.log(_REFUTING) / n
-        )
+        mean_gain = ((high - total / n) / loss.width).clip(0, 1)
+        least = high - loss.width * kl_inverse(mean_gain, -math.log(_REFUTING) / n)
     if not np.any(least > upper):
         return ""
     return (

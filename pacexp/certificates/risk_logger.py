@@ -16,8 +16,8 @@ from torch import nn
 from pacexp._core.errors import InputError, require_delta, require_int, unwrapped
 from pacexp._core.resources import with_cpu_default
 from pacexp.bounds.budget import Budget
+from pacexp.certificates.evaluator import Checkpoint, Evaluation, Evaluator
 from pacexp.certificates.premises import LEAKED, Premises
-from pacexp.certificates.reader import ModelReader, Reading
 from pacexp.data.dependence import NO_ROWS, share_rows
 from pacexp.distributions.base import Distribution
 from pacexp.report.events import Value, append_events, text_value
@@ -31,6 +31,10 @@ _NEW_SAMPLE = (
     "holds at all checkpoints only for one sample, and x is not that of the first checkpoint; "
     "pass the whole sample, not a minibatch"
 )
+_WARNINGS = {
+    LEAKED: f"test is not used: {LEAKED}",
+    _NEW_SAMPLE: f"the sample's bounds are withheld: each {_NEW_SAMPLE}",
+}
 #: The card's lines as sub-runs, which TensorBoard lists by name and colours in the order of writing.
 #: No model has more than seven of them, and the other VC and counting bounds are looser than these.
 _LINES = {
@@ -46,15 +50,16 @@ _LINES = {
 
 
 class RiskLogger:
-    """Logs what `evaluate` gives, with bounds that hold at all checkpoints at once.
+    """Logs the risks and bounds of `evaluate` to TensorBoard, so that they hold at all checkpoints at once.
 
-    `writer` is a `SummaryWriter` or a folder. Checkpoint t pays δ/(t(t + 1)) for its held-out bound, so with
-    probability 1 − delta that bound holds at every checkpoint, and so at the best. The other bounds hold
-    for every model of the class, so they cost nothing more, and are given while the sample stays the same.
+    `writer` is a `SummaryWriter` or a folder, and the other arguments are as for `evaluate`. Checkpoint t
+    spends δ/(t(t + 1)) on its held-out bound. So with probability 1 − delta that bound holds at every
+    checkpoint, including the one that you keep. The other bounds hold for every model of the class, so they
+    spend nothing more. They are given as long as the training sample stays the same.
 
-    The folder's file risks.jsonl has a line for each checkpoint with all its values. A logger that is made
-    again on the folder counts on from there, and remembers which rows were trained on. Each call writes its
-    files at once; there is nothing to close.
+    The folder's file risks.jsonl has a line for each checkpoint with all its values. A new logger on the same
+    folder continues the count of checkpoints, and remembers which rows were trained on. Each call writes its
+    files at once, so there is nothing to close.
 
     >>> import tempfile, torch
     >>> x, y = torch.randn(200, 3), torch.randint(2, (200,))
@@ -79,7 +84,7 @@ class RiskLogger:
         if not isinstance(folder, str | os.PathLike) or "://" in str(folder):
             raise InputError(f"writer must be a local folder or a SummaryWriter on one, not {folder!r}")
         self._budget = Budget(require_delta(delta))
-        self._reader = ModelReader(distribution, test, "all", groups, copies)
+        self._evaluator = Evaluator(distribution, test, "all", groups, copies)
         self._folder = Path(folder).expanduser().absolute()
         self._events = f"events.out.tfevents.{time.time_ns()}.pacexp"
         self._checkpoints = self._bytes_read = 0
@@ -94,44 +99,50 @@ class RiskLogger:
 
     @with_cpu_default
     def log(self, model: nn.Module, x: Any, y: Any, step: int) -> dict[str, float]:
-        """Read the model on its whole sample x, y. Returns the checkpoint's line of risks.jsonl.
+        """Evaluate the model on its whole sample x, y, and return the checkpoint's line of risks.jsonl.
 
-        The model, its mode, its buffers and the random generators are left as they were. A model with trial
-        axes gives the means over its trials.
+        `step` is the checkpoint's place on TensorBoard's axis. The model, its mode, its buffers and the
+        random generators are left as they were. A model with trial axes gives the means over its trials.
         """
         step = require_int("step", unwrapped(step), 0)
         with locked(self._lock):
             self._catch_up()
-            part = self._budget.nth(self._checkpoints + 1)
-            reading = self._reader.read(model, x, y, self._budget, part, self._with_history)
-            line = {
-                "step": step,
-                "checkpoint": self._checkpoints + 1,
-                "m": reading.m,
-                "delta": self._budget.delta,
-            }
-            line |= {} if reading.assessment.held_out.upper is None else {"held_out_delta": part.delta}
-            line |= _means(reading)
-            with (self._folder / LEDGER).open("ab") as ledger:
-                ledger.write(json.dumps(line).encode() + b"\n")
-                self._checkpoints, self._bytes_read = self._checkpoints + 1, ledger.tell()
-        self._draw(reading, line, step)
-        alerts = {
-            LEAKED: f"test is not used: {LEAKED}",
-            _NEW_SAMPLE: f"the sample's bounds are withheld: each {_NEW_SAMPLE}",
-        }
-        for reason in alerts.keys() & {each.reason for each in reading.claims} - self._warned:
-            self._warned.add(reason)
-            warnings.warn(alerts[reason], stacklevel=3)
+            held_out_budget = self._budget.nth(self._checkpoints + 1)
+            checkpoint = self._evaluator.check(model, x, y)
+            checkpoint = replace(checkpoint, premises=self._with_history(checkpoint))
+            evaluation = self._evaluator.evaluate(checkpoint, self._budget, held_out_budget)
+            line = self._append_line(evaluation, step)
+        self._draw(evaluation, line, step)
+        reasons = {each.reason for each in evaluation.claims}
+        for reason, warning in _WARNINGS.items():
+            if reason in reasons and reason not in self._warned:
+                self._warned.add(reason)
+                warnings.warn(warning, stacklevel=3)
         return line
 
-    def _with_history(self, premises: Premises, prints: np.ndarray) -> Premises:
+    def _append_line(self, evaluation: Evaluation, step: int) -> dict[str, float]:
+        line = {
+            "step": step,
+            "checkpoint": self._checkpoints + 1,
+            "m": evaluation.m,
+            "delta": self._budget.delta,
+        }
+        if evaluation.assessment.held_out.upper is not None:
+            line["held_out_delta"] = evaluation.assessment.terms.held_out_budget.delta
+        line |= _means(evaluation)
+        with (self._folder / LEDGER).open("ab") as ledger:
+            ledger.write(json.dumps(line).encode() + b"\n")
+            self._checkpoints, self._bytes_read = self._checkpoints + 1, ledger.tell()
+        return line
+
+    def _with_history(self, checkpoint: Checkpoint) -> Premises:
         """Amend the premises by the samples of this folder's earlier checkpoints, and record this one."""
+        premises, prints = checkpoint.premises, checkpoint.prints
         first, used, path = prints, NO_ROWS, self._folder / _SEEN_ROWS
         if path.exists():
             with np.load(path) as stored:
                 first, used = stored["first_sample"], stored["used_test_rows"]
-        test = self._reader.test_prints
+        test = self._evaluator.test_sample.prints
         if premises.held_out_refusal or share_rows(first, test):
             newly_used = test
         else:
@@ -166,20 +177,21 @@ class RiskLogger:
                 )
         self._checkpoints, self._bytes_read = self._checkpoints + len(lines), end
 
-    def _draw(self, reading: Reading, line: dict[str, float], step: int) -> None:
-        tag = f"risks/{reading.assessment.terms.loss.title}"
-        tag += f", δ = {self._budget.delta:g}" if reading.model.task.classes else ""
+    def _draw(self, evaluation: Evaluation, line: dict[str, float], step: int) -> None:
+        tag = f"risks/{evaluation.assessment.terms.loss.title}"
+        if evaluation.model.task.classes:
+            tag += f", δ = {self._budget.delta:g}"
         for name, run in _LINES.items():
             if name in line:
                 append_events(
                     self._folder / run / self._events, [(step, Value(tag=tag, simple_value=line[name]))]
                 )
         words = [
-            *reading.account(),
+            *evaluation.account(),
             f"Each bound holds by itself at δ = {self._budget.delta:g}; the least of J of them holds at Jδ.",
             "The held-out bound pays δ/(t(t + 1)) at checkpoint t, so it holds at all of them at once.",
             f"{LEDGER} has every bound that applies. These do not:",
-            *(f"{each.bound.name}: {each.reason}" for each in reading.claims if each.upper is None),
+            *(f"{each.bound.name}: {each.reason}" for each in evaluation.claims if each.upper is None),
         ]
         if (text := "\n".join(words)) != self._words:
             self._words = text
@@ -188,12 +200,12 @@ class RiskLogger:
             )
 
 
-def _means(reading: Reading) -> dict[str, float]:
+def _means(evaluation: Evaluation) -> dict[str, float]:
     """A vacuous bound is cut at 1, or it would flatten the risks on the card."""
-    values = {name: each for name, each in reading.risks.items() if name != "test_risk_method"}
+    values = {name: each for name, each in evaluation.risks.items() if name != "test_risk_method"}
     values |= {
         f"bound/{each.bound.name}": np.minimum(each.upper, 1)
-        for each in reading.claims
+        for each in evaluation.claims
         if each.upper is not None
     }
     return {name: float(np.mean(each)) for name, each in values.items()}

@@ -46,7 +46,8 @@ def _claim(certificate: Certificate, loss: Loss, where: bool = True) -> str:
 def _evidence(certificate: Certificate, loss: Loss) -> str:
     errors, n, majority = certificate.errors, certificate.n, certificate.majority_errors
     rows = counted(n, f"{certificate.part} row")
-    rows += "" if certificate.subjects is None else f" of {counted(certificate.subjects, 'subject')}"
+    if certificate.subjects is not None:
+        rows += f" of {counted(certificate.subjects, 'subject')}"
     if reference := certificate.reference:
         return (
             f"It uses {counted(certificate.unlabelled_rows or 0, 'unlabelled input')} beside the labelled "
@@ -74,16 +75,14 @@ def _statement(certificate: Certificate, loss: Loss) -> list[str]:
         headline += (
             f' That pays for copied rows; under copies="independent" it would be {_rounded(plain, loss)}.'
         )
-    beside = (
-        [f"The reference model is {certificate.reference['predictor']}."] if certificate.reference else []
-    )
-    return [
+    sentences = [
         f"{headline} {_evidence(certificate, loss)}",
         *_majority_warning(certificate),
         f"Covered: {certificate.predictor}. Training it again, even on more rows, ends the cover.",
-        *beside,
-        f"Assumed: {'; '.join(certificate.assumptions)}. {_ONE_LOOK}",
     ]
+    if certificate.reference:
+        sentences.append(f"The reference model is {certificate.reference['predictor']}.")
+    return [*sentences, f"Assumed: {'; '.join(certificate.assumptions)}. {_ONE_LOOK}"]
 
 
 def _majority_warning(certificate: Certificate) -> list[str]:
@@ -106,14 +105,15 @@ def _majority_warning(certificate: Certificate) -> list[str]:
 def _further_claims(certificate: Certificate, loss: Loss) -> list[str]:
     """Begin a sentence for each claim beside the headline, each of which spends another δ."""
     claims = []
-    if not certificate.by_training_bound and (
-        uppers := [row.upper or 0.0 for row in certificate.given_bounds]
-    ):
-        reach = f"at best {_rounded(uppers[0], loss)}" if uppers[0] < loss.range[1] else "all vacuous here"
+    if certificate.given_bounds and not certificate.by_training_bound:
+        best = certificate.given_bounds[0].upper or 0.0
+        reach = f"at best {_rounded(best, loss)}" if best < loss.range[1] else "all vacuous here"
         claims.append(f"The training-set bounds, {reach}, share")
     for row in certificate.other_predictors or []:
         claims.append(f"The bound of {_rounded(row['upper'], loss)} for {row['predictor']} takes")
-    return claims + (["The bounds within each class share"] if certificate.classes else [])
+    if certificate.classes:
+        claims.append("The bounds within each class share")
+    return claims
 
 
 def _budget_notes(certificate: Certificate, claims: list[str], total: float) -> list[str]:
@@ -145,35 +145,27 @@ def _bounds_table(certificate: Certificate, loss: Loss) -> pd.DataFrame:
     if certificate.learners:
         table = pd.DataFrame(certificate.learners).rename(columns={"learner": "bound"})
         return table.dropna(subset="upper")
-    rows: list[list[Any]] = []
+    evidence = [certificate.part, certificate.n, certificate.errors]
+    headline = [certificate.title, *evidence, certificate.delta, certificate.upper]
     if (reference := certificate.reference) and certificate.upper is not None:
-        counts = [certificate.part, certificate.n, certificate.errors]
-        rows.append([certificate.title, *counts, certificate.delta, certificate.upper])
-        rows.append(
-            [f"the reference model: {reference['title']}", *counts, reference["delta"], reference["upper"]]
-        )
+        beside = [
+            f"the reference model: {reference['title']}",
+            *evidence,
+            reference["delta"],
+            reference["upper"],
+        ]
+        table = pd.DataFrame([headline, beside], columns=columns)
         tested = [certificate.test_error, reference["test_error"]]
-        table = pd.DataFrame(rows, columns=columns)
         return table if None in tested else table.assign(test_error=tested)
+    rows: list[list[Any]] = []
     if certificate.part == "held-out" and certificate.upper is not None:
-        rows.append(
-            [
-                certificate.title,
-                "held-out",
-                certificate.n,
-                certificate.errors,
-                certificate.delta,
-                certificate.upper,
-            ]
-        )
+        rows.append(headline)
     if certificate.part == "training" or not certificate.by_training_bound:
-        given, counts = (
-            certificate.given_bounds,
-            ["training", certificate.training_rows, certificate.training_errors],
-        )
+        given = certificate.given_bounds
+        evidence = ["training", certificate.training_rows, certificate.training_errors]
         # One vacuous bound says as much as several; the document lists them all.
         shown = [row for row in given if row.upper != loss.range[1]] or given[:1]
-        rows += [[row.title, *counts, row.delta, row.upper] for row in shown]
+        rows += [[row.title, *evidence, row.delta, row.upper] for row in shown]
     table = pd.DataFrame(rows, columns=columns)
     return table if certificate.test_error is None else table.assign(test_error=certificate.test_error)
 
@@ -208,7 +200,7 @@ def as_result(
     account: list[str],
     files: dict[str, bytes] | None = None,
 ) -> Result:
-    """The notes give the result, then what it covers and assumes, then the `account` of what was done."""
+    """Report a certificate. The notes give its claim, what it covers and assumes, and then the `account`."""
     claims, budget = _further_claims(certificate, loss), Budget(certificate.delta)
     total = sum([budget] * len(claims), budget).delta
     words = _statement(certificate, loss) + _budget_notes(certificate, claims, total)
@@ -221,9 +213,12 @@ def as_result(
         title = f"{label}: {_claim(certificate, loss, where=False)} (δ = {certificate.delta:g})"
         options = {"most": len(tables["bounds"])} if certificate.learners else {}
         figures = [Figure("certificate", [Panel("certificate", options=options)], title)]
+    trials, summary, audit = frames([_point(certificate, label, loss)])
     shown = [name for name, table in tables.items() if len(table)]
     return Result(
-        *frames([_point(certificate, label, loss)]),
+        trials,
+        summary,
+        audit,
         tables=tables,
         documents={"certificate": document},
         files=files or {},

@@ -1,6 +1,6 @@
 """What a front asks of an assessment: at which δ, under which loss, and which bounds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pacexp._core.errors import InputError, require_choice, require_delta
 from pacexp.bounds.budget import Budget
@@ -36,6 +36,10 @@ class Terms:
             )
         budget = Budget(require_delta(delta))
         return cls(budget, budget, loss, bounds, by_class)
+
+    def at(self, delta: float) -> "Terms":
+        """Return the same terms with both budgets set to this δ."""
+        return replace(self, budget=Budget(delta), held_out_budget=Budget(delta))
 
     def require_task(self, task: Task) -> None:
         self.loss.require_task(task)

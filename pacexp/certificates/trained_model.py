@@ -18,6 +18,21 @@ from pacexp.losses import ZERO_ONE, Loss
 from pacexp.tasks import Task
 
 
+class LabelledInputs(NamedTuple):
+    """Some inputs in the form that a model takes, and their targets in the user's labels."""
+
+    inputs: Any
+    targets: Any
+
+
+def predictions_of(outputs: Tensor | np.ndarray, task: Task) -> np.ndarray:
+    """Return the class index or value of each row. A tensor holds scores, and an array class indices."""
+    if isinstance(outputs, np.ndarray):
+        return outputs
+    decided = task.decide(outputs)
+    return as_array(decided.clamp_min(0).long() if task.classes else decided)
+
+
 class Scored(NamedTuple):
     """A model's predictions and losses (..., n) on some examples. Classes are indices, or −1 if unknown."""
 
@@ -27,13 +42,12 @@ class Scored(NamedTuple):
 
     @classmethod
     def of(cls, outputs: Tensor | np.ndarray, truth: np.ndarray, task: Task, loss: Loss) -> "Scored":
-        """`outputs` is a tensor of scores, or an array of predicted classes."""
+        """Compare a tensor of scores, or an array of predicted classes, with the truth."""
         if isinstance(outputs, np.ndarray):
             return cls(outputs, truth, outputs != truth)
         if (scores := outputs.detach().cpu()).isnan().any():
             raise InputError("the model gives NaN on some rows, so it predicts nothing there")
-        decided = task.decide(scores)
-        predicted = as_array(decided.clamp_min(0).long() if task.classes else decided)
+        predicted = predictions_of(scores, task)
         if loss == ZERO_ONE:
             return cls(predicted, truth, predicted != truth)
         if task.classes and (truth < 0).any():
@@ -56,7 +70,7 @@ class TrainedModel:
     """A user's model as the assessment sees it.
 
     `outputs` maps inputs, as they were given, to what `Scored.of` takes. `codings` lists the ways in which
-    its classes may be labelled. `reading` says how its outputs were read, where that was not obvious.
+    its classes may be labelled. `notes` says how its outputs were read, where that was not obvious.
     """
 
     name: str
@@ -65,7 +79,7 @@ class TrainedModel:
     codings: Sequence[Labels]
     #: Whether a label that is in none of the codings counts as an error. Otherwise it is refused.
     open_labels: bool = False
-    reading: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     def labels_for(self, targets: Any) -> Labels:
         """Return the first coding that has all of these targets."""
@@ -88,15 +102,12 @@ class TrainedModel:
 
     def classes(self, inputs: Any) -> np.ndarray:
         """Return the predicted class index, or value, of each row."""
-        if isinstance(outputs := self.outputs(inputs), np.ndarray):
-            return outputs
-        decided = self.task.decide(outputs)
-        return as_array(decided.clamp_min(0).long() if self.task.classes else decided)
+        return predictions_of(self.outputs(inputs), self.task)
 
     def agrees(self, inputs: Any, labels: pd.Series) -> np.ndarray:
         """Mark the rows for which the model predicts these labels."""
-        return self.score(inputs, labels, ZERO_ONE).losses == 0
+        return self.score(LabelledInputs(inputs, labels), ZERO_ONE).losses == 0
 
-    def score(self, inputs: Any, targets: Any, loss: Loss) -> Scored:
+    def score(self, examples: LabelledInputs, loss: Loss) -> Scored:
         with without_tf32():
-            return Scored.of(self.outputs(inputs), self.encode(targets), self.task, loss)
+            return Scored.of(self.outputs(examples.inputs), self.encode(examples.targets), self.task, loss)

@@ -92,9 +92,14 @@ def has_copies(parts: Sequence[Any], prints: Sequence[np.ndarray], earlier: np.n
     return repeats > 2 * _count_repeats([_shuffled_fingerprints(part, random) for part in parts], earlier)
 
 
+def first_occurrences(prints: np.ndarray) -> np.ndarray:
+    """Mark the rows whose fingerprint repeats no earlier one."""
+    return ~pd.Series(prints).duplicated().to_numpy()
+
+
 def first_of_each_input(inputs: Any) -> np.ndarray:
     """Return the positions of the rows that repeat no earlier one."""
-    return np.flatnonzero(~pd.Series(fingerprints(inputs, rounded=False)).duplicated().to_numpy())
+    return np.flatnonzero(first_occurrences(fingerprints(inputs, rounded=False)))
 
 
 def share_rows(first: np.ndarray, second: np.ndarray) -> bool:
@@ -151,7 +156,7 @@ def left_out_note(identifiers: list[Any]) -> str:
     return f"Left out, since they identify the rows and could give away the labels: {listed(identifiers)}."
 
 
-def without_identifiers(frame: pd.DataFrame, identifiers: list[Any]) -> pd.DataFrame:
+def blank_identifiers(frame: pd.DataFrame, identifiers: list[Any]) -> pd.DataFrame:
     """Make these columns constant. They keep their places, since a pipeline may pick columns by position."""
     blanked = frame.copy()
     for name in identifiers:

@@ -78,7 +78,8 @@ class Labels:
         if not others:
             raise InputError(f"positive must leave out at least one of the labels {listed(chosen)}")
         yes = chosen[0] if len(chosen) == 1 else " or ".join(map(str, chosen))
-        no = others[0] if len(others) == 1 else f"not {yes}" if len(chosen) == 1 else f"not ({yes})"
+        not_yes = f"not {yes}" if len(chosen) == 1 else f"not ({yes})"
+        no = others[0] if len(others) == 1 else not_yes
         return cls((no, yes), tuple(chosen), match_case)
 
     def encode(self, column: Any) -> np.ndarray:
@@ -188,6 +189,13 @@ def _read_examples(data: Any, target: Any, options: ReadOptions, model_names: li
         )
         frame, labels = frame[~unlabelled], labels[~unlabelled]
     return Examples(frame, labels, everything, table.source, notes, int(unlabelled.sum()))
+
+
+def split_off_column(frame: pd.DataFrame, option: str, wanted: Any) -> tuple[pd.DataFrame, pd.Series]:
+    """Return the frame without the column that an option names, and that column."""
+    names = list(map(str, frame.columns))
+    position = names.index(find_column(option, wanted, names))
+    return frame.drop(columns=frame.columns[position]), frame.iloc[:, position]
 
 
 def read_labels(labels: Any, rows: int, options: ReadOptions) -> pd.Series:

@@ -1,6 +1,7 @@
 """Read examples that are no table: arrays, lists, dicts of tensors, .npz files, and torch's data sets."""
 
 import functools
+import itertools
 import re
 import zipfile
 from collections.abc import Callable, Mapping
@@ -80,23 +81,22 @@ def read_pair(source: Any, part: str) -> tuple[Any, Any]:
     """Return the inputs and targets of a pair, a torch data set, or an .npz file's "train" or "test"."""
     if isinstance(source, Dataset | DataLoader):
         return _read_data_set(source, part)
-    if names := npz_names(source, part):
-        return _read_npz(source, names)
-    if names := npz_names(source, ""):
+    if names := npz_names(source, part) or npz_names(source, ""):
         return _read_npz(source, names)
     if not isinstance(source, tuple | list) or len(source) != 2:
         raise InputError(
             f"{part} must be a pair (x, y), a torch Dataset or DataLoader, or an .npz file with the arrays "
             f"x_{part} and y_{part}, or x and y"
         )
-    return source[0] if is_table(source[0]) else as_rows(source[0]), source[1]
+    inputs, targets = source
+    return (inputs if is_table(inputs) else as_rows(inputs)), targets
 
 
 def read_unlabelled(source: Any) -> Any:
     """Return inputs, and ignore any labels beside them. A table is left for the predictor to read."""
     if isinstance(source, Dataset | DataLoader):
         return _read_data_set(source, "unlabelled", _inputs_alone)[0]
-    if not (is_path(source) and Path(source).suffix.lower() == ".npz"):
+    if not _is_npz(source):
         return source if is_table(rows := as_rows(source)) else rows
     if not (names := npz_names(source, "test") or npz_names(source, "")):
         with np.load(Path(source).expanduser()) as archive:
@@ -122,9 +122,13 @@ def select_examples(examples: Examples, rows: np.ndarray) -> Examples:
     return replace(examples, features=take_rows(examples.features, rows), target=examples.target.iloc[rows])
 
 
+def _is_npz(source: Any) -> bool:
+    return is_path(source) and Path(source).suffix.lower() == ".npz"
+
+
 def npz_names(source: Any, part: str) -> tuple[str, str] | None:
     """Return the names of a part's inputs and targets, if the source is an .npz file that has them."""
-    if not (is_path(source) and Path(source).suffix.lower() == ".npz"):
+    if not _is_npz(source):
         return None
     if not zipfile.is_zipfile(path := Path(source).expanduser()):
         raise InputError(f"{path} is not an .npz file" if path.exists() else f"there is no file {path}")
@@ -157,17 +161,19 @@ def _split_batch(batch: Any) -> tuple[Any, Any]:
     if not isinstance(batch, tuple | list) or len(batch) < 2:
         raise InputError("each example of a data set must be a pair of an input and a target, or a dict")
     *inputs, targets = batch
-    return as_rows(inputs[0]) if len(inputs) == 1 else tuple(map(as_rows, inputs)), targets
+    if len(inputs) == 1:
+        return as_rows(inputs[0]), targets
+    return tuple(map(as_rows, inputs)), targets
 
 
 def _inputs_alone(batch: Any) -> tuple[Any, Any]:
-    """Do as `_split_batch` does for a batch that may have no targets."""
+    """Return the inputs of a batch that may have no targets, with zeros in place of the targets."""
     if isinstance(batch, Mapping):
         inputs = as_rows({name: value for name, value in batch.items() if name not in _TARGET_KEYS})
+    elif isinstance(batch, list | tuple) and not isinstance(batch[0], str):
+        inputs = as_rows(batch[0])
     else:
-        inputs = as_rows(
-            batch[0] if isinstance(batch, list | tuple) and not isinstance(batch[0], str) else batch
-        )
+        inputs = as_rows(batch)
     return inputs, np.zeros(count_rows(inputs))
 
 
@@ -199,30 +205,33 @@ def _read_data_set(source: Any, part: str, split: _Splitter = _split_batch) -> t
                 f"{part}: its examples cannot be batched. Images need a transform such as ToTensor, and rows "
                 f"of different lengths a DataLoader with a collate_fn: {error}"
             ) from error
-    own = functools.partial(_collated_inputs, split, collate)
+    collate_inputs = functools.partial(_collated_inputs, split, collate)
     if rows is not None:
-        with isolated(1):
-            again = Uncollated([data_set[row] for row in rows[:_REREAD]], own)
-            again_prints = fingerprints(again)
-        with isolated(2):
-            repeatable = np.array_equal(again_prints, fingerprints(Uncollated(items[:_REREAD], own)))
-        if not repeatable:
-            raise InputError(
-                f"{part} gives other inputs each time that it is read. A guarantee is for plain examples: "
-                "leave out its random transforms, and give them to the learner as augment="
-            )
+        _require_repeatable(data_set, rows[:_REREAD], Uncollated(items[:_REREAD], collate_inputs), part)
     parts, targets = zip(*batches, strict=True)
     shapes = {tuple(getattr(leaf, "shape", (0,))[1:] for leaf in leaves(inputs)) for inputs in parts}
     y = np.concatenate([as_array(each) for each in targets])
     if len(shapes) == 1:
         return join_rows(list(parts)), y
-    if not np.array_equal(
-        y[: 4 * size], np.concatenate([as_array(split(collate([each]))[1]) for each in items[: 4 * size]])
-    ):
+    one_by_one = np.concatenate([as_array(split(collate([each]))[1]) for each in items[: 4 * size]])
+    if not np.array_equal(y[: 4 * size], one_by_one):
         raise InputError(
             f"{part}: its collate_fn reorders the rows of a padded batch; give one that keeps their order"
         )
-    return Uncollated(items, own), y
+    return Uncollated(items, collate_inputs), y
+
+
+def _require_repeatable(data_set: Any, rows: list[Any], first_reading: Uncollated, part: str) -> None:
+    """Read these rows again under another seed, and refuse the data set if their inputs change."""
+    with isolated(1):
+        again = fingerprints(replace(first_reading, items=[data_set[row] for row in rows]))
+    with isolated(2):
+        first = fingerprints(first_reading)
+    if not np.array_equal(first, again):
+        raise InputError(
+            f"{part} gives other inputs each time that it is read. A guarantee is for plain examples: "
+            "leave out its random transforms, and give them to the learner as augment="
+        )
 
 
 def _rows_of(loader: Any, part: str) -> list[Any]:
@@ -232,11 +241,7 @@ def _rows_of(loader: Any, part: str) -> list[Any]:
     for seed in (0, 1):
         with isolated(seed):
             # A loader's own sampler also gives the rows that drop_last would cut.
-            drawn = (
-                list(sampler)
-                if sampler is not None
-                else [row for rows in loader.batch_sampler for row in rows]
-            )
+            drawn = list(itertools.chain.from_iterable(loader.batch_sampler) if sampler is None else sampler)
         passes.append(sorted(row.item() if isinstance(row, torch.Tensor) else row for row in drawn))
     rows = sorted(set(passes[0]))
     covers = hasattr(loader.dataset, "__len__") and len(rows) == len(loader.dataset)

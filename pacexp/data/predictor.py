@@ -31,11 +31,12 @@ _ROWS_AT_ONCE = 2**16
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """A model that takes rows as the user keeps them, and answers in the user's labels.
+    """A trained model that takes rows in your own format, and answers in your own labels.
 
-    `columns` names every column of the table it was trained on, and `target` the one it predicts. One that
-    was trained on inputs as they were given takes inputs of that kind: arrays of its `shape`, a table with
-    its `given_columns`, or whatever its own code took.
+    `certify` saves one, and `load_predictor` loads it. `columns` names every column of the table that it was
+    trained on, and `target` names the column that it predicts. If its learner took the inputs without
+    preprocessing, it takes inputs of the same kind: arrays whose rows have its `shape`, a table with its
+    `given_columns`, or whatever your own code took.
 
     >>> from pacexp import certify
     >>> result = certify({"size": [1, 2, 8, 9] * 5, "kind": ["small", "small", "big", "big"] * 5})
@@ -57,23 +58,21 @@ class Predictor:
     seen: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     def predict(self, data: Any, **options: Any) -> np.ndarray:
-        """Return a label for each row of a file, DataFrame or array, read with `read_table`'s options.
+        """Return a label for each row of `data`, or a value in a regression. The options are `read_table`'s.
 
-        Columns are found by name, and others are passed over. Without names they are taken in the
-        order of training: the features alone, or all of that table's columns with or without the target.
+        In a table, the features are found by name, and other columns are ignored. Columns without names must
+        be in the order of training: either the features alone, or all of the training table's columns, with
+        or without the target.
 
         `missing`, `text` and `match_case` carry over from training; give other options again where the
         new file needs them. A date matches in any ISO 8601 spelling with hyphens, but not as 05/01/2021
         or in another time zone. A column of text that holds none of the learnt values gives a warning.
         """
-        predicted = Task(len(self.labels.values)).decide(
-            self.scores(self.inputs(data, checked_options(options)))
-        )
-        return (
-            self.labels.decode(predicted.clamp_min(0).long().numpy())
-            if self.labels.values
-            else predicted.numpy()
-        )
+        scores = self.scores(self.inputs(data, checked_options(options)))
+        predicted = Task(len(self.labels.values)).decide(scores)
+        if not self.labels.values:
+            return predicted.numpy()
+        return self.labels.decode(predicted.clamp_min(0).long().numpy())
 
     @property
     def takes_tables(self) -> bool:
@@ -134,7 +133,7 @@ class Predictor:
         return stored.write(description, arrays | {f"seen/{name}": each for name, each in self.seen.items()})
 
 
-def _reduced(part: Any) -> Any:
+def _reduce_for_pickle(part: Any) -> Any:
     """Leave the user's inputs out of a saved model, and save the kinds of module that refuse pickle."""
     if isinstance(part, torch.jit.ScriptModule):
         return torch.jit.load, (io.BytesIO(part.save_to_buffer()),)
@@ -168,7 +167,7 @@ def with_meaning(predictor: Predictor, options: ReadOptions) -> ReadOptions:
 def read_features(predictor: Predictor, data: Any, options: ReadOptions) -> pd.DataFrame:
     """Read the columns that the predictor needs, in its order and with their types from training."""
     names = [step.name for step in predictor.preprocessing.steps]
-    frame = read(data, with_meaning(predictor, options), names, partial(_select, predictor)).frame
+    frame = read(data, with_meaning(predictor, options), names, partial(_select_features, predictor)).frame
     if frame.shape[1] != len(names):
         raise InputError("ignore names a column that the predictor needs")
     if unknown := predictor.preprocessing.unknown_columns(frame):
@@ -181,7 +180,7 @@ def read_features(predictor: Predictor, data: Any, options: ReadOptions) -> pd.D
     return frame
 
 
-def _select(predictor: Predictor, heading: Heading) -> dict[str, Kind]:
+def _select_features(predictor: Predictor, heading: Heading) -> dict[str, Kind]:
     steps, names = predictor.preprocessing.steps, heading.names
     wanted = [step.name for step in steps]
     present = {folded(name): name for name in names} | {name: name for name in names}
@@ -234,7 +233,7 @@ def describe_model(model: Model) -> dict[str, Any] | None:
 def saved_model(model: Model) -> tuple[dict[str, Any] | None, stored.Arrays]:
     """Return a model's description and its weights, or None and its pickle. `rebuilt_model` undoes this."""
     if (described := describe_model(model)) is None:
-        return None, stored.pickled(model, _reduced)
+        return None, stored.pickled(model, _reduce_for_pickle)
     state = model.state_dict()
     return described, {f"state/{name}": each.detach().cpu().numpy() for name, each in state.items()}
 

@@ -14,7 +14,7 @@ from pacexp._core.errors import InputError, NotApplicable, require_int
 from pacexp._core.fields import set_fields
 from pacexp._core.fingerprints import fingerprints
 from pacexp._core.wording import counted, listed
-from pacexp.data.dependence import identifier_columns, left_out_note, without_identifiers
+from pacexp.data.dependence import blank_identifiers, identifier_columns, left_out_note
 from pacexp.data.examples import id_like, read_examples, read_foreign_examples
 from pacexp.data.preprocessing import Preprocessing
 from pacexp.data.reading.options import ReadOptions
@@ -55,11 +55,14 @@ class Table(UserRows):
 
     Gaps are filled, text is encoded and, with `scale`, numbers are standardised, once and from all rows. That
     defines the population before any sample is drawn, so every bound keeps its premises. A `FunctionLearner`,
-    or an `EstimatorLearner` with a pipeline, gets the table's own columns instead. The risk is that on this
-    table, not on the population that it came from: rows recur in large samples, and the Bayes risk is 0
-    unless equal inputs have different targets. It counts the rows that a learner was trained on, so runs also
-    record `unseen_risk`, the mean loss on the rows with other inputs. That is missing in a trial that drew
-    every input, and where the risk comes from a test sample.
+    or an `EstimatorLearner` with a pipeline, gets the table's own columns instead. Columns that identify the
+    rows are not used as features.
+
+    The risk is the mean loss on this table, and not on the population that the table came from. Rows recur in
+    large samples, and the Bayes risk is 0 unless equal inputs have different targets. Since the risk counts
+    the rows that a learner was trained on, runs also record `unseen_risk`, the mean loss on the rows whose
+    input the trial did not draw. That value is missing if a trial drew every input, or if the risk comes from
+    a test sample.
 
     >>> table = Table({"size": [1, 1, 1, 2], "kind": ["a", "a", "b", "b"]})
     >>> table.sample(5)[0].shape, table.bayes_risk()
@@ -92,11 +95,8 @@ class Table(UserRows):
             raise InputError("distribution=table needs data=FILE, and target=COLUMN unless it is the last")
         examples = read_examples(self.data, self.target, ReadOptions.among(vars(self)))
         if ids := identifier_columns(examples.features):
-            examples = replace(
-                examples,
-                features=examples.features.drop(columns=ids),
-                notes=[*examples.notes, left_out_note(ids)],
-            )
+            features, notes = examples.features.drop(columns=ids), [*examples.notes, left_out_note(ids)]
+            examples = replace(examples, features=features, notes=notes)
         labels = choose_labels(examples, self.positive, self.regression, self.match_case)
         task, y = Task(len(labels.values)), torch.tensor(labels.encode(examples.target))
         y = 2 * y.double() - 1 if task.classes == 2 else y
@@ -120,7 +120,7 @@ class Table(UserRows):
         if self.form.numbered or not takes_as_given(pd.DataFrame()):
             return self
         frame = read_foreign_examples(self.data, self.target, ReadOptions.among(vars(self))).features
-        frame = without_identifiers(frame, identifier_columns(frame))
+        frame = blank_identifiers(frame, identifier_columns(frame))
         if not takes_as_given(frame):
             return self
         # Equal inputs get one position, so that they are one node.

@@ -23,10 +23,11 @@ _NUMBERS_AT_ONCE = 2**21
 class Disagreement(Wrapper):
     """Trains `learner` on the whole sample, and bounds that model's risk with the help of unlabelled inputs.
 
-    The same learner also trains a reference model on a random `fraction` of the sample, which the other
-    examples bound. The bound `disagreement` adds how often the two models differ on `unlabelled` fresh inputs
-    from the distribution, or on a pool's test inputs. It uses data that no other bound does. The model is the
-    learner's own, and keeps its other bounds.
+    The same learner also trains a reference model on a random `fraction` of the sample, and the remaining
+    examples give that model a held-out bound. The bound `disagreement` adds to it a bound on how often the
+    two models differ. They are compared on `unlabelled` fresh inputs from the distribution, or on a pool's
+    test inputs, so this bound uses data that no other bound does. The trained model is exactly the one that
+    `learner` gives, and keeps its other bounds.
 
     >>> from pacexp import learning_curve
     >>> from pacexp.distributions import TwoGaussians

@@ -104,10 +104,13 @@ class EstimatorLearner(Learner):
     def train(self, samples: Samples) -> Fit:
         task, device = samples.task, samples.x.device
         x, y = samples.x.cpu().double().numpy(), samples.y.cpu()
-        labels = ((y > 0).long() if task.classes == 2 else y if task.classes else y.double()).numpy()
-        of_size: set[str] = set()
-        trials = zip(x, labels, samples.seeds, strict=True)
-        estimators, converged = zip(*(self._fit_one(*trial, task, of_size) for trial in trials), strict=True)
+        labels = (y.clamp_min(0).long() if task.classes else y.double()).numpy()
+        size_errors: set[str] = set()
+        fits = [
+            self._fit_one(inputs, targets, seed, task, size_errors)
+            for inputs, targets, seed in zip(x, labels, samples.seeds, strict=True)
+        ]
+        estimators, converged = zip(*fits, strict=True)
         model = EstimatorModel(estimators, x.shape[-1], task).to(device)
         model.form, model.shape = self.form, self.form.shape
         own = next((each for each in estimators if isinstance(each.estimator, type(self.estimator))), None)
@@ -119,9 +122,12 @@ class EstimatorLearner(Learner):
         return self.form.restore(torch.from_numpy(x))
 
     def _fit_one(
-        self, x: np.ndarray, y: np.ndarray, seed: int, task: Task, of_size: set[str]
+        self, x: np.ndarray, y: np.ndarray, seed: int, task: Task, size_errors: set[str]
     ) -> tuple[Recoded, bool]:
-        """Return the estimator and whether it converged. `of_size` lists the errors of too small a sample."""
+        """Return the estimator and whether it converged.
+
+        `size_errors` collects the error messages that have turned out to mean a sample that is too small.
+        """
         from sklearn.exceptions import ConvergenceWarning
 
         if task.classes and (y == y[0]).all():
@@ -132,9 +138,9 @@ class EstimatorLearner(Learner):
                 estimator = self._fitted(x, y, seed, task)
             except _FAILURES as error:
                 message = re.sub(r"[\d.]+", "", str(error))
-                if message not in of_size and not self._accepts_more(x, y, seed, task):
+                if message not in size_errors and not self._accepts_more(x, y, seed, task):
                     raise InputError(f"estimator: {self.label} fails at m = {len(y)}: {error}") from error
-                of_size.add(message)
+                size_errors.add(message)
                 return _constant_rule(x, y, task), False
         others = [each for each in caught if not issubclass(each.category, ConvergenceWarning)]
         for each in others:
@@ -178,9 +184,9 @@ class EstimatorLearner(Learner):
         return codings if same or weighted else [*codings, (ranks, classes, None)]
 
     def _accepts_more(self, x: np.ndarray, y: np.ndarray, seed: int, task: Task) -> bool:
-        for larger in _enlarged(x, y, task, jitter=not self.form.numbered):
+        for more_x, more_y in _enlarged(x, y, task, jitter=not self.form.numbered):
             with suppress(*_FAILURES):
-                self._fitted(*larger, seed, task)
+                self._fitted(more_x, more_y, seed, task)
                 return True
         return False
 

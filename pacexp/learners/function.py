@@ -16,14 +16,14 @@ from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.factory import one_line, trainable
 from pacexp.models.adapters import EstimatorModel, ModuleModel, Recoded
 from pacexp.models.base import Model
-from pacexp.models.calling import CALL_FAILURES, deep_copy, describe_inputs, evaluating, find_cast
+from pacexp.models.calling import deep_copy, evaluating, require_cast
 from pacexp.models.input_form import FLAT, InputForm
 from pacexp.models.output_kinds import SCORES, output_kind
 from pacexp.models.probes import probe_estimator, probe_module
 from pacexp.tasks import Task
 
 
-class _Predicting(Recoded):
+class _TensorRecoded(Recoded):
     """Gives `predict` a tensor if the training function was given one."""
 
     def given(self, inputs: Any) -> Any:
@@ -35,9 +35,9 @@ class FunctionLearner(Learner):
     """Runs your own `function(x, y, seed)` in each trial. It returns a module, or anything with `predict`.
 
     x holds the trial's inputs as you gave them: an array, a tensor, a dict of tensors, a list of sentences
-    or a DataFrame. y holds your labels, as a tensor beside tensors and as an array otherwise. A synthetic
-    distribution gives tensors, with the classes 0, 1, ... Gradients are on, and the global generators of
-    torch, NumPy and Python are seeded with `seed`.
+    or a DataFrame. y holds your labels. It is a tensor if x holds tensors and the labels are numbers, and
+    an array otherwise. A synthetic distribution gives tensors, with the classes 0, 1, and so on. Gradients
+    are on, and the global generators of torch, NumPy and Python are seeded with `seed`.
 
     A module maps a batch of such inputs to one score, or to a score for each class in the labels' sorted
     order. `predict` gives the labels themselves. The function must build or copy its model on each call,
@@ -85,18 +85,19 @@ class FunctionLearner(Learner):
             self._train_one(self.form.restore(flat), labels[own] if task.classes else own, seed)
             for flat, own, seed in zip(x, y, samples.seeds, strict=True)
         ]
-        inputs = self.form.restore(x[0])
+        inputs, dim = self.form.restore(x[0]), x.shape[-1]
         model: Model
         if all(isinstance(each, nn.Module) for each in trained):
-            model = self._module_model(trained, inputs, x.shape[-1], task)
+            model = self._module_model(trained, inputs, dim, task)
         else:
             classes = np.arange(task.classes) if task.classes else None
-            kind = Recoded if self.form.numpy else _Predicting
+            kind = Recoded if self.form.numpy else _TensorRecoded
             members = [kind(each, None, classes, labels, flat=False) for each in trained]
-            model = EstimatorModel(members, x.shape[-1], task).to(samples.x.device)
+            model = EstimatorModel(members, dim, task).to(samples.x.device)
             if self.form.dtype is None:
                 model = model.to(x.dtype)
-            model.shape, model.random = self.form.shape, probe_estimator(members[0].predict, inputs)
+            model.shape = self.form.shape
+            model.random = probe_estimator(members[0].predict, inputs)
         model.form = self.form
         return Fit(model)
 
@@ -111,25 +112,21 @@ class FunctionLearner(Learner):
         before = [weight.detach().clone() for weight in weights]
         with isolated(seed), torch.enable_grad():
             model = self.function(x, y, seed)
-        returned = set(map(id, trainable(model))) if isinstance(model, nn.Module) else set()
-        moved = any(
-            id(now) in returned or not torch.equal(now, old) for now, old in zip(weights, before, strict=True)
-        )
-        if moved or any(getattr(each, "warm_start", False) for each in outer):
+        if _carries_over(model, weights, before) or any(getattr(each, "warm_start", False) for each in outer):
             raise InputError(
                 f"{self.label} trains a model that outlives the call, so it keeps what it learnt from "
                 "another sample. Build the model inside the function, or train a copy.deepcopy of it"
             )
-        if not (isinstance(model, nn.Module) or hasattr(model, "predict")):
+        return model if isinstance(model, nn.Module) else self._copy_of_estimator(model, outer)
+
+    def _copy_of_estimator(self, model: Any, outer: list[Any]) -> Any:
+        """Return a copy that keeps this fit, since the function may fit the same estimator again."""
+        if not hasattr(model, "predict"):
             raise InputError(
                 f"{self.label} must return an nn.Module or an object with predict, not {one_line(model)}"
             )
-        if isinstance(model, nn.Module):
-            return model
-        # A function may fit one estimator again and again, and a copy keeps this fit of it.
-        if inspect.isfunction(model.predict) and any(
-            hasattr(each, "fit") and id(each) in map(id, outer) for each in _outer_objects(model.predict)
-        ):
+        read_by_predict = _outer_objects(model.predict) if inspect.isfunction(model.predict) else []
+        if any(hasattr(each, "fit") and id(each) in map(id, outer) for each in read_by_predict):
             raise InputError(
                 f"the predict of {self.label} reads an estimator that outlives the call; return the "
                 "estimator itself"
@@ -137,20 +134,21 @@ class FunctionLearner(Learner):
         return deep_copy(model) or model
 
     def _module_model(self, modules: list[nn.Module], inputs: Any, dim: int, task: Task) -> ModuleModel:
-        model, first = (
-            ModuleModel(modules, dim, task, shape=self.form.shape),
-            take_rows(inputs, np.zeros(2, int)),
-        )
+        model = ModuleModel(modules, dim, task, shape=self.form.shape)
+        few = take_rows(inputs, np.zeros(2, int))
         with isolated(0), evaluating(modules[0]):
-            try:
-                model.cast = find_cast(modules[0], first)[0]
-            except CALL_FAILURES as error:
-                raise InputError(
-                    f"the module of {self.label} fails on {describe_inputs(first)}: {error}"
-                ) from error
+            model.cast = require_cast(modules[0], few, f"the module of {self.label}")
         model.random = probe_module(modules[0], inputs, model.cast)
         model.kind = output_kind(modules[0], inputs, model.cast) if task.classes else SCORES
         return model
+
+
+def _carries_over(model: Any, weights: list[nn.Parameter], before: list[torch.Tensor]) -> bool:
+    """Return whether weights from outside the function have changed, or are trainable parts of its model."""
+    returned = set(map(id, trainable(model))) if isinstance(model, nn.Module) else set()
+    return any(
+        id(now) in returned or not torch.equal(now, old) for now, old in zip(weights, before, strict=True)
+    )
 
 
 def _outer_objects(function: Any) -> list[Any]:
@@ -174,5 +172,5 @@ class _NearestExample:
 
 
 def nearest_example(x: Any, y: Any, seed: int) -> _NearestExample:
-    """The function that `learner=function` names until the user names their own."""
+    """Fit the nearest-neighbour rule. `learner=function` runs this until the user names another function."""
     return _NearestExample(x, y)

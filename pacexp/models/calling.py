@@ -85,13 +85,20 @@ class RoundingError(InputError):
     """A cast that a module needs would change its whole numbers."""
 
 
+def _dtype_under(cast: Cast, x: Tensor, weight: Tensor | None) -> torch.dtype:
+    if cast is Cast.INDICES and x.dtype != torch.bool and bool((x.long() == x).all()):
+        return torch.int64
+    if cast is Cast.NONE or (cast is not Cast.ALL and not x.is_floating_point()):
+        return x.dtype
+    if weight is not None:
+        return weight.dtype
+    return x.dtype if x.is_floating_point() else torch.get_default_dtype()
+
+
 def _cast(x: Tensor, cast: Cast, weight: Tensor | None) -> Tensor:
     """Return a copy, which protects the inputs from a first layer that works in place."""
     device = x.device if weight is None else weight.device
-    floats = (weight if weight is not None else x if x.is_floating_point() else torch.empty(0)).dtype
-    dtype = floats if cast is Cast.ALL or (x.is_floating_point() and cast is not Cast.NONE) else x.dtype
-    if cast is Cast.INDICES and x.dtype != torch.bool and bool((x.long() == x).all()):
-        dtype = torch.int64
+    dtype = _dtype_under(cast, x, weight)
     converted = x.to(device, dtype, copy=True)
     rounds = converted.is_floating_point() and not x.is_floating_point() and x.dtype != torch.bool
     if rounds and x.element_size() > 1 and not torch.equal(converted.to(x.device, x.dtype), x):
@@ -118,13 +125,15 @@ def _as_tensors(leaf: Any) -> Any:
 def _arguments(module: nn.Module, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Return the module's arguments: a tuple gives several, and a dict the keywords that it takes."""
     if not isinstance(inputs, Mapping):
-        return inputs if isinstance(inputs, tuple) else (inputs,), {}
+        arguments = inputs if isinstance(inputs, tuple) else (inputs,)
+        return arguments, {}
     parameters = inspect.signature(module.forward).parameters
     if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
         return (), dict(inputs)
     if keywords := {key: value for key, value in inputs.items() if key in parameters}:
         return (), keywords
-    return (inputs if len(inputs) > 1 else next(iter(inputs.values())),), {}
+    argument = inputs if len(inputs) > 1 else next(iter(inputs.values()))
+    return (argument,), {}
 
 
 def logits_of(output: Any) -> Any:
@@ -133,11 +142,9 @@ def logits_of(output: Any) -> Any:
         return output
     if isinstance(output, Mapping) and "logits" in output:
         return output["logits"]
-    return (
-        output[0]
-        if isinstance(output, tuple | list) and len(output) == 1
-        else getattr(output, "logits", output)
-    )
+    if isinstance(output, tuple | list) and len(output) == 1:
+        return output[0]
+    return getattr(output, "logits", output)
 
 
 def cast_inputs(module: nn.Module, inputs: Any, cast: Cast) -> Any:
@@ -171,6 +178,16 @@ def find_cast(module: nn.Module, inputs: Any) -> tuple[Cast, Any]:
             errors.append(error)
     # The last attempt had the right dtype if any had, so its complaint is about something else.
     raise errors[-1 if all(is_array(leaf) for leaf in leaves(inputs)) else 0]
+
+
+def require_cast(module: nn.Module, inputs: Any, name: str = "the module") -> Cast:
+    """Return the first cast under which the module accepts the inputs, or refuse it under this name."""
+    try:
+        return find_cast(module, inputs)[0]
+    except InputError:
+        raise
+    except CALL_FAILURES as error:
+        raise InputError(f"{name} fails on {describe_inputs(inputs)}: {error}") from error
 
 
 def describe_inputs(inputs: Any) -> str:

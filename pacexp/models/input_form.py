@@ -53,7 +53,7 @@ class InputForm:
                 if positions[0] < count_rows(source):
                     return take_rows(source, positions)
                 positions = positions - count_rows(source)
-        inputs = flat.reshape(len(flat), *self.shape or (-1,))
+        inputs = flat.reshape(len(flat), *(self.shape or (-1,)))
         if self.dtype in (None, inputs.dtype):
             return inputs
         typed = inputs.to(self.dtype)

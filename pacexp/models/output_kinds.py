@@ -60,8 +60,18 @@ def _surely_scores(outputs: Tensor) -> bool:
     return low < 0 < high if outputs.shape[1] == 1 else low < 0 or high > 1
 
 
+def require_threshold(kind: str) -> None:
+    """Refuse the kind of output that has no threshold between the two classes."""
+    if kind == NEVER_NEGATIVE:
+        raise InputError(
+            "the module's single output is never negative and is no probability, so it would always predict "
+            "+1; end the module in a linear layer or a sigmoid, not in ReLU, softplus or exp"
+        )
+
+
 def as_logits(outputs: Tensor, kind: str) -> Tensor:
     """Undo the squashing, so that a probability of ½ is the score 0."""
+    require_threshold(kind)
     limits = torch.finfo(outputs.dtype)
     if kind == PROBABILITIES:
         return outputs.clamp_min(limits.tiny).log() - (1 - outputs).clamp_min(limits.eps / 2).log()
@@ -69,11 +79,6 @@ def as_logits(outputs: Tensor, kind: str) -> Tensor:
         return outputs.clamp_min(limits.tiny).log()
     if kind == LOG_PROBABILITIES:
         return outputs - (-outputs.expm1()).clamp_min(limits.tiny).log()
-    if kind == NEVER_NEGATIVE:
-        raise InputError(
-            "the module's single output is never negative and is no probability, so it would always predict "
-            "+1; end the module in a linear layer or a sigmoid, not in ReLU, softplus or exp"
-        )
     return outputs
 
 

@@ -68,7 +68,9 @@ def probe_module(module: nn.Module, inputs: Any, cast: Cast) -> bool:
         if any(isinstance(each, _GENERATORS) for part in module.modules() for each in vars(part).values()):
             return True
         draws, mixes = _is_random(outputs, rows), _mixes_rows(outputs, rows)
-        mixes = mixes or (not draws and differ(outputs(rows)[5:], outputs(rows[5:])))
+        if not (draws or mixes):
+            # A row's output may also depend on its place in the batch, or on the batch's size.
+            mixes = differ(outputs(rows)[5:], outputs(rows[5:]))
     if mixes:
         raise InputError(
             "the module's score for a row depends on the rest of the batch, even in evaluation mode, so it "
