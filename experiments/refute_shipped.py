@@ -24,6 +24,8 @@ SETTINGS = [
     (learn.ERM(Thresholds(both_directions=True)), dist.ThresholdTarget(noise=0.1)),
     (learn.ERM(Grid(Thresholds())), dist.ThresholdTarget(noise=0.1)),
     (learn.SoftSVM(learn.TunedLam(B=2, rho=1), bias="none"), dist.BallHalfspace(noise=0.1)),
+    (learn.SoftSVM(0.1, solver="subgradient", max_steps=100), dist.BallHalfspace(noise=0.1)),
+    (learn.SoftSVM(0.1, solver="subgradient", max_steps=100, batch_size=4), dist.BallHalfspace(noise=0.1)),
     (learn.Perceptron(max_updates=2000), dist.BallHalfspace()),
     (learn.HardSVM(), dist.BallHalfspace()),
     (learn.MDL(DyadicTrees(depth=6)), dist.ThresholdTarget(noise=0.1)),

@@ -36,7 +36,7 @@ def classes_built_by(path):
     text = path.read_text(encoding="utf-8")
     names = {part for target in re.findall(r"_target_: ([\w.]+)", text) for part in target.split(".")}
     for parent in set(yaml.safe_load(text).get("defaults", [])) - {"_self_"}:
-        names |= classes_built_by(path.with_stem(parent.partition("@")[0]))
+        names |= classes_built_by(path.with_stem(parent))
     return names
 
 

@@ -37,6 +37,8 @@ VARIANTS = {
         "cubic_ridge": ("least_squares", {"degree": 3, "lam": 0.01}),
         "randomised_line": ("pac_bayes", {"learner": LINE, "prior": 0.3, "randomised": True, "draws": 2}),
         "held_out_logistic": ("held_out", {"learner": learners.Logistic(lam=0.1)}),
+        "textbook_svm": ("soft_svm", {"solver": "subgradient", "max_steps": 30}),
+        "minibatch_svm": ("soft_svm", {"solver": "subgradient", "max_steps": 30, "batch_size": 2}),
         "minimum_norm": ("least_squares", {"bias": "none"}),
     },
     "distribution": {
@@ -82,6 +84,8 @@ SETTINGS = [
     ("held_out_logistic", "noisy_threshold"),
     ("randomised_line", "noisy_threshold"),
     ("disagreement", "noisy_threshold"),
+    ("textbook_svm", "ball_halfspace"),
+    ("minibatch_svm", "ball_halfspace"),
 ]
 SIZES = (1, 4, 32)
 #: Further Adam steps run no further code, and amplify rounding.

@@ -132,9 +132,9 @@ def fit_rate(
     for name in filter(None, [quantity, minus]):
         if name not in set(summary["quantity"]):
             measured = [each for each in summary["quantity"].unique() if not Column.of(each).kind]
+            advice = "" if Column.of(name).kind else f"run it with record=[{name!r}], or "
             raise InputError(
-                f"this run has no {name}: run it with record=[{name!r}], "
-                f"or fit one of {', '.join(measured)}. "
+                f"this run has no {name}: {advice}fit one of {', '.join(measured)}. "
                 'fit_rate("test_risk", minus="bayes_risk") fits the excess over the Bayes risk'
             )
     rows = summary[summary["quantity"] == quantity]

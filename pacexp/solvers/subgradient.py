@@ -45,8 +45,9 @@ def _minibatches(x: Tensor, y: Tensor, size: int, seeds: Sequence[int]) -> Itera
     shape = (max(1, POSITIONS_AT_ONCE // size), size)
     while True:
         drawn = [torch.randint(y.shape[-1], shape, generator=generator) for generator in generators]
-        for rows in torch.stack(drawn, 1).to(x.device):
-            yield rows_at(x, rows), y.gather(-1, rows)
+        rows = torch.stack(drawn, 1).to(x.device)
+        for step in range(len(rows)):
+            yield rows_at(x, rows[step]), y.gather(-1, rows[step])
 
 
 @torch.inference_mode(False)
