@@ -123,6 +123,8 @@ class Command:
         self.config_dirs = self.config_dirs or [Path(each["path"]) for each in sources]
 
     def check_names(self) -> None:
+        if self.multirun and (shown := set(_FLAGS_WITH_OPTIONAL_VALUE) & set(self.flags)):
+            raise InputError(f"{min(shown)} describes one job, so leave out -m and give each key one value")
         for folder in self.config_dirs:
             if not folder.is_dir():
                 raise InputError(f"--config-dir: there is no folder {folder}")

@@ -108,6 +108,7 @@ def test_the_main_job_prints_its_table_folder_and_tensorboard_command(capsys):
         (["-m", "seed=range(0,100000000)"], "more than the limit of 10,000 jobs"),
         (["-m", "seed=shuffle(range(0,4000))", "delta=0.1,0.2,0.3"], "more than the limit of 10,000 jobs"),
         (["svm"], "not of the form key=value"),
+        (["-m", "seed=0,1", "--cfg", "job"], "--cfg describes one job, so leave out -m"),
         (["sweep=lam"], "sweep"),
         (["studies=3"], "studies cannot be 3; write it as in studies={small:"),
         (["studies.a=3"], "studies cannot be {'a': 3}"),

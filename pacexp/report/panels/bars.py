@@ -30,7 +30,10 @@ def draw_certificate(axes: Axes, result: ResultData, most: int = 4) -> bool:
     observed, loss = table["errors"] / table["rows"], result.summary["loss"].iloc[0]
     own = result.info.get("losses", {}).get(loss)
     for part, rows in table.groupby("part", sort=False):
-        label = f"{part} bounds, {'each ' if len(rows) > 1 else ''}at δ = {rows['delta'].iloc[0]:.2g}"
+        deltas = [f"{delta:.2g}" for delta in rows["delta"]]
+        shared = len(set(deltas)) == 1
+        at = f"{'each ' * (len(rows) > 1)}at δ = {deltas[0]}" if shared else f"at δ = {' and '.join(deltas)}"
+        label = f"{part} bounds, {at}"
         if own is None and len(rows[["errors", "rows"]].drop_duplicates()) == 1:
             counts = f"{counted(rows['errors'].iloc[0], 'error')} in {rows['rows'].iloc[0]:,} {part} rows"
             label = label.replace(f"{part} bounds", counts)
