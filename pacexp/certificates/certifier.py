@@ -82,10 +82,9 @@ class Certifier:
             return {name: self._certify(each, terms.at(delta)) for name, each in setups.items()}
 
         unlabelled = read_unlabelled(unlabelled)
+        # Inputs of the wrong form are refused before any training.
         for each in setups.values():
-            each.prepared.predictor.inputs(
-                unlabelled
-            )  # This refuses inputs of the wrong form before training.
+            each.prepared.predictor.inputs(unlabelled)
         monitor.begin(2 * len(learners))
         reference_terms = terms.at(delta * REFERENCE_SHARE)
         references = {name: self._certify(each, reference_terms) for name, each in setups.items()}

@@ -133,7 +133,7 @@ def certify(
     best = found[name]
     certificate = replace(best.certificate, delta=terms.budget.delta, learners=_ranking(found))
     files, saving = _files(best, examples.target.index)
-    account = [*examples.notes, _split_note(labels, best.split, seed), *best.notes, saving]
+    account = [*examples.notes, _split_note(labels, best, seed), *best.notes, saving]
     if not certificate.details["converged"]:
         account.append(
             f"{name} {learners[name].unconverged}. The certificate holds for the predictor as it is."
@@ -247,8 +247,8 @@ def _files(certified: Certified, rows: pd.Index) -> tuple[dict[str, bytes], str]
     return files, f"pacexp.data.load_predictor{pickled} loads the predictor from {FILE_NAME}."
 
 
-def _split_note(labels: Labels, split: Split, seed: int) -> str:
-    held_out, reserved, train = map(len, split)
+def _split_note(labels: Labels, certified: Certified, seed: int) -> str:
+    held_out, reserved, train = map(len, certified.split)
     shares = ", and the learner was given them all"
     if reserved or held_out:
         aside = f", {reserved:,} reserved" if reserved else ""
@@ -256,4 +256,5 @@ def _split_note(labels: Labels, split: Split, seed: int) -> str:
     task = (
         f"The labels are {listed(labels.values)}" if labels.values else "The target is a value to regress on"
     )
-    return f"{task}. Seed {seed} shuffled the {held_out + reserved + train:,} rows{shares}."
+    seeded = "For the reference model, seed" if certified.certificate.reference else "Seed"
+    return f"{task}. {seeded} {seed} shuffled the {held_out + reserved + train:,} rows{shares}."

@@ -210,7 +210,9 @@ def as_result(
     if certificate.classes:
         tables["classes"] = pd.DataFrame(certificate.classes).astype({"label": str})
     if certificate.upper is not None:
-        title = f"{label}: {_claim(certificate, loss, where=False)} (δ = {certificate.delta:g})"
+        # The label may name a wrapper that only the reference model was trained in.
+        subject = "The model trained on every row" if certificate.reference else label
+        title = f"{subject}: {_claim(certificate, loss, where=False)} (δ = {certificate.delta:g})"
         options = {"most": len(tables["bounds"])} if certificate.learners else {}
         figures = [Figure("certificate", [Panel("certificate", options=options)], title)]
     trials, summary, audit = frames([_point(certificate, label, loss)])

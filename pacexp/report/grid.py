@@ -12,6 +12,7 @@ from typing import Any
 import matplotlib
 import matplotlib.figure
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_pdf import PdfPages
@@ -246,7 +247,7 @@ def _draw_grid(
         axes.set_subplotspec(grid[position])
         finish_panel(axes, panel, panel_width)
         if not shared:
-            add_legend(axes, entries[position], place, panel_width)
+            add_legend(axes, entries[position], place, panel_width - _inches_of_names(axes))
     if shared and frame.figsize and place == "below":
         add_compact_legend(canvas, union, may_shrink=not own_legend_size)
     elif shared:
@@ -260,6 +261,12 @@ def _draw_grid(
         subtitle = ""
     _add_heading(canvas, result, title, textwrap.wrap(subtitle, int(15 * room)))
     return canvas
+
+
+def _inches_of_names(axes: Axes) -> float:
+    """Estimate the width of the bars' names to the left of the axes. A legend is centred without them."""
+    names = [tick.label1.get_text() for tick in axes.yaxis.majorTicks]
+    return 0.1 * max(map(len, names), default=0) * style.type_scale()
 
 
 def _add_heading(canvas: Canvas, result: ResultData, title: str, subtitle: list[str]) -> None:
