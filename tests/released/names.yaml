@@ -2,6 +2,7 @@
 
 # Each name's leading parameters in order, then after * its other keywords.
 python:
+  InputError: ""
   NotApplicable: ""
   Result: "* audit documents figures finished info summary tables trials"
   Result.audit: ""
@@ -10,6 +11,7 @@ python:
   Result.finished: ""
   Result.fit_rate: "* quantity x"
   Result.info: ""
+  Result.model: "* allow_pickle trial"
   Result.plot: "name * ax title"
   Result.save: ""
   Result.summary: ""
@@ -22,11 +24,13 @@ python:
   approximation_estimation: "* distribution learner pictures seed sizes sweep test_size trials"
   bias_variance: "* distribution fixed_inputs learner pictures seed sizes sweep test_size trials"
   bounds.Growth: "kind size"
+  bounds.betting_upper: "* delta losses"
   bounds.bound: "* loss mode name needs quantity title"
   bounds.clopper_pearson_lower: "k m delta"
   bounds.clopper_pearson_upper: "k m delta"
   bounds.coins_expected_sup_gap: "m size"
   bounds.compression_binomial: "k m s delta"
+  bounds.disagreement_bound: "* delta disagreements"
   bounds.finite_class_gap: "m size delta"
   bounds.finite_class_m_pac: "size eps delta"
   bounds.finite_class_m_uc: "size eps delta"
@@ -73,6 +77,7 @@ python:
   bounds.srm_gap: "m n growth delta"
   bounds.srm_m: "weight growth eps delta"
   bounds.stable_compression: "k m delta"
+  bounds.subgradient_excess: "* lam steps"
   bounds.threshold_erm_expected_risk: "m theta"
   bounds.vapnik_relative: "k m growth delta"
   bounds.vc_classic_gap: "m growth delta"
@@ -83,8 +88,9 @@ python:
   bounds.vc_markov_m_uc: "d eps delta"
   bounds.vc_mcdiarmid_gap: "m growth delta"
   bounds.vc_zero_error: "m growth delta"
-  certify: "* bounds by_class data delta holdout ignore learner loss match_case missing positive reserve scale seed target test text"
-  certify_model: "* by_class data delta labels loss model target threshold"
+  capacity: "* bounds delta distribution keep_models learner pictures seed sizes sweep test_size trials"
+  certify: "* bounds by_class copies data delta groups holdout ignore learner loss match_case missing positive regression reserve scale seed target test text unlabelled"
+  certify_model: "* by_class copies data delta groups labels loss model reference target threshold unlabelled"
   classes.AllFunctions: "* default"
   classes.Boxes: "* dim"
   classes.Codebook: ""
@@ -153,16 +159,20 @@ python:
   distributions.cube_nodes: "* dim posterior"
   distributions.density_nodes: "* box posterior"
   distributions.make: "* name"
+  distributions.register: ""
   draw_test: "* distribution seed test_size"
   draw_training: "* distribution m seed trials"
   evaluate: "* bounds delta distribution model test x y"
   facts.derived: ""
+  generalization_measures: "* bounds delta distribution keep_models learner losses measures seed sizes sweep test_size trials"
+  learners.Disagreement: "* learner unlabelled"
   learners.ERM: "* hypothesis_class"
   learners.EstimatorLearner: "* estimator"
   learners.Fit: "* converged facts model"
   learners.Fit.converged: ""
   learners.Fit.facts: ""
   learners.Fit.model: ""
+  learners.FunctionLearner: "* function"
   learners.HardSVM: "* bias degree gamma"
   learners.HeldOut: "* learner"
   learners.HingeMinimizer: "* bias tol"
@@ -192,14 +202,17 @@ python:
   learners.Samples.y: ""
   learners.SoftSVM: "* bias degree gamma lam solver tol"
   learners.TunedLam: "* B rho"
-  learning_curve: "* bounds delta distribution learner losses pictures record seed sizes sweep test_size trials"
+  learning_curve: "* bounds delta distribution keep_models learner losses pictures record seed sizes sweep test_size trials"
   load: ""
   losses.Loss: "* name range tasks title trivial_risk"
   losses.Loss.trivial_risk: ""
+  losses.cross_entropy: "* y"
   losses.hinge: "* y"
   losses.logistic: "* y"
+  losses.margins: "* y"
   losses.squared: "* y"
   losses.zero_one: "* y"
+  measures.Risk: ""
   measures.bayes_risk: "* distribution test_size"
   measures.bayes_rule: "* distribution x"
   measures.risk_under: "* distribution model test_size"
@@ -217,9 +230,11 @@ python:
   models.SignChanges: "* batch"
   models.boolean_network: "* n"
   models.convnet: "* dim outputs"
+  plot_model: "* ax figsize labels legend model regression threshold title x x_label y y_label"
   refute: "bound learner * delta distribution families replay rounds seed sizes sweep test_size time_budget trials"
   sample_size: "* bounds delta dim distribution eps error_rate learner seed sizes sweep trials width"
   shattering: "* classes seed sizes trials"
+  structural_risk: "* bounds delta distribution keep_models learner pictures seed sizes test_size trials"
   testing.check_bound: "* bound distribution learner sizes trials"
   testing.check_distribution: "* device distribution seed"
   testing.check_learner: "* device distribution learner m"
@@ -227,42 +242,46 @@ python:
   uniform_convergence: "* bounds delta distribution eps learner pictures seed sizes sweep trials"
 
 bounds: >
-  compression_binomial cover_hart edge_count erm_excess finite_class finite_class_binomial finite_class_excess
-  finite_class_zero_error held_out_binomial held_out_kl hypergeometric_vc knn_constant_eta knn_limit
-  knn_noise_floor leave_one_out leave_one_out_hinge leave_one_out_margins margin massart mdl mdl_textbook
-  memorize_consistency memorize_exact min_norm_risk minimax_agnostic minimax_realizable nfl_exact
-  nfl_exact_tail nfl_probability nfl_textbook no_free_lunch occam_binomial occam_kl ols_risk ols_training_risk
-  pac_bayes pac_bayes_draw pac_bayes_learnt_prior pac_bayes_randomised perceptron_updates prior_held_out
-  rademacher reference_pac_bayes reference_rule shifted_pac_bayes srm srm_oracle stability stability_empirical
-  stability_empirical_sharp stability_halved stability_sharp stability_sharp_zero_one stability_tuned
-  stability_zero_one stable_compression symmetrization vapnik_relative vc_classic vc_excess vc_expected
+  compression_binomial cover_hart disagreement edge_count erm_excess finite_class finite_class_binomial
+  finite_class_excess finite_class_zero_error frobenius_margin held_out_betting held_out_binomial held_out_kl
+  hypergeometric_vc knn_constant_eta knn_limit knn_noise_floor leave_one_out leave_one_out_hinge
+  leave_one_out_margins margin massart mdl mdl_textbook memorize_consistency memorize_exact min_norm_risk
+  minimax_agnostic minimax_realizable nfl_exact nfl_exact_tail nfl_probability nfl_textbook no_free_lunch
+  occam_binomial occam_kl ols_risk ols_training_risk pac_bayes pac_bayes_draw pac_bayes_learnt_prior
+  pac_bayes_randomised perceptron_updates prior_held_out rademacher reference_pac_bayes reference_rule
+  shifted_pac_bayes srm srm_oracle stability stability_empirical stability_empirical_sharp stability_halved
+  stability_sharp stability_sharp_zero_one stability_tuned stability_zero_one stable_compression
+  stochastic_descent subgradient_descent symmetrization vapnik_relative vc_classic vc_excess vc_expected
   vc_expected_excess vc_markov vc_mcdiarmid vc_zero_error
 
 facts: >
-  bayes_risk best_hinge_within_norm best_risk beta_sq_norm beyond_prior_loss beyond_prior_size binary_task
-  comparator_norm compression_errors compression_size constant_eta converged counted_loss delta
-  description_bits dim distribution empirical_risk errors exact_class exact_erm excess_risk extra_errors
-  feature_map feature_mean_sq_norm feature_sq_radius fits_every_sample fixed_k gap gibbs_empirical_risk growth
-  has_density held_out_loss held_out_size hypothesis_class label_edge learner least_squares
+  architecture bayes_risk best_hinge_within_norm best_risk beta_sq_norm beyond_prior_loss beyond_prior_size
+  binary_task comparator_norm compression_errors compression_size constant_eta converged counted_loss delta
+  descent_steps description_bits dim disagreements distance_from_start distribution empirical_risk errors
+  exact_class exact_erm excess_risk extra_errors feature_map feature_mean_sq_norm feature_sq_radius
+  fits_every_sample fixed_architecture fixed_k frobenius_product gap gap_slack gibbs_empirical_risk growth
+  has_density held_out held_out_loss held_out_size hypothesis_class label_edge learner least_squares
   left_out_error left_out_hinge light_mass linear_rademacher_complexity log_class_size log_ratio loss m margin
-  margin_counts mean_sq_norm memorize_default mistake_driven model neighbours nfl_points noise_var
-  objective_gap one_sided_sup_gap point_masses positive_rates posterior_kl posterior_scale posteriors
-  prior_errors rademacher_complexity radius ramp_risk random_signs random_target randomised_draws
-  randomised_error realizable reference_cosine reference_errors refittable_svm sample_margin sample_radius
-  sign_edges spare_examples srm_best_risks srm_gaps srm_index srm_penalties stable_compression_size
+  margin_counts margin_percentile mean_sq_norm memorize_default minibatch_steps mistake_driven model
+  neighbours nfl_points noise_var num_edges num_parameters objective_gap one_sided_sup_gap path_norm
+  point_masses positive_rates posterior_kl posterior_scale posteriors prior_errors rademacher_complexity
+  radius ramp_risk random_signs random_target randomised_draws randomised_error realizable reference_cosine
+  reference_errors reference_held_out_errors reference_held_out_rows refittable_svm relu_depth
+  relu_norm_product rescaled_losses sample_margin sample_radius sharpness sign_edges spare_examples
+  spectral_product srm_best_risks srm_gaps srm_index srm_penalties stable_compression_size sum_sq_inputs
   sum_sq_norms sup_gap support_size support_with_one_more svm_comparator svm_lam target_offset task test_risk
-  train_margins train_scores tuned_lam tuned_lam_sharp unit_norm_risk unseen_margin_counts unseen_risk
-  unseen_size vc_dim w_norm x y
+  train_margins train_scores tuned_lam tuned_lam_sharp unit_norm_risk unlabelled_rows unseen_margin_counts
+  unseen_risk unseen_size vc_dim w_norm x y
 
 config_keys: >
-  compare data delta device figures pictures positive protocol resume scheduler seed sizes studies sweep
-  target trials workers
+  compare data delta device figures keep_models pictures positive protocol resume scheduler seed sizes studies
+  sweep target trials workers
 
 experiments: >
-  approximation bayes bias_variance certify deep descent double_descent finite hard_svm kernel_svm knn
-  knn_consistency linear memorize network network_size no_free_lunch occam overfitting perceptron rademacher
-  random_labels refute sample_complexity sample_size shattering srm svm svm_lambda svm_tuned
-  uniform_convergence
+  approximation bayes bias_variance certify deep descent double_descent finite generalization_measures
+  hard_svm kernel_svm knn knn_consistency linear memorize network network_size no_free_lunch occam overfitting
+  perceptron rademacher random_labels refute sample_complexity sample_size shattering srm svm svm_lambda
+  svm_tuned uniform_convergence
 
 # Each option of the command line, with its keys.
 options:
@@ -303,6 +322,7 @@ options:
   distribution=xor: "noise"
   distribution=zipf: ""
   learner=convnet: "batch_size epochs factory lr"
+  learner=disagreement: ""
   learner=erm_all_functions: "hypothesis_class"
   learner=erm_boxes: "hypothesis_class"
   learner=erm_conjunctions: "hypothesis_class"
@@ -315,6 +335,7 @@ options:
   learner=erm_trees: ""
   learner=estimator: "estimator"
   learner=fourier_svm: "learner"
+  learner=function: ""
   learner=hard_svm: "bias degree gamma"
   learner=held_out: "learner"
   learner=hinge: "bias tol"
@@ -333,6 +354,7 @@ options:
   learner=perceptron: "bias"
   learner=pick_to_learn: "learner rounds"
   learner=precise_svm: "tol"
+  learner=relu_network: ""
   learner=ridge: "lam"
   learner=sign_network: "bits lr"
   learner=soft_svm: "bias degree gamma lam solver tol"

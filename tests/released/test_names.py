@@ -52,7 +52,9 @@ def test_options_and_their_keys_are_kept():
             assert set(keys.split()) - set(hydra.compose(f"{group}/{name}")[group].keys()) == set(), option
 
 
-@pytest.mark.parametrize("page", sorted(HERE.glob("snippets/*.md")), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", sorted(HERE.glob("snippets/*/*.md")), ids=lambda page: f"{page.parent.name}/{page.name}"
+)
 def test_released_snippets_run(page, tmp_path, monkeypatch):
     current = [block for each in PAGES for block in blocks_of(each)]
     released = blocks_of(page)
