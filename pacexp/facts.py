@@ -242,14 +242,14 @@ class Facts:
             return Unavailable(f"needs {name}, but no fact here has that name{near}")
         if fact.derive is None:
             return Unavailable(f"needs {describe(name)}, which this learner and distribution do not give")
-        scope, cache = (
-            (self, self._observed_cache) if fact.observed else (self.observe({}), self._known_cache)
-        )
+        cache = self._observed_cache if fact.observed else self._known_cache
+        if (name, self._loss) in cache:
+            return cache[name, self._loss]
         key = (name, self._loss if _depends_on(name, ("loss", "measured_loss")) else None)
         if key not in cache:
             try:
-                arguments = scope.arguments(fact.derive)
+                arguments = (self if fact.observed else self.observe({})).arguments(fact.derive)
                 cache[key] = _plain(fact.derive(**arguments if fact.shipped else copies(arguments)))
             except NotApplicable as refusal:
                 cache[key] = Unavailable(str(refusal))
-        return cache[key]
+        return cache.setdefault((name, self._loss), cache[key])

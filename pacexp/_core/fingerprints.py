@@ -7,7 +7,6 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
@@ -34,7 +33,11 @@ def _spelt_out(value: Any) -> str:
     if isinstance(value, Mapping | list | tuple):
         return f"[{','.join(map(_spelt_out, value.items() if isinstance(value, Mapping) else value))}]"
     # Another object's repr may show its address, or only its size.
-    return repr(value) if isinstance(value, str | bytes | int | float | None) else joblib.hash(value)
+    if isinstance(value, str | bytes | int | float | None):
+        return repr(value)
+    import joblib  # It is slow to import, and few inputs need it.
+
+    return joblib.hash(value)
 
 
 def _object_code(row: Any) -> int:

@@ -24,11 +24,17 @@ from pacexp.tasks import BINARY, as_inputs
 _DENSITY_FALLS = np.array([0.0, 3.0, 12.0, 36.0])
 #: It is also split where the rule's boundary is this many standard deviations off the centre of a slice.
 _DEVIATIONS = np.array([-8.0, -3.0, 0.0, 3.0, 8.0])
-_POINTS_PER_PIECE = 16
+#: Gauss's rule on each piece.
+_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 #: The mass beyond the last fall, which the integral leaves out. A smaller risk has no correct digit.
 _NEGLIGIBLE = math.exp(-_DENSITY_FALLS[-1])
 #: Keeps float32 rounding from carrying a point out of the ball.
 _INSIDE = 1 - 1e-6
+
+
+def _signs(positive: np.ndarray) -> np.ndarray:
+    # On random flags, arithmetic is several times faster than `np.where`.
+    return positive * np.float32(2) - 1
 
 
 @register("ball_halfspace")
@@ -66,14 +72,14 @@ class BallHalfspace(Distribution):
         random = np.random.Generator(bits)
         least = np.nextafter(np.float32(self.margin), np.float32(1))
         distance = np.maximum(self._draw_distances(count, random).astype(np.float32), least)
-        side = np.where(random.random(count) < 0.5, 1, -1)
+        side = _signs(random.random(count) < 0.5)
         x = standard_normal((count, self.dim), bits).numpy()
         x[:, 0] = 0
         # z / √(|z|² + χ²₂) is uniform in the ball.
         squares = np.einsum("ij,ij->i", x, x, dtype=np.float64) + 2 * random.standard_exponential(count)
         x *= (_INSIDE * np.sqrt((1 - distance.astype(np.float64) ** 2) / squares)).astype(np.float32)[:, None]
         x[:, 0] = side * distance
-        y = np.where(random.random(count) < self.noise, -side, side).astype(np.float32)
+        y = side * _signs(random.random(count) >= self.noise)
         return torch.from_numpy(x).view(*batch, m, self.dim), torch.from_numpy(y).view(*batch, m)
 
     def _draw_distances(self, count: int, random: np.random.Generator) -> np.ndarray:
@@ -151,7 +157,8 @@ class BallHalfspace(Distribution):
             roots = np.concatenate([rise - phase, np.pi - rise - phase], -1) % (2 * np.pi)
             angle, mass = self._angle_quadrature(np.nan_to_num(roots))
             sine, cosine = np.sin(angle), np.cos(angle)
-            cut = np.clip(np.nan_to_num(-(a * sine + b) / (c * cosine), nan=-1), -1, 1)
+            # `fmax` turns 0/0 into −1.
+            cut = np.fmax(-(a * sine + b) / (c * cosine), -1).clip(max=1)
         # On a slice of radius 1, x₂ has density ∝ (1 − v²)^(dim/2 − 1).
         half = self.dim / 2
         below = mass * special.betainc(half, half, (1 + cut) / 2)
@@ -167,13 +174,12 @@ class BallHalfspace(Distribution):
         falls[0] = math.asin(self.margin)
         ends = np.broadcast_to(falls, (*breaks.shape[:-1], len(falls)))
         ends = np.sort(np.concatenate([ends, breaks.clip(falls[0], falls[-1])], -1))
-        points, weights = np.polynomial.legendre.leggauss(_POINTS_PER_PIECE)
         # Most breaks fall outside the range, and their empty pieces are dropped.
         widths = np.diff(ends)
         pieces = np.argsort(widths == 0, kind="stable")[..., : (widths > 0).sum(-1).max()]
         start, width = (np.take_along_axis(each, pieces, -1)[..., None] for each in (ends, widths))
         # The sine crowds points at the ends of a piece, where the integrand may have a square root.
-        angle = start + width * (1 + np.sin(points * np.pi / 2)) / 2
-        mass = width * weights * np.cos(points * np.pi / 2) * (np.cos(angle) / top) ** self._power
+        angle = start + width * (1 + np.sin(_POINTS * np.pi / 2)) / 2
+        mass = width * _WEIGHTS * np.cos(_POINTS * np.pi / 2) * (np.cos(angle) / top) ** self._power
         angle, mass = (each.reshape(*breaks.shape[:-1], -1) for each in (angle, mass))
         return angle, mass / mass.sum(-1, keepdims=True)

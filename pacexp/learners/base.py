@@ -214,7 +214,7 @@ class Learner(CheckedFields, ABC):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
         def unflatten(tensor: Tensor) -> Tensor:
-            return tensor.reshape(batch + tensor.shape[1:])
+            return tensor.reshape((*batch, *tensor.shape[1:]))
 
         facts = {name: unflatten(value) for name, value in flat.facts.items()}
         model = flat.model.map_trials(unflatten)
@@ -232,12 +232,12 @@ class Learner(CheckedFields, ABC):
             return y, None, task
         if values.dtype.kind in "biuf":
             inferred = infer_task(
-                torch.tensor(values.astype(np.float64 if values.dtype.kind == "f" else np.int64))
+                torch.from_numpy(values.astype(np.float64 if values.dtype.kind == "f" else np.int64))
             )
             if inferred == BINARY and task in (None, "binary", BINARY):
-                return y, np.array([-1 if (values < 0).any() else 0, 1], values.dtype), task
+                return y, np.array([-1 if (values < 0).any() else 0, 1], values.dtype), BINARY
             if task not in ("binary", BINARY) and (task is not None or inferred.kind in self.tasks):
-                return y, None, task
+                return y, None, inferred if task is None else task
         labels, classes = np.unique(values, return_inverse=True)
         if len(labels) == 2 or (values.dtype.kind not in "biuf" and len(labels) > 2):
             return classes.reshape(values.shape), labels, Task(len(labels))

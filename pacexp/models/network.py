@@ -141,8 +141,8 @@ class LayeredNetwork(Model):
 
         :meta private:
         """
-        inputs = [mask[:, :-1].sum(-1, keepdim=True).expand_as(mask)[mask] for mask in self.masks]
-        return torch.cat(inputs).clamp_min(1).rsqrt()
+        inputs = [mask[:, :-1].sum(-1).repeat_interleave(mask.shape[1]) for mask in self.masks]
+        return torch.cat(inputs).masked_select(self.mask).clamp_min(1).rsqrt()
 
     def config(self) -> dict[str, Any]:
         masks = None if self.num_edges == len(self.mask) else [mask.int().tolist() for mask in self.masks]

@@ -32,7 +32,9 @@ _RUN_ENTRIES = (
 )
 _SECONDS_BETWEEN_UPDATES = 5.0
 #: Partial tables are rewritten whole, so they get at most about this share of the run's time.
-_UPDATE_SHARE = 0.1
+_UPDATE_SHARE = 0.03
+#: An update is taken to last this long until one has been timed, so a tiny run writes its tables only once.
+_SECONDS_OF_FIRST_UPDATE = 0.05
 _Data = TypeVar("_Data", bound=ResultData)
 
 
@@ -48,7 +50,8 @@ class Recorder(Monitor):
         self.planned: dict[str, dict[str, list[Any]]] = {}
         #: The bytes of the models that the studies after the running one will keep.
         self.later_model_bytes = 0
-        self._update_began = self._update_ended = time.monotonic()
+        self._update_ended = time.monotonic()
+        self._update_began = self._update_ended - _SECONDS_OF_FIRST_UPDATE
 
     def __enter__(self) -> Self:
         with ExitStack() as lock:
