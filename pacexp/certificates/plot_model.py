@@ -50,6 +50,11 @@ def plot_model(
     of container as `x`, and is the same afterwards. `labels`, `threshold` and `regression` say how to read
     its outputs, as in `certify_model`. `x_label` and `y_label` name the axes, and the other options are those
     of `Result.plot`.
+
+    >>> x, y = torch.tensor([[0.0, 0.0], [1.0, 2.0], [2.0, 1.0]]), ["no", "yes", "yes"]
+    >>> figure = plot_model(torch.nn.Linear(2, 1), x, y, labels=["no", "yes"], x_label="length")
+    >>> figure.axes[0].get_xlabel()
+    'length'
     """
     if isinstance(model, Model) and model.batch_shape:
         raise InputError("model must be one trial; pick a trial as in model[0]")

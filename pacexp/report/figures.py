@@ -161,12 +161,10 @@ def _rendered_files(
     return files
 
 
-def pictures(result: ResultData, **options: Any) -> dict[str, bytes]:
-    """Return the PNG of each figure that has data, or of the one that the options of `plot` lay out."""
-    options = _given_options(options)
-    check_names(result, options)
-    figures = [risk_figure(result.summary, **options)] if options else stored_figures(result)
-    return {name: png for (name, _), png in _rendered_files(result, figures, ["png"]).items()}
+def pictures(result: ResultData) -> dict[str, bytes]:
+    """Return the PNG of each figure that has data."""
+    files = _rendered_files(result, stored_figures(result), ["png"])
+    return {name: png for (name, _), png in files.items()}
 
 
 def write_figures(result: ResultData, folder: Path) -> dict[str, bytes]:

@@ -110,7 +110,7 @@ def test_corrupt_and_stray_chunks_are_computed_again(tmp_path):
     computed = []
     whole = run(resume=False)
     good, flipped, short, copied, foreign, renamed = (
-        next((tmp_path / "chunks" / key).iterdir()) for key in computed
+        next(tmp_path.glob(f"chunks/*{key}/*")) for key in computed
     )
     content = bytearray(flipped.read_bytes())
     content[content.index(b"\x93NUMPY") + 130] ^= 0x40

@@ -124,9 +124,15 @@ def test_a_premise_that_fails_in_some_trials_gives_those_the_trivial_bound(monke
         ({"losses": ["cubic"]}, "must be one of"),
         ({"record": ["exces_risk"]}, "record: there is no fact"),
         ({"record": ["exces_risk?"]}, "record: there is no fact"),
-        ({"record": ["gap", "vc_dim"]}, "record: vc_dim has no value in this run: needs"),
-        ({"record": ["excess_risk"]}, "record: excess_risk has no value in this run: needs"),
-        ({"record": ["sample_margin"]}, "record: sample_margin has no value"),
+        (
+            {"learner": KNN(k=1), "record": ["gap", "vc_dim"]},
+            "record: vc_dim has no value in this run: nearest-neighbour",
+        ),
+        (
+            {"learner": KNN(k=1), "record": ["excess_risk"]},
+            "record: excess_risk has no value in this run: nearest-neighbour",
+        ),
+        ({"learner": KNN(k=1), "record": ["sample_margin"]}, "record: sample_margin has no value"),
         ({"record": ["model"]}, "record: model is not one number for each trial"),
         ({"record": ["x"]}, "record: x is not one number for each trial"),
         ({"device": "gpu"}, "device must be one of"),
@@ -142,13 +148,13 @@ def test_bad_input_names_its_cause(change, cause):
 def test_a_fact_without_a_value_is_refused_before_the_first_chunk(monkeypatch):
     monkeypatch.setattr(chunks, "_run_chunk", lambda *_: pytest.fail("the run began"))
     with pytest.raises(InputError, match="record: excess_risk"):
-        learning_curve(GAUSSIANS, Spy(), [8, 16], 10**5, record=["excess_risk"])
+        learning_curve(GAUSSIANS, KNN(k=1), [8, 16], 10**5, record=["excess_risk"])
 
 
 def test_a_fact_is_recorded_if_one_learner_has_it_and_may_be_optional():
-    trials = learning_curve(GAUSSIANS, [Spy(), LeastSquares()], [8], 2, record=["excess_risk"]).trials
+    trials = learning_curve(GAUSSIANS, [KNN(k=1), LeastSquares()], [8], 2, record=["excess_risk"]).trials
     assert trials["zero_one/excess_risk"].notna().tolist() == [False, False, True, True]
-    trials = learning_curve(GAUSSIANS, Spy(), [8], 2, record=["excess_risk?", "gap?"]).trials
+    trials = learning_curve(GAUSSIANS, KNN(k=1), [8], 2, record=["excess_risk?", "gap?"]).trials
     assert "zero_one/gap" in trials and "zero_one/excess_risk" not in trials
 
 

@@ -147,6 +147,7 @@ def test_a_resumed_run_of_two_studies_keeps_the_models_of_both_attempts(tmp_path
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Recorder, "keep", interrupted_once)
+    monkeypatch.setattr("pacexp.report.recorder._UPDATE_SHARE", float("inf"))
     studies = "studies={a:{sizes:[16]},b:{sizes:[16],learner:{_target_:pacexp.learners.SoftSVM}}}"
     command = [each for each in COMMAND if each != "learner=logistic"]
     assert main([*command, studies, "learner.lam=1", "trials=5", f"hydra.run.dir={tmp_path}"]) != 0
