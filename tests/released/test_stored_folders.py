@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -93,8 +94,10 @@ def test_an_interrupted_run_finishes_with_todays_numbers_alone(kind, monkeypatch
         folder = shutil.copytree(stored, Path(stored.parent.name))
         chunks = list(folder.glob("chunks/*/*.npz"))
         assert chunks
-        for chunk in chunks:
-            poison(chunk)
+        # A release may reuse its own chunks, and no other's.
+        if stored.parent.name != metadata.version("pacexp"):
+            for chunk in chunks:
+                poison(chunk)
         assert main([f"resume={folder}"]) == 0
         resumed = pacexp.load(folder)
         assert resumed.finished
