@@ -3,7 +3,6 @@
 import json
 import shutil
 import zipfile
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import pytest
 
 import pacexp
 from pacexp.cli import main
+from pacexp.store.folder import source_digest
 from tests.released.store_folders import predictions, run
 
 pytestmark = pytest.mark.usefixtures("users_folder")
@@ -94,8 +94,8 @@ def test_an_interrupted_run_finishes_with_todays_numbers_alone(kind, monkeypatch
         folder = shutil.copytree(stored, Path(stored.parent.name))
         chunks = list(folder.glob("chunks/*/*.npz"))
         assert chunks
-        # A release may reuse its own chunks, and no other's.
-        if stored.parent.name != metadata.version("pacexp"):
+        # Only the very source that wrote the chunks may use them.
+        if json.loads((stored / "run.json").read_bytes()).get("source_digest") != source_digest():
             for chunk in chunks:
                 poison(chunk)
         assert main([f"resume={folder}"]) == 0
