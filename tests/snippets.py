@@ -61,7 +61,7 @@ def run_blocks(blocks, folder, monkeypatch, check_output=True):
     """Run the blocks in order in `folder`, as one script. One that begins `# PATH` is saved as that file."""
     monkeypatch.chdir(folder)
     monkeypatch.setattr(sys, "path", [str(folder), *sys.path])
-    monkeypatch.setattr("pacexp.distributions.base._REGISTRY", registered())
+    monkeypatch.setattr("pacexp.distributions.registry._REGISTRY", registered())
     (folder / "experiments").symlink_to(ROOT / "experiments")
     script = types.ModuleType("snippets")
     monkeypatch.setitem(sys.modules, script.__name__, script)

@@ -1,7 +1,7 @@
 """A distribution draws labelled examples. Most also know their Bayes risk and some exact risks."""
 
 from pacexp.distributions.ball import BallHalfspace
-from pacexp.distributions.base import Distribution, Nodes, make, register, registered
+from pacexp.distributions.base import Distribution, Nodes
 from pacexp.distributions.boolean import BooleanCube
 from pacexp.distributions.discrete import Discrete
 from pacexp.distributions.estimate import Estimate
@@ -12,6 +12,7 @@ from pacexp.distributions.mixture import GaussianMixture
 from pacexp.distributions.noise import ConstantNoise
 from pacexp.distributions.pool import Pool
 from pacexp.distributions.quadrature import cube_nodes, density_nodes
+from pacexp.distributions.registry import make, register, registered
 from pacexp.distributions.regression import LinearGaussian, NoisyPolynomial, NoisySine, RankedFeatures
 from pacexp.distributions.shapes import XOR, Circles, Moons
 from pacexp.distributions.table import Table

@@ -11,11 +11,12 @@ from scipy import special
 from torch import Tensor
 
 from pacexp._core.fields import Between
-from pacexp.distributions.base import Dimension, Distribution, Nodes, register
+from pacexp.distributions.base import Dimension, Distribution, Nodes
 from pacexp.distributions.linear_rules import coefficients, holds_polynomials
 from pacexp.distributions.noise import FlipChance, flipped_bayes_risk
 from pacexp.distributions.normal import fast_bits, standard_normal
 from pacexp.distributions.quadrature import cached, cube_nodes
+from pacexp.distributions.registry import register
 from pacexp.losses import HINGE, ZERO_ONE, Loss, as_loss
 from pacexp.models.base import Model, model_inputs
 from pacexp.tasks import BINARY, as_inputs

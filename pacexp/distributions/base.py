@@ -1,4 +1,4 @@
-"""The base class of distributions, the checks around their samplers, and the registry of their names."""
+"""The base class of distributions, and the checks that it puts around their samplers."""
 
 import functools
 import inspect
@@ -7,12 +7,12 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from pacexp._core.errors import InputError, require_choice, require_int, unwrapped
+from pacexp._core.errors import InputError, require_int, unwrapped
 from pacexp._core.fields import AtLeast, CheckedFields
 from pacexp._core.inheritance import author_of, is_ours, is_stale
 from pacexp._core.memory import free_host_memory, require_room
@@ -284,13 +284,17 @@ def require_sample_fits(distribution: Distribution, m: int, trials: int) -> None
         require_room(f"{type(distribution).__name__}: {what}", needed, free_host_memory())
 
 
+def _probe_size(distribution: Distribution) -> int:
+    return min(64, distribution.pool_size or 64)
+
+
 def _example_bytes(distribution: Distribution) -> int:
     """Measure one example on a small draw, once for each distribution object."""
     if (key := id(distribution)) not in _EXAMPLE_BYTES:
         weakref.finalize(distribution, _EXAMPLE_BYTES.pop, key, None)
         # A sampler that rejects points may ask its parent's `sample` for many, which leads back here.
         _EXAMPLE_BYTES[key] = 0
-        m = min(64, distribution.pool_size or 64)
+        m = _probe_size(distribution)
         x, y, _ = distribution.draw(m, (), generator_for("probe"))
         _EXAMPLE_BYTES[key] = sum(getattr(part, "nbytes", 8 * m) for part in (x, y)) // m
     return _EXAMPLE_BYTES[key]
@@ -298,7 +302,7 @@ def _example_bytes(distribution: Distribution) -> int:
 
 def probe(distribution: Distribution, key: str = "probe") -> tuple[Tensor, Tensor]:
     """Draw four small samples, from the generator that `key` names, to see how a sampler behaves."""
-    return checked_draw(distribution, min(64, distribution.pool_size or 64), (4,), generator_for(key))[:2]
+    return checked_draw(distribution, _probe_size(distribution), (4,), generator_for(key))[:2]
 
 
 def task_of(distribution: Distribution) -> Task:
@@ -312,45 +316,3 @@ def task_of(distribution: Distribution) -> Task:
     posterior, nodes = distribution.posterior(x), distribution.nodes()
     columns = 0 if posterior is None or posterior.ndim < x.ndim else posterior.shape[-1]
     return Task(max(task.classes, columns, 0 if nodes is None else int(nodes.y.max()) + 1))
-
-
-_REGISTRY: dict[str, type[Distribution]] = {}
-Registered = TypeVar("Registered", bound=type[Distribution])
-
-
-def register(name: str) -> Callable[[Registered], Registered]:
-    """Return a class decorator that makes a distribution available to `make` under `name`.
-
-    >>> register("two_gaussians")(Distribution)
-    Traceback (most recent call last):
-    pacexp._core.errors.InputError: the name 'two_gaussians' is taken by TwoGaussians
-    """
-
-    def add(cls: Registered) -> Registered:
-        # A notebook cell that runs twice defines its class twice.
-        holder = _REGISTRY.get(name, cls)
-        if (holder.__module__, holder.__qualname__) != (cls.__module__, cls.__qualname__):
-            raise InputError(f"the name {name!r} is taken by {holder.__name__}")
-        _REGISTRY[name] = cls
-        return cls
-
-    return add
-
-
-def registered() -> dict[str, type[Distribution]]:
-    """Return every registered distribution, by name.
-
-    >>> registered()["two_gaussians"].__name__
-    'TwoGaussians'
-    """
-    return dict(sorted(_REGISTRY.items()))
-
-
-def make(name: str, /, **parameters: Any) -> Distribution:
-    """Build a registered distribution.
-
-    >>> make("two_gaussians", dim=3).sample(8)[0].shape
-    torch.Size([8, 3])
-    """
-    require_choice("distribution", name, registered())
-    return _REGISTRY[name](**parameters)

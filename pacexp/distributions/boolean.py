@@ -14,11 +14,12 @@ from pacexp.classes.base import HypothesisClass
 from pacexp.classes.boolean import Conjunctions, conjunction
 from pacexp.classes.boxes import Boxes
 from pacexp.classes.linear import Halfspaces, PolynomialSigns
-from pacexp.distributions.base import Dimension, Nodes, register
+from pacexp.distributions.base import Dimension, Nodes
 from pacexp.distributions.linear_rules import box_sides
 from pacexp.distributions.noise import FlipChance
 from pacexp.distributions.noisy_target import NoisyTarget
 from pacexp.distributions.quadrature import cached
+from pacexp.distributions.registry import register
 from pacexp.models.base import Model
 from pacexp.models.regions import Box
 

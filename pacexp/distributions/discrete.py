@@ -10,9 +10,9 @@ from torch import Tensor
 
 from pacexp._core.errors import InputError, require_choice, unwrapped
 from pacexp._core.fields import Between, Count, ListOf, NonNegative, set_fields
-from pacexp.distributions.base import register
 from pacexp.distributions.finite_support import FiniteSupport, Layout
 from pacexp.distributions.noise import FlipChance
+from pacexp.distributions.registry import register
 
 
 @register("discrete")

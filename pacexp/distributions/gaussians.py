@@ -14,10 +14,11 @@ from pacexp._core.fields import AtLeast, Fraction, Natural, NonNegative
 from pacexp._core.seeding import generator_for
 from pacexp.classes.linear import Halfspaces
 from pacexp.distributions import overlap
-from pacexp.distributions.base import Dimension, register
+from pacexp.distributions.base import Dimension
 from pacexp.distributions.components import Components
 from pacexp.distributions.mixture import Mixture, require_classes_fit
 from pacexp.distributions.normal import labelled_normals
+from pacexp.distributions.registry import register
 from pacexp.losses import ZERO_ONE, Loss, as_loss
 from pacexp.tasks import BINARY
 

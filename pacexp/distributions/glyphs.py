@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from pacexp._core.fields import AtLeast, NonNegative, Probability
-from pacexp.distributions.base import Distribution, register, require_probe_fits
+from pacexp.distributions.base import Distribution, require_probe_fits
+from pacexp.distributions.registry import register
 from pacexp.tasks import Task
 
 _CLASSES = 4

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from pacexp._core.errors import require_int
 from pacexp._core.fields import AtLeast, Between, Count, Probability
-from pacexp.distributions.base import register
 from pacexp.distributions.finite_support import FiniteSupport, Layout
+from pacexp.distributions.registry import register
 
 
 @register("random_target")

@@ -13,13 +13,14 @@ from pacexp._core.errors import InputError
 from pacexp._core.fields import set_fields
 from pacexp._core.resources import CPU, require_memory, with_cpu_default
 from pacexp._core.seeding import generator_for
-from pacexp.distributions.base import Distribution, Nodes, register
+from pacexp.distributions.base import Distribution, Nodes
 from pacexp.distributions.components import Components
 from pacexp.distributions.estimate import Estimate
 from pacexp.distributions.linear_rules import coefficients, holds_polynomials
 from pacexp.distributions.normal import fast_bits, margin_risk, standard_normal
 from pacexp.distributions.overlap import least_risk
 from pacexp.distributions.quadrature import cached, density_nodes, labelled_nodes, lattices
+from pacexp.distributions.registry import register
 from pacexp.losses import HINGE, ZERO_ONE, Loss, as_loss, shipped_loss
 from pacexp.models.base import Model, model_inputs
 from pacexp.tasks import BINARY, Task, as_inputs, as_tensor, require_finite

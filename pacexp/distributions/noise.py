@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from pacexp._core.fields import Between, Probability
-from pacexp.distributions.base import Distribution, Nodes, register
+from pacexp.distributions.base import Distribution, Nodes
 from pacexp.distributions.linear_rules import coefficients, holds_polynomials
 from pacexp.distributions.normal import normal_cdf
 from pacexp.distributions.quadrature import cached, cube_nodes
+from pacexp.distributions.registry import register
 from pacexp.losses import HINGE, LOGISTIC, SQUARED, ZERO_ONE, Loss, as_loss, shipped_loss
 from pacexp.models.base import Model, model_inputs
 from pacexp.tasks import BINARY, as_inputs

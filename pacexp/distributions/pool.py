@@ -17,8 +17,9 @@ from pacexp._core.resources import with_cpu_default
 from pacexp._core.wording import counted
 from pacexp.data.dependence import is_scaled_by_itself
 from pacexp.data.reading.reader import checked_options
-from pacexp.distributions.base import Nodes, register
+from pacexp.distributions.base import Nodes
 from pacexp.distributions.pool_reader import PoolContents, PoolReader
+from pacexp.distributions.registry import register
 from pacexp.distributions.user_rows import UserRows
 from pacexp.losses import Loss, as_loss
 from pacexp.models.input_form import InputForm, exact_floats

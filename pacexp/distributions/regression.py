@@ -15,9 +15,10 @@ from pacexp._core.errors import InputError, require_number
 from pacexp._core.fields import Between, Count, Finite, ListOf, NonNegative, Probability, set_fields
 from pacexp._core.resources import CPU, require_memory
 from pacexp.classes.functions import PolynomialFunctions
-from pacexp.distributions.base import KNOWLEDGE, MOST_DEGREE, Dimension, Distribution, Nodes, register
+from pacexp.distributions.base import KNOWLEDGE, MOST_DEGREE, Dimension, Distribution, Nodes
 from pacexp.distributions.linear_rules import coefficients, scores_like
 from pacexp.distributions.quadrature import cached, cube_nodes
+from pacexp.distributions.registry import register
 from pacexp.losses import SQUARED, Loss, as_loss
 from pacexp.models.base import Model
 from pacexp.models.polynomial import Polynomial, legendre_features

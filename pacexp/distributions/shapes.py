@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from pacexp._core.fields import Between, Positive
-from pacexp.distributions.base import register
 from pacexp.distributions.components import Components
 from pacexp.distributions.mixture import Mixture
+from pacexp.distributions.registry import register
 from pacexp.tasks import BINARY
 
 #: A curve needs about 1 / noise components, so a sharper one would be slow.

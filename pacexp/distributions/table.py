@@ -19,7 +19,8 @@ from pacexp.data.examples import id_like, read_examples, read_foreign_examples
 from pacexp.data.preprocessing import Preprocessing
 from pacexp.data.reading.options import ReadOptions
 from pacexp.data.targets import choose_labels, describe_labels
-from pacexp.distributions.base import Distribution, Nodes, register
+from pacexp.distributions.base import Distribution, Nodes
+from pacexp.distributions.registry import register
 from pacexp.distributions.user_rows import UserRows
 from pacexp.facts import derived
 from pacexp.losses import Loss

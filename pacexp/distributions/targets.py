@@ -14,11 +14,12 @@ from pacexp._core.fields import Between, ListOf, Probability, set_fields
 from pacexp._core.inheritance import is_stale
 from pacexp.classes.base import HypothesisClass
 from pacexp.classes.boxes import Boxes
-from pacexp.distributions.base import MOST_DEGREE, SAMPLING, Dimension, Nodes, register
+from pacexp.distributions.base import MOST_DEGREE, SAMPLING, Dimension, Nodes
 from pacexp.distributions.linear_rules import box_sides, coefficients, scores_like
 from pacexp.distributions.noise import FlipChance
 from pacexp.distributions.noisy_target import NoisyTarget
 from pacexp.distributions.quadrature import cached, cube_nodes
+from pacexp.distributions.registry import register
 from pacexp.models.base import Model
 from pacexp.models.regions import Box, SignChanges
 

@@ -13,7 +13,7 @@ import pandas as pd
 from pacexp._core.schema import FALSE_ALARM
 from pacexp._core.wording import counted
 from pacexp.bounds.declaration import Bound, shipped_bounds
-from pacexp.distributions.base import registered
+from pacexp.distributions.registry import registered
 from pacexp.engine.options import RunOptions
 from pacexp.engine.tables import frames
 from pacexp.refutation.battery import GIVEN

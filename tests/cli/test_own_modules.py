@@ -9,7 +9,7 @@ import pytest
 import pacexp
 from pacexp.cli import main
 from pacexp.cli.catalogue import built_in_folder
-from pacexp.distributions import base
+from pacexp.distributions import registry
 from pacexp.facts import VOCABULARY
 
 pytestmark = pytest.mark.usefixtures("empty_folder", "undrawn")
@@ -47,7 +47,7 @@ class Writing(LeastSquares):
 
 @pytest.fixture(autouse=True)
 def module(write, empty_folder, monkeypatch):
-    monkeypatch.setattr(base, "_REGISTRY", dict(base._REGISTRY))
+    monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
     write({"kit/mine.py": MODULE, "kit/script.py": "raise SystemExit('a script must not be run')"})
     yield
     VOCABULARY.pop("twice_gap", None)

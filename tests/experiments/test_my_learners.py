@@ -9,7 +9,7 @@ import torch
 
 from pacexp import draw_training, learning_curve
 from pacexp.cli import main
-from pacexp.distributions import Moons, TwoGaussians, base
+from pacexp.distributions import Moons, TwoGaussians, registry
 from pacexp.learners import ModuleLearner
 from pacexp.testing import check_distribution, check_learner
 
@@ -54,7 +54,7 @@ def test_a_users_network_learns_from_python_and_by_its_path(run_exp):
 
 def test_the_papers_sweep_gives_a_figure_a_table_and_weights(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(base, "_REGISTRY", dict(base._REGISTRY))
+    monkeypatch.setattr(registry, "_REGISTRY", dict(registry._REGISTRY))
     for module in ("recorder", "sweeps"):
         monkeypatch.setattr(f"pacexp.report.{module}.write_figures", lambda result, folder: {})
     sweep = "+exp=paper", "-m", "distribution.noise=0.05,0.2", "hydra.sweep.dir=sweep"
