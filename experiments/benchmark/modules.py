@@ -1,6 +1,6 @@
 """A user's own module in `ModuleLearner`, against one `torch.nn` model at a time and against JAX.
 
-Both sides use the same samples, starting weights, optimiser and loss, and each draws its own minibatches.
+Both sides use the same samples, starting weights, optimiser and loss. Each draws its own batches and masks.
 Each side's time includes building its modules and measuring their final loss, but not compiling.
 """
 
@@ -41,6 +41,19 @@ def embedding() -> nn.Module:
 
 def convolutional() -> nn.Module:
     return nn.Sequential(nn.Conv2d(1, 4, 3, 2), nn.ReLU(), nn.Flatten(), nn.Linear(36, 1))
+
+
+def dropping() -> nn.Module:
+    return nn.Sequential(nn.Linear(10, 32), nn.ReLU(), nn.Dropout(0.2), nn.Linear(32, 1))
+
+
+def attending() -> nn.Module:
+    attention = nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True)
+    return nn.Sequential(nn.Linear(3, 8), attention, nn.Flatten(), nn.Linear(40, 1))
+
+
+def pooling() -> nn.Module:
+    return nn.Sequential(nn.Conv2d(1, 6, 5), nn.ReLU(), nn.AvgPool2d(4), nn.Flatten(), nn.Linear(216, 1))
 
 
 def signs(m: int, *shape: int) -> Data:
@@ -174,10 +187,18 @@ TOKENS = case(
     batch_size=40,
 )
 IMAGES = case("4 filters on 8 × 8 images, Adam, m = 64", convolutional, signs(64, 1, 8, 8), optimizer=ADAM)
+DROPOUT = case("10-32-1 with dropout, Adam, m = 128", dropping, signs(128, 10), optimizer=ADAM)
+ATTENTION = case("an attention layer on 5 tokens, Adam, m = 32", attending, signs(32, 5, 3), optimizer=ADAM)
+LONG = case("4-16-1, Adam, m = 2,000", partial(mlp, 4, 16, 1), signs(2000, 4), optimizer=ADAM)
+LARGER_IMAGES = case(
+    "6 filters on 28 × 28 images, Adam, m = 16", pooling, signs(16, 1, 28, 28), optimizer=ADAM
+)
 
 WORKLOADS = [
     *(against_loop(each, 8) for each in (SMALL, MEDIUM, DEFAULT, REGRESSION, NORMALISED, TOKENS)),
+    *(against_loop(each, 8, 64) for each in (DROPOUT, ATTENTION, LONG)),
     against_loop(IMAGES, 3.5, 64),
+    against_loop(LARGER_IMAGES, 3.5, 16),
     against_loop(WIDE, 3.5, 64),
     *(against_loop(each, 1, 1) for each in (DEFAULT, MEDIUM, REGRESSION)),
     against_loop(with_compile(SMALL), 16),

@@ -71,6 +71,15 @@ def _large_without_gradients(x: Tensor) -> bool:
     return min(x.shape[-2:]) >= 64 and not x.requires_grad
 
 
+def _single_on_few_threads(x: Tensor) -> bool:
+    """torch spreads its own operation over its threads, of which a run's worker has one."""
+    return x.dtype == torch.float32 and torch.get_num_threads() <= 2
+
+
+def _contiguous_single_on_few_threads(x: Tensor) -> bool:
+    return x.is_contiguous() and _single_on_few_threads(x)
+
+
 #: For each method, the fast routine on each type of device that has one.
 ROUTINES: dict[str, dict[str, Routine]] = {
     # For pacexp.solvers.
@@ -90,6 +99,9 @@ ROUTINES: dict[str, dict[str, Routine]] = {
     "polynomial_sums": {"cpu": Routine("cpu.kernels:polynomial_sums", _narrow_without_gradients)},
     "legendre_series": {"cpu": Routine("cpu.polynomial:evaluate", _one_column_without_gradients)},
     "neighbour_votes": {"cpu": Routine("cpu.votes:fill_scores")},
+    # For pacexp.learners.
+    "stacked_product": {"cpu": Routine("cpu.stacked:product", _single_on_few_threads)},
+    "stacked_tanh": {"cpu": Routine("cpu.stacked:tanh", _contiguous_single_on_few_threads)},
     # For pacexp.classes.
     "best_strips": {"cpu": Routine("cpu.strips:best_strips")},
     # For pacexp.distributions, which always draw on the CPU, so that a seed gives the same sample anywhere.

@@ -29,7 +29,7 @@ from pacexp.engine.sampling import Source
 from pacexp.engine.sweep import Variant, distinct_learners
 from pacexp.engine.tables import Point, concatenate
 from pacexp.learners.base import Learner, Samples
-from pacexp.learners.together import planned_trials
+from pacexp.learners.together.groups import planned_trials
 
 _Drawn = tuple[Samples, Distribution]
 

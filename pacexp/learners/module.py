@@ -18,7 +18,7 @@ from pacexp._core.seeding import isolated
 from pacexp.learners.base import Fit, Learner, Samples
 from pacexp.learners.factory import Built, activation_count, build, one_line, required_arguments, trainable
 from pacexp.learners.steps import SCHEDULES, Schedule, Steps, train_alone
-from pacexp.learners.together import train_together
+from pacexp.learners.together.groups import train_together
 from pacexp.learners.training_loss import TrainingLoss, checked_loss, training_loss
 from pacexp.models.adapters import ModuleModel
 from pacexp.models.base import Model
@@ -67,13 +67,15 @@ class ModuleLearner(Learner):
       NumPy and Python are seeded for it.
     - `progress`: whether to show a progress bar.
     - `compile`: whether trials that run together do so under `torch.compile`. By default they do on a CPU,
-      if the job would otherwise take about 20 seconds or more. Without a compiler they run as they are.
+      if the job would otherwise take about a minute or more. Without a compiler they run as they are.
 
     Three or more trials of a small module run together under `torch.vmap`, with any loss, and any optimiser
-    of `torch.optim` that updates each number by itself. Other trials run one by one, as do modules that draw
-    at random, as dropout does. The fits agree to rounding, and the observed fact `vmapped` says which way a
-    trial went. By itself this learner gets no bound but `frobenius_margin`, which covers chains of dense ReLU
-    layers. `HeldOut`, `PickToLearn`, `PACBayes` and `Disagreement` each give it one.
+    of `torch.optim` that updates each number by itself. Their step is recorded once and then replayed, so
+    Python code in the module and the loss does not run at every step. Other trials run one by one, as do
+    modules that count their calls in an attribute, and those that draw at random, except by `nn.Dropout` on a
+    CPU. The fits agree to rounding, and the observed fact `vmapped` says which way a trial went. By itself
+    this learner gets no bound but `frobenius_margin`, which covers chains of dense ReLU layers. `HeldOut`,
+    `PickToLearn`, `PACBayes` and `Disagreement` each give it one.
 
     >>> learner = ModuleLearner(lambda dim: nn.Sequential(nn.Linear(dim, 8), nn.Tanh(), nn.Linear(8, 1)))
     >>> learner.fit([[-1.0], [0.0], [1.0]], [1, -1, 1]).model.predict([[-1.0], [0.0], [1.0]]).tolist()

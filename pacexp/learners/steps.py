@@ -104,7 +104,7 @@ class Steps:
     ) -> None:
         """Train on `objective(inputs, labels, share done)`. `stage` is a name, and what is being trained."""
         (x, y), weights, monitor = examples, trainable(module), training_monitor()
-        with isolated(seed ^ 0x7F4A7C15), torch.enable_grad():
+        with isolated(training_seed(seed)), torch.enable_grad():
             optimizer = self.optimizer_of(weights)
 
             def state(step: int) -> State:
@@ -139,6 +139,11 @@ class Steps:
             found = tuple(changed.shape) if isinstance(changed, Tensor) else type(changed).__name__
             raise InputError(f"augment must map a batch {tuple(inputs.shape)} to one like it, not {found}")
         return changed
+
+
+def training_seed(seed: int) -> int:
+    """Return the seed of the global generators while a trial trains, which dropout draws from."""
+    return seed ^ 0x7F4A7C15
 
 
 def train_alone(

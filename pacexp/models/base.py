@@ -88,11 +88,7 @@ class Model(nn.Module):
 
     def map_trials(self, function: Callable[[Tensor], Tensor]) -> Self:
         """Return a copy with `function`, which acts on leading axes, applied to each per-trial tensor."""
-        # Most of a plain deep copy's time goes on each module's empty tables of hooks.
-        tables = (each for module in self.modules() for each in vars(module).values())
-        replaced: dict[int, Any] = {
-            id(each): type(each)() for each in tables if type(each) in (dict, set, OrderedDict) and not each
-        }
+        replaced = empty_tables(self)
         for name, tensor in [*self.named_parameters(), *self.named_buffers()]:
             value = tensor.detach() if name in self.shared else function(tensor.detach())
             is_parameter = isinstance(tensor, nn.Parameter)
@@ -110,6 +106,13 @@ class Model(nn.Module):
         picked = self.map_trials(lambda tensor: tensor[on_cpu])
         picked.class_labels = self.class_labels
         return picked
+
+
+def empty_tables(original: Any) -> dict[int, Any]:
+    """Return a memo for `copy.deepcopy` that spares it a module's empty tables of hooks, most of its work."""
+    layers = original.modules() if isinstance(original, nn.Module) else ()
+    tables = (each for layer in layers for each in vars(layer).values())
+    return {id(each): type(each)() for each in tables if type(each) in (dict, set, OrderedDict) and not each}
 
 
 def torch_linear(weight: Tensor, bias: Tensor | None) -> nn.Linear:

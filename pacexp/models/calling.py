@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from pacexp._core.errors import InputError
 from pacexp._core.inputs import as_batch, count_rows, is_array, is_sparse, leaves, map_leaves, take_rows
 from pacexp._core.wording import listed
+from pacexp.models.base import empty_tables
 from pacexp.tasks import as_tensor
 
 _ROWS_AT_ONCE = 1024
@@ -76,7 +77,7 @@ def deep_copy(original: Any) -> Any:
     held = [value for part in parts for value in (*vars(part).values(), *part.buffers(recurse=False))]
     cached = {id(each): each.detach().clone() for each in held if isinstance(each, Tensor) and each.grad_fn}
     try:
-        return copy.deepcopy(original, cached)
+        return copy.deepcopy(original, cached | empty_tables(original))
     except (TypeError, RuntimeError, pickle.PicklingError):
         return None
 

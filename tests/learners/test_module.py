@@ -59,7 +59,8 @@ class RandomFeatures(nn.Linear):
         (mlp, {"batch_size": 5, "lam": 0.01}, True),
         (partial(mlp, middle=partial(nn.BatchNorm1d, 8)), {}, True),
         (lambda dim: nn.Sequential(nn.ReLU(inplace=True), nn.Linear(dim, 2)), {}, True),
-        (partial(mlp, middle=nn.Dropout), {"batch_size": 5}, False),
+        (partial(mlp, middle=nn.Dropout), {"batch_size": 5}, True),
+        (partial(mlp, middle=nn.RReLU), {"batch_size": 5}, False),
         (Branching, {}, False),
         (RandomFeatures, {}, True),
         (RandomSlope, {}, False),
@@ -83,7 +84,7 @@ def test_vmapped_adam_equals_a_loop_with_torch_adam(batch_size):
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("middle", [partial(nn.BatchNorm1d, 8), nn.Dropout])
+@pytest.mark.parametrize("middle", [partial(nn.BatchNorm1d, 8), nn.Dropout, nn.RReLU])
 def test_one_training_gives_the_fit_and_objective_of_each_shorter_one(middle):
     learner = ModuleLearner(partial(mlp, middle=middle), steps=9, lam=0.1, batch_size=10)
     samples = Samples(X, Y, BINARY, [1, 2, 3])

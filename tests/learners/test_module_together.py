@@ -9,7 +9,9 @@ import torch
 from torch import nn
 
 from pacexp import InputError
-from pacexp.learners import ModuleLearner, Samples, compiling, together
+from pacexp.learners import ModuleLearner, Samples
+from pacexp.learners.together import groups, replay, trainer
+from pacexp.learners.together.optimizer import _ELEMENTWISE
 from pacexp.losses import Loss
 from pacexp.models.input_form import InputForm
 from pacexp.tasks import BINARY
@@ -21,6 +23,18 @@ SGD = torch.optim.SGD
 
 def mlp(middle=nn.Identity):
     return nn.Sequential(nn.Linear(4, 5), nn.Tanh(), middle(), nn.Linear(5, 1))
+
+
+@pytest.fixture(autouse=True)
+def every_step_is_replayed(monkeypatch):
+    """A recording that fails costs only time, which no other assertion here would notice."""
+
+    def fastest(step, *rest):
+        if (found := replay.fastest(step, *rest)) is step:
+            pytest.fail("the step is not replayed")
+        return found
+
+    monkeypatch.setattr(trainer, "fastest", fastest)
 
 
 def trained(learner, x, trials):
@@ -37,14 +51,14 @@ def expect_trial_7_as_alone(learner, vmapped, x=X):
 
 
 def decay_matrices(weights, lr):
-    groups = [{"params": [w for w in weights if w.ndim == ndim], "weight_decay": ndim - 1} for ndim in (1, 2)]
-    return torch.optim.AdamW(groups, lr=lr)
+    parts = [{"params": [w for w in weights if w.ndim == ndim], "weight_decay": ndim - 1} for ndim in (1, 2)]
+    return torch.optim.AdamW(parts, lr=lr)
 
 
 @pytest.mark.parametrize(
     "optimizer",
     [
-        *(getattr(torch.optim, name) for name in together._ELEMENTWISE),
+        *(getattr(torch.optim, name) for name in _ELEMENTWISE),
         partial(SGD, momentum=0.9, nesterov=True, weight_decay=0.1),
         partial(torch.optim.Adagrad, initial_accumulator_value=1.0),
         partial(torch.optim.Adam, amsgrad=True, betas=(0.5, 0.6)),
@@ -156,6 +170,16 @@ def closing_over_a_draw():
     return nn.Sequential(nn.Linear(4, 5), nn.BatchNorm1d(5), Apply(lambda _, x: slope * x), nn.Linear(5, 1))
 
 
+def dropping_a_drawn_share():
+    share = random.random()
+    return mlp(partial(Apply, lambda _, x: nn.functional.dropout(x, share)))
+
+
+def dropping_twice():
+    transposed = Apply(lambda _, x: nn.functional.dropout(x.T, 0.3).T)
+    return nn.Sequential(nn.Dropout(0.2, inplace=True), mlp(lambda: transposed))
+
+
 def clamping_a_gradient():
     module = mlp()
     module[0].weight.register_hook(lambda gradient: gradient.clamp(-1e3, 1e3))
@@ -174,6 +198,13 @@ def tied_and_unused():
         (partial(mlp, partial(nn.BatchNorm1d, 5)), True),
         (partial(mlp, lambda: nn.utils.parametrizations.weight_norm(nn.Linear(5, 5))), True),
         (tied_and_unused, True),
+        (partial(mlp, partial(nn.BatchNorm1d, 5, affine=False, momentum=0.3, eps=0.1)), True),
+        (partial(mlp, partial(nn.LayerNorm, 5)), True),
+        (partial(mlp, nn.Dropout), True),
+        (dropping_twice, True),
+        (partial(mlp, partial(Apply, lambda _, x: x * torch.tensor([1.0, 2, 3, 4, 5]).add_(1))), True),
+        (dropping_a_drawn_share, False),
+        (partial(mlp, nn.AlphaDropout), False),
         (partial(mlp, partial(nn.BatchNorm1d, 5, momentum=None)), False),
         (partial(mlp, partial(Apply, counting)), False),
         (partial(mlp, partial(Apply, replacing)), False),
@@ -217,17 +248,17 @@ def test_inputs_of_any_form_run_together(inputs, factory):
 
 @pytest.fixture
 def traces(monkeypatch):
-    """Record each trace that would be compiled, and run it as it is. Groups hold four trials."""
+    """Record each trace that would be compiled, and run it as it is. Groups hold a few trials."""
     found = []
-    monkeypatch.setattr(compiling, "_COMPILED", {})
+    monkeypatch.setattr(replay, "_COMPILED", {})
     monkeypatch.setattr(torch, "compile", lambda trace, **options: found.append(trace) or trace)
-    monkeypatch.setattr(together, "_GROUP_NUMBERS", 1500)
+    monkeypatch.setattr(groups, "_GROUP_NUMBERS", 2200)
     return found
 
 
 @pytest.mark.parametrize("compile", [False, True])
 def test_groups_do_not_change_a_fit(traces, compile):
-    factory = partial(mlp, partial(nn.BatchNorm1d, 5))
+    factory = partial(mlp, lambda: nn.Sequential(nn.BatchNorm1d(5), nn.Dropout()))
     expect_trial_7_as_alone(ModuleLearner(factory, steps=3, optimizer=SGD, compile=compile), True)
     assert len(traces) == compile
 
@@ -236,7 +267,7 @@ def test_only_a_long_job_is_compiled_and_its_chunks_share_that(traces):
     learner = ModuleLearner(mlp, steps=3)
     trained(learner, X, slice(4))
     assert not traces
-    with together.planned_trials(10**6):
+    with groups.planned_trials(10**6):
         trained(learner, X, slice(4))
         trained(learner, X, slice(4, 8))
     assert len(traces) == 1
@@ -260,7 +291,15 @@ def test_compile_is_checked():
         ModuleLearner(mlp, compile="yes")
 
 
-def test_together_on_another_device(lazy_device):
+@pytest.mark.cuda
+def test_a_step_is_replayed_on_a_gpu():
+    learner = ModuleLearner(partial(mlp, partial(nn.BatchNorm1d, 5)), steps=3, optimizer=SGD)
+    expect_trial_7_as_alone(learner, True, X.cuda())
+
+
+def test_together_on_another_device(lazy_device, monkeypatch):
+    # A recording on this device fails its check, so the step runs under vmap every time.
+    monkeypatch.setattr(trainer, "fastest", replay.fastest)
     learner = ModuleLearner(mlp, steps=2, batch_size=5, optimizer=torch.optim.AdamW, schedule="linear")
     there, here = (trained(learner, x, slice(3)) for x in (X.to(lazy_device), X))
     assert there.facts["vmapped"].cpu().all()

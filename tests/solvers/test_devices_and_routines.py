@@ -18,10 +18,12 @@ from pacexp.learners import (
     HingeMinimizer,
     LeastSquares,
     Logistic,
+    ModuleLearner,
     Network,
     Perceptron,
     SoftSVM,
 )
+from pacexp.learners.module import tanh_network
 from pacexp.models import LayeredNetwork, Linear
 from pacexp.models.kernels import RBF
 from pacexp.solvers import batching, interior_point, newton
@@ -94,6 +96,8 @@ USES = {
     "polynomial_sums": (SoftSVM(kernel="poly"), Moons(), 30, 1e-9),
     "legendre_series": (LeastSquares(5), NoisySine(), 30, 1e-6),
     "neighbour_votes": (KNN(4), KGaussians(3), 30, 1e-6),
+    "stacked_product": (ModuleLearner(tanh_network, steps=5), Moons(), 40, 1e-5),
+    "stacked_tanh": (ModuleLearner(tanh_network, steps=5), Moons(), 40, 1e-5),
     "best_strips": (ERM(Boxes(2)), Moons(), 30, 0),
 }
 
@@ -103,10 +107,15 @@ USES = {
 @torch.no_grad()
 def test_each_fast_routine_is_reached_and_agrees_with_the_torch_code(method, monkeypatch):
     learner, distribution, m, tolerance = USES[method]
-    x, y = distribution.sample(m, (2,), torch.Generator().manual_seed(0))
+    x, y = distribution.sample(m, (3,), torch.Generator().manual_seed(0))
     entry, calls = ROUTINES[method]["cpu"], []
     function = entry.function
-    monkeypatch.setitem(vars(entry), "function", lambda *given: calls.append(1) or function(*given))
+
+    def counted(*given):
+        calls.append(1)
+        return function(*given)
+
+    monkeypatch.setitem(vars(entry), "function", counted)
     fast = learner.fit(x, y).model(x)
     assert calls
     without_routines(monkeypatch, method)

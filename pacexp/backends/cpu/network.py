@@ -75,7 +75,8 @@ def _forward(
     for depth in range(len(layers)):
         first, inputs, padded, outputs, edge = _sizes(layers, depth)
         start, stop = (first + padded) * stride, (first + padded + outputs) * stride
-        multiply(w, edge, padded, NEXT, outputs, inputs + NEXT, units, first * stride, start, stride, tile)
+        below, terms = first * stride, inputs + NEXT
+        multiply(w, edge, padded, NEXT, outputs, terms, units, below, stride, units, start, stride, tile)
         if depth == len(layers) - 1:
             break
         # A loop for each activation keeps the branch out of the vectorised code.
@@ -104,7 +105,9 @@ def _backward(
         below, above = first * stride, (first + padded) * stride
         add_inner_products(deltas, above, outputs, units, below, padded, stride, tile, gradient, edge)
         if depth:
-            multiply(w, edge, NEXT, padded, inputs, outputs, deltas, above, below, stride, tile)
+            multiply(
+                w, edge, NEXT, padded, inputs, outputs, deltas, above, stride, deltas, below, stride, tile
+            )
             for e in range(below, below + inputs * stride):
                 deltas[e] *= slopes[e]
 

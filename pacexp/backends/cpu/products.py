@@ -13,11 +13,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from pacexp.backends.cpu.jit import inner
+from pacexp.backends.cpu.jit import inner, merged
 
 #: The numbers in a vector. A block keeps as many vectors of sums, which fill half of the registers.
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
-#: `multiply` computes columns in multiples of this, and `add_inner_products` in multiples of `GROUP`.
+#: `multiply` is fastest on columns in multiples of this, and `add_inner_products` needs multiples of `GROUP`.
 COLUMNS, GROUP = 2 * LANES, LANES // 4
 _PRODUCT_ROWS, _INNER_ROWS = LANES // 2, 4
 
@@ -86,23 +86,27 @@ class _Emitter:
         return vector
 
 
-def _product_block(rows: int) -> Any:
-    """Build the block of `multiply` that has these rows and `COLUMNS` columns."""
+def _product_block(rows: int, vectors: int) -> Any:
+    """Build the block of `multiply` that has these rows, each of this many vectors."""
 
     def emit(*call: Any) -> None:
         code = _Emitter(*call)
-        a, a_start, row_stride, term_stride, terms, b, b_start, out_start, stride = code.arguments
-        a, b, out = code.advance(a, a_start), code.advance(b, b_start), code.advance(b, out_start)
-        sums = code.zeros(2 * rows)
+        a, a_start, row_stride, term_stride, terms, b, b_start, stride, out, out_start, out_stride = (
+            code.arguments
+        )
+        a, b, out = code.advance(a, a_start), code.advance(b, b_start), code.advance(out, out_start)
+        sums = code.zeros(vectors * rows)
         with cgutils.for_range(code.builder, terms) as loop:
             column, row = code.advance(a, term_stride, loop.index), code.advance(b, stride, loop.index)
             lefts = [code.broadcast(code.advance(column, row_stride, r)) for r in range(rows)]
-            code.accumulate(sums, lefts, [code.load(row), code.load(code.advance(row, LANES))])
+            code.accumulate(sums, lefts, [code.load(code.advance(row, LANES, v)) for v in range(vectors)])
         for position, total in enumerate(sums):
-            row = code.advance(out, stride, position // 2)
-            code.store(code.builder.load(total), code.advance(row, LANES, position % 2))
+            row = code.advance(out, out_stride, position // vectors)
+            code.store(code.builder.load(total), code.advance(row, LANES, position % vectors))
 
-    return intrinsic(lambda _, a, i, j, k, n, b, p, q, s: (types.void(a, i, j, k, n, b, p, q, s), emit))
+    return intrinsic(
+        lambda _, a, i, j, k, n, b, p, s, c, q, t: (types.void(a, i, j, k, n, b, p, s, c, q, t), emit)
+    )
 
 
 def _inner_products_block(rows: int) -> Any:
@@ -126,28 +130,61 @@ def _inner_products_block(rows: int) -> Any:
     return intrinsic(lambda _, a, i, b, j, s, n, c, k, t: (types.void(a, i, b, j, s, n, c, k, t), emit))
 
 
-_product_rows, _product_row = _product_block(_PRODUCT_ROWS), _product_block(1)
 _inner_rows, _inner_row = _inner_products_block(_INNER_ROWS), _inner_products_block(1)
+
+
+def _product_strip(vectors: int) -> Any:
+    """Build the part of `multiply` that computes this many vectors of every row."""
+    many_rows, two_rows, one_row = (_product_block(rows, vectors) for rows in (_PRODUCT_ROWS, 2, 1))
+
+    @merged
+    def strip(
+        a: Array, a_start: Index, row_stride: Index, term_stride: Index, rows: Index, terms: Index,
+        b: Array, b_start: Index, stride: Index, out: Array, out_start: Index, out_stride: Index,
+    ) -> None:  # fmt: skip
+        r = Index(0)
+        while r < rows:
+            left, target = a_start + r * row_stride, out_start + r * out_stride
+            if r + Index(_PRODUCT_ROWS) <= rows:
+                many_rows(
+                    a, left, row_stride, term_stride, terms, b, b_start, stride, out, target, out_stride
+                )
+                r += Index(_PRODUCT_ROWS)
+            elif r + Index(2) <= rows:
+                two_rows(a, left, row_stride, term_stride, terms, b, b_start, stride, out, target, out_stride)
+                r += Index(2)
+            else:
+                one_row(a, left, row_stride, term_stride, terms, b, b_start, stride, out, target, out_stride)
+                r += Index(1)
+
+    return strip
+
+
+_narrow_strip, _wide_strip = _product_strip(1), _product_strip(2)
 
 
 @inner
 def multiply(
     a: Array, a_start: Index, row_stride: Index, term_stride: Index, rows: Index, terms: Index,
-    b: Array, b_start: Index, out_start: Index, stride: Index, columns: Index,
+    b: Array, b_start: Index, stride: Index, out: Array, out_start: Index, out_stride: Index, columns: Index,
 ) -> None:  # fmt: skip
-    """Write A·B, for A (rows, terms) with the given strides, to another part of the array that holds B.
+    """Write A·B to `out`, for A (rows, terms) with the given strides, and B with rows `stride` apart.
 
-    B and the product have `columns` columns, and their rows are `stride` apart.
+    `columns` is a multiple of `LANES`. The rows of `out` may be shorter than that: the last columns are
+    computed first, so what spills from one row into the next is then overwritten.
     """
-    whole = rows - rows % Index(_PRODUCT_ROWS)
-    for column in range(Index(0), columns, Index(COLUMNS)):
-        source, target = b_start + column, out_start + column
-        for r in range(Index(0), whole, Index(_PRODUCT_ROWS)):
-            start = a_start + r * row_stride
-            _product_rows(a, start, row_stride, term_stride, terms, b, source, target + r * stride, stride)
-        for r in range(whole, rows):
-            start = a_start + r * row_stride
-            _product_row(a, start, row_stride, term_stride, terms, b, source, target + r * stride, stride)
+    while columns:
+        narrow = columns % Index(COLUMNS) != 0
+        columns -= Index(LANES if narrow else COLUMNS)
+        right, target = b_start + columns, out_start + columns
+        if narrow:
+            _narrow_strip(
+                a, a_start, row_stride, term_stride, rows, terms, b, right, stride, out, target, out_stride
+            )
+        else:
+            _wide_strip(
+                a, a_start, row_stride, term_stride, rows, terms, b, right, stride, out, target, out_stride
+            )
 
 
 @inner
