@@ -22,7 +22,7 @@ def seeds(start: int, stop: int, *key: int | str) -> list[int]:
     """
     digest = hashlib.blake2b(repr(key).encode(), digest_size=8).digest()
     offset, stride = int.from_bytes(digest[:4]), int.from_bytes(digest[4:]) | 1
-    return ((offset + stride * np.arange(start, stop, dtype=np.uint64)) % 2**32).tolist()
+    return [(offset + stride * number) % 2**32 for number in range(start, stop)]
 
 
 def generator_for(*key: int | str) -> torch.Generator:

@@ -71,6 +71,10 @@ def _large_without_gradients(x: Tensor) -> bool:
     return min(x.shape[-2:]) >= 64 and not x.requires_grad
 
 
+def _long_without_gradients(x: Tensor) -> bool:
+    return x.dtype == torch.float32 and x.shape[-2:].numel() >= 2**10 and not x.requires_grad
+
+
 def _single_on_few_threads(x: Tensor) -> bool:
     """torch spreads its own operation over its threads, of which a run's worker has one."""
     return x.dtype == torch.float32 and torch.get_num_threads() <= 2
@@ -94,6 +98,7 @@ ROUTINES: dict[str, dict[str, Routine]] = {
     "network_adam": {"cpu": Routine("cpu.network:train")},
     # For pacexp.models.
     "gram": {"cpu": Routine("cpu.symmetric_product:gram", _large_without_gradients)},
+    "sq_norms": {"cpu": Routine("cpu.kernels:sq_norms", _long_without_gradients)},
     "rbf_gram": {"cpu": Routine("cpu.kernels:rbf_gram", _narrow_batch)},
     "rbf_sums": {"cpu": Routine("cpu.kernels:rbf_sums", _narrow_without_gradients)},
     "polynomial_sums": {"cpu": Routine("cpu.kernels:polynomial_sums", _narrow_without_gradients)},
@@ -106,6 +111,7 @@ ROUTINES: dict[str, dict[str, Routine]] = {
     "best_strips": {"cpu": Routine("cpu.strips:best_strips")},
     # For pacexp.distributions, which always draw on the CPU, so that a seed gives the same sample anywhere.
     "standard_normal": {"cpu": Routine("cpu.normal:standard_normal")},
+    "into_ball": {"cpu": Routine("cpu.ball:into_ball")},
     "labelled_normals": {"cpu": Routine("cpu.normal:labelled_normals")},
 }
 

@@ -11,6 +11,7 @@ from scipy import special
 from torch import Tensor
 
 from pacexp._core.fields import Between
+from pacexp.backends.table import cpu_routine
 from pacexp.distributions.base import Dimension, Distribution, Nodes
 from pacexp.distributions.linear_rules import coefficients, holds_polynomials
 from pacexp.distributions.noise import FlipChance, flipped_bayes_risk
@@ -29,13 +30,6 @@ _DEVIATIONS = np.array([-8.0, -3.0, 0.0, 3.0, 8.0])
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(16)
 #: The mass beyond the last fall, which the integral leaves out. A smaller risk has no correct digit.
 _NEGLIGIBLE = math.exp(-_DENSITY_FALLS[-1])
-#: Keeps float32 rounding from carrying a point out of the ball.
-_INSIDE = 1 - 1e-6
-
-
-def _signs(positive: np.ndarray) -> np.ndarray:
-    # On random flags, arithmetic is several times faster than `np.where`.
-    return positive * np.float32(2) - 1
 
 
 @register("ball_halfspace")
@@ -71,17 +65,11 @@ class BallHalfspace(Distribution):
     ) -> tuple[Tensor, Tensor]:
         bits, count = fast_bits(generator), math.prod(batch) * m
         random = np.random.Generator(bits)
-        least = np.nextafter(np.float32(self.margin), np.float32(1))
-        distance = np.maximum(self._draw_distances(count, random).astype(np.float32), least)
-        side = _signs(random.random(count) < 0.5)
-        x = standard_normal((count, self.dim), bits).numpy()
-        x[:, 0] = 0
-        # z / √(|z|² + χ²₂) is uniform in the ball.
-        squares = np.einsum("ij,ij->i", x, x, dtype=np.float64) + 2 * random.standard_exponential(count)
-        x *= (_INSIDE * np.sqrt((1 - distance.astype(np.float64) ** 2) / squares)).astype(np.float32)[:, None]
-        x[:, 0] = side * distance
-        y = side * _signs(random.random(count) >= self.noise)
-        return torch.from_numpy(x).view(*batch, m, self.dim), torch.from_numpy(y).view(*batch, m)
+        distances, sides = self._draw_distances(count, random), random.random(count)
+        x = standard_normal((*batch, m, self.dim), bits)
+        exponentials, flips = random.standard_exponential(count), random.random(count)
+        draws = distances, sides, exponentials, flips
+        return x, cpu_routine("into_ball")(x, *draws, self.margin, self.noise)
 
     def _draw_distances(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Draw |x₁| by rejection from whichever of two proposals keeps at least half of its draws."""

@@ -34,9 +34,9 @@ from pacexp.learners.together.groups import planned_trials
 _Drawn = tuple[Samples, Distribution]
 
 #: Large enough that Python's fixed cost for a chunk is small beside its fits.
-_CPU_CHUNK_BYTES = 2**26
-#: Bounds the memory that does not grow with m, and is within the batch limit of CUDA's solvers, 65,535.
-_CHUNK_TRIALS = 2**14
+_CPU_CHUNK_BYTES = 2**27
+#: These bound the memory that does not grow with m. CUDA's solvers take batches of at most 65,535.
+_CHUNK_TRIALS, _GPU_CHUNK_TRIALS = 2**12, 2**14
 _FEWEST_TOGETHER = 64
 _CHUNKS_PER_WORKER = 8
 #: The torch solvers hold up to ten times a `trial_bytes`, and copy it all as trials finish.
@@ -223,9 +223,9 @@ def _chunk_size(job: Job, device: torch.device, parallel: int, run_bytes: int) -
     if device.type == "cuda":
         # Samples are drawn on the host, so a chunk and the next must fit there too.
         room = min(free_memory(device) // _GPU_HEADROOM, free_memory(CPU) // 4) // parallel
+        size = min(room // job.trial_bytes, _GPU_CHUNK_TRIALS)
     else:
-        room = _CPU_CHUNK_BYTES
-    size = min(room // job.trial_bytes, _CHUNK_TRIALS)
+        size = min(_CPU_CHUNK_BYTES // job.trial_bytes, _CHUNK_TRIALS)
     if parallel > 1:
         # No chunk is so large a share of the run that the other workers wait for it.
         share = -(-run_bytes // (_CHUNKS_PER_WORKER * parallel * job.trial_bytes))

@@ -20,7 +20,7 @@ from pacexp.learners.base import Samples
 from pacexp.learners.hard_svm import ON_MARGIN
 from pacexp.learners.svm import SoftSVM
 from pacexp.measures.reference import affordable_refit
-from pacexp.measures.support import fresh_examples
+from pacexp.measures.support import fresh_examples, one_more_each
 from pacexp.models.base import Model
 from pacexp.models.kernels import FeatureMap
 from pacexp.tasks import BINARY
@@ -80,8 +80,7 @@ def _extra_examples(
     """Return one more example for each trial, as x (trials, 1, d) and y (trials, 1)."""
     if len(spares[0]) * (m + 1) >= _LEAST_EFFECTIVE_TRIALS:
         return [each[torch.tensor(seeds) % len(each), None] for each in spares]
-    drawn = [fresh_examples(distribution, 1, generator_for(seed, "one more")) for seed in seeds]
-    return [torch.stack(parts) for parts in zip(*drawn, strict=True)]
+    return one_more_each(distribution, seeds)
 
 
 @derived(observed=True)

@@ -46,11 +46,17 @@ def fresh_examples(
     return as_examples(torch.cat(x), torch.cat(y), BINARY)[:2]
 
 
+def one_more_each(distribution: Distribution, seeds: list[int]) -> list[Tensor]:
+    """Draw an example from a seed of each trial, as x (trials, 1, d) and y (trials, 1)."""
+    generators = (generator_for(seed, "one more") for seed in seeds)
+    return [each[:, None] for each in fresh_examples(distribution, 1, *generators)]
+
+
 @derived(observed=True)
 def one_more(distribution: Distribution, seeds: list[int], x: Tensor, y: Tensor) -> Samples:
     """The sample with one more example, drawn independently from a seed of its trial."""
-    new_x, new_y = fresh_examples(distribution, 1, *(generator_for(seed, "one more") for seed in seeds))
-    x, y = torch.cat([x, new_x[:, None].to(x)], -2), torch.cat([y, new_y[:, None].to(y)], -1)
+    new_x, new_y = one_more_each(distribution, seeds)
+    x, y = torch.cat([x, new_x.to(x)], -2), torch.cat([y, new_y.to(y)], -1)
     return Samples(x, y, BINARY, seeds)
 
 

@@ -207,6 +207,8 @@ class FeatureMap:
     @without_autocast
     def sq_norms(self, x: Tensor) -> Tensor:
         """Return |φ(x_i)|² in float64, of shape (..., n)."""
+        if self.kernel is None and (fast := routine("sq_norms", x)):
+            return fast(x, float(self.bias))
         x = x.double()
         plain = x.square() @ x.new_ones(x.shape[-1]) if self.kernel is None else self.kernel.diagonal(x)
         return plain + float(self.bias)

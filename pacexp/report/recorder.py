@@ -34,7 +34,7 @@ _SECONDS_BETWEEN_UPDATES = 5.0
 #: Partial tables are rewritten whole, so they get at most about this share of the run's time.
 _UPDATE_SHARE = 0.03
 #: An update is taken to last this long until one has been timed, so a tiny run writes its tables only once.
-_SECONDS_OF_FIRST_UPDATE = 0.05
+_SECONDS_OF_FIRST_UPDATE = 0.1
 _Data = TypeVar("_Data", bound=ResultData)
 
 

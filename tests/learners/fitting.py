@@ -6,10 +6,13 @@ from pacexp.backends.table import ROUTINES
 from pacexp.learners import Samples
 from pacexp.tasks import BINARY
 
+#: These routines draw samples, and have no twin in torch.
+DRAWS = {"standard_normal", "labelled_normals", "into_ball"}
+
 
 def without_routines(monkeypatch, *methods):
     """Take these methods' fast routines, or all that have torch code, out of the table."""
-    for method in methods or ROUTINES.keys() - {"standard_normal", "labelled_normals"}:
+    for method in methods or ROUTINES.keys() - DRAWS:
         assert method in ROUTINES
         monkeypatch.setitem(ROUTINES, method, {})
 

@@ -8,7 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from pacexp import learning_curve
-from pacexp.backends.table import ROUTINES
+from pacexp.backends.table import ROUTINES, routine
 from pacexp.classes import Boxes
 from pacexp.distributions import KGaussians, Moons, NoisySine, TwoGaussians
 from pacexp.learners import (
@@ -25,13 +25,13 @@ from pacexp.learners import (
 )
 from pacexp.learners.module import tanh_network
 from pacexp.models import LayeredNetwork, Linear
-from pacexp.models.kernels import RBF
+from pacexp.models.kernels import RBF, FeatureMap
 from pacexp.solvers import batching, interior_point, newton
 from pacexp.solvers.dual import solve_dual
 from pacexp.solvers.gradient_descent import gradient_descent
 from pacexp.solvers.logistic import LogisticRegression
 from pacexp.solvers.soft_margin import SoftMargin
-from tests.learners.fitting import train, without_routines
+from tests.learners.fitting import DRAWS, train, without_routines
 
 every_bias = pytest.mark.parametrize("bias", ["penalized", "free", "none"])
 
@@ -102,8 +102,8 @@ USES = {
 }
 
 
-# tests/distributions/test_normal.py compares the draws with NumPy's.
-@pytest.mark.parametrize("method", sorted(ROUTINES.keys() - {"standard_normal", "labelled_normals"}))
+# tests/distributions checks the laws of the draws. No fit reaches the norms, which the next test covers.
+@pytest.mark.parametrize("method", sorted(ROUTINES.keys() - DRAWS - {"sq_norms"}))
 @torch.no_grad()
 def test_each_fast_routine_is_reached_and_agrees_with_the_torch_code(method, monkeypatch):
     learner, distribution, m, tolerance = USES[method]
@@ -120,6 +120,17 @@ def test_each_fast_routine_is_reached_and_agrees_with_the_torch_code(method, mon
     assert calls
     without_routines(monkeypatch, method)
     torch.testing.assert_close(learner.fit(x, y).model(x), fast, atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("shape", [(3, 200, 7), (2000, 1), (2, 2, 1, 1100)])
+def test_the_norms_of_float32_inputs_are_summed_in_float64(bias, shape):
+    # Their squares range beyond float32.
+    x = 1e12 * torch.randn(shape, generator=torch.Generator().manual_seed(0)) ** 21
+    for inputs in (x, x.mT.contiguous().mT):
+        assert routine("sq_norms", inputs)
+        expected = inputs.double().square().sum(-1) + bias
+        torch.testing.assert_close(FeatureMap(bias=bias).sq_norms(inputs), expected, rtol=1e-14, atol=0)
 
 
 def test_numba_is_not_imported_before_a_routine_runs():

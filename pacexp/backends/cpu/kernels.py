@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from numpy import float32, int64, ndarray
+from numpy import float32, float64, int64, ndarray
 from torch import Tensor
 
 from pacexp.backends.cpu.jit import compiled, exp_minus, exp_minus32, inner
@@ -136,3 +136,19 @@ def rbf_sums(points: Tensor, coefficients: Tensor, x: Tensor, gamma: float, sing
     sums = x.new_empty(len(points), x.shape[-2])
     sums[double], sums[~double] = summed(double, torch.float64), summed(~double, torch.float32)
     return sums
+
+
+@compiled
+def _fill_sq_norms(x: ndarray, offset: float, out: ndarray) -> None:
+    for i in range(len(x)):
+        total = 0.0
+        for j in range(x.shape[1]):
+            total += float64(x[i, j]) ** 2
+        out[i] = total + offset
+
+
+def sq_norms(x: Tensor, offset: float) -> Tensor:
+    """Return |x_i|² + offset in float64, with no float64 copy of the inputs x (..., d)."""
+    out = np.empty(x.shape[:-1])
+    _fill_sq_norms(x.contiguous().numpy().reshape(-1, x.shape[-1]), offset, out.reshape(-1))
+    return torch.from_numpy(out)
