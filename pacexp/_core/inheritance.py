@@ -5,12 +5,18 @@
 
 import inspect
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 
 def is_ours(definition: Any) -> bool:
     """Return whether pacexp defines this class or function."""
     return (getattr(definition, "__module__", None) or "").startswith("pacexp.")
+
+
+def is_installed(file: str | Path) -> bool:
+    """Return whether a file belongs to an installed library, and is therefore not the user's own."""
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
 
 
 def author_of(cls: type, method: str) -> type:

@@ -76,7 +76,7 @@ def _long_without_gradients(x: Tensor) -> bool:
 
 
 def _single_on_few_threads(x: Tensor) -> bool:
-    """torch spreads its own operation over its threads, of which a run's worker has one."""
+    """Serve float32 unless torch can spread the work over many threads. A run's worker has one."""
     return x.dtype == torch.float32 and torch.get_num_threads() <= 2
 
 

@@ -11,9 +11,10 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
+from pacexp._core.inheritance import is_installed
+
 #: The keys whose values may be the address of a Python object.
 _ADDRESSES = ("_target_", "protocol", "bound", "bounds", "losses", "loss", "record")
-_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
 def user_files(config: dict[str, Any], imported: Iterable[str]) -> dict[str, Path]:
@@ -27,14 +28,14 @@ def user_files(config: dict[str, Any], imported: Iterable[str]) -> dict[str, Pat
     def add(name: str, path: Path, package: str = "") -> None:
         if name not in found:
             found[name] = path
-            if path.suffix == ".py" and not _is_library(path):
+            if path.suffix == ".py" and not is_installed(path):
                 add_modules(_imports_of(path, package))
 
     def add_modules(names: Iterable[str], libraries_too: bool = False) -> None:
         for name in names:
             for spec in _specs_along(name):
                 if spec.has_location and spec.origin:
-                    if _is_library(Path(spec.origin)) and not libraries_too:
+                    if is_installed(spec.origin) and not libraries_too:
                         break
                     add(spec.name, Path(spec.origin), spec.parent or "")
 
@@ -46,7 +47,7 @@ def user_files(config: dict[str, Any], imported: Iterable[str]) -> dict[str, Pat
         elif key in _ADDRESSES and ("." in text or ":" in text):
             add_modules([text.partition(":")[0]], libraries_too=True)
     files = {name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") for name in imported}
-    add_modules(name for name, file in files.items() if file and not _is_library(Path(file)))
+    add_modules(name for name, file in files.items() if file and not is_installed(file))
     return found
 
 
@@ -56,10 +57,6 @@ def _texts(key: str, node: Any) -> Iterator[tuple[str, str]]:
     elif isinstance(node, dict | list):
         for name, value in node.items() if isinstance(node, dict) else ((key, item) for item in node):
             yield from _texts(name, value)
-
-
-def _is_library(path: Path) -> bool:
-    return not _LIBRARY_FOLDERS.isdisjoint(path.parts)
 
 
 def _specs_along(name: str) -> Iterator[ModuleSpec]:

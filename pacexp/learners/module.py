@@ -70,12 +70,12 @@ class ModuleLearner(Learner):
       if the job would otherwise take about a minute or more. Without a compiler they run as they are.
 
     Three or more trials of a small module run together under `torch.vmap`, with any loss, and any optimiser
-    of `torch.optim` that updates each number by itself. Their step is recorded once and then replayed, so
-    Python code in the module and the loss does not run at every step. Other trials run one by one, as do
-    modules that count their calls in an attribute, and those that draw at random, except by `nn.Dropout` on a
-    CPU. The fits agree to rounding, and the observed fact `vmapped` says which way a trial went. By itself
-    this learner gets no bound but `frobenius_margin`, which covers chains of dense ReLU layers. `HeldOut`,
-    `PickToLearn`, `PACBayes` and `Disagreement` each give it one.
+    of `torch.optim` that updates each number by itself. Their step is recorded once and then replayed. Other
+    trials run one by one. So do those whose module or loss reads a Python value that changes, such as a count
+    of steps, and those that draw at random, except by `nn.Dropout` on a CPU. The fits agree to rounding, and
+    the observed fact `vmapped` says which way a trial went. By itself this learner gets no bound but
+    `frobenius_margin`, which covers chains of dense ReLU layers. `HeldOut`, `PickToLearn`, `PACBayes` and
+    `Disagreement` each give it one.
 
     >>> learner = ModuleLearner(lambda dim: nn.Sequential(nn.Linear(dim, 8), nn.Tanh(), nn.Linear(8, 1)))
     >>> learner.fit([[-1.0], [0.0], [1.0]], [1, -1, 1]).model.predict([[-1.0], [0.0], [1.0]]).tolist()
@@ -260,7 +260,7 @@ class ModuleLearner(Learner):
                     layer.eval()
         training = model, samples, steps, functools.partial(self._objective, model), stops
         with progress_bar(self.progress):
-            together = train_together(*training, self.compile)
+            together = train_together(*training, self.loss, self.compile)
             paths = together or [train_alone(*training, trial, self) for trial in range(len(modules))]
         fits = []
         for members in zip(*paths, strict=True):

@@ -1,9 +1,14 @@
 """Trials that run together under vmap get the fits that they get alone, or else they run alone."""
 
+import itertools
+import logging
 import random
+import sys
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -216,6 +221,133 @@ def tied_and_unused():
 def test_modules_keep_their_own_behaviour(factory, vmapped):
     optimizer = partial(SGD, weight_decay=0.1)
     expect_trial_7_as_alone(ModuleLearner(factory, steps=3, optimizer=optimizer), vmapped)
+
+
+def holding(function, **attributes):
+    layer = Apply(function)
+    for name, value in attributes.items():
+        setattr(layer, name, value)
+    return mlp(lambda: layer)
+
+
+def counting_in_an_object(layer, x):
+    layer.count.steps += 1
+    return x.detach() if layer.count.steps > 6 else x
+
+
+def counting_in_a_closure():
+    count = itertools.count()
+    return holding(lambda _, x: x.detach() if next(count) > 10**6 else x)
+
+
+class CountingInItsClass(nn.Identity):
+    calls = 0
+
+    def forward(self, x):
+        type(self).calls += 1
+        return x
+
+
+THIS_FILE, CALLS, LOG = sys.modules[__name__], 0, logging.getLogger(__name__)
+
+
+def counting_in_a_file(_, x):
+    THIS_FILE.CALLS += 1
+    return x
+
+
+class WithEveryKindOfMember(nn.Module):
+    slope: float = 2.0
+
+    @property
+    def half(self):
+        return self.halved(self.slope)
+
+    @staticmethod
+    def halved(value):
+        return value / 2
+
+    @cached_property
+    def unused(self):
+        return 0
+
+    def forward(self, x):
+        LOG.debug("forward")
+        return self.half * np.float32(3).item() * x
+
+
+def with_a_hook():
+    module = mlp()
+    module[0].register_forward_hook(lambda layer, inputs, output: 2 * output)
+    return module
+
+
+def tracking_statistics(layer, x):
+    layer.norm(x.detach().T[None])
+    return x
+
+
+def attending(layer, x):
+    rows = x[..., None]
+    return nn.functional.scaled_dot_product_attention(rows, rows, rows, layer.mask)[..., 0]
+
+
+def behind_zeros(factory):
+    module = factory()
+    nn.init.zeros_(module[-1].weight)
+    return module
+
+
+@pytest.mark.parametrize(
+    ("factory", "vmapped"),
+    [
+        (lambda: holding(counting_in_an_object, count=SimpleNamespace(steps=0)), False),
+        (counting_in_a_closure, False),
+        (partial(mlp, CountingInItsClass), False),
+        (partial(holding, counting_in_a_file), False),
+        (lambda: holding(lambda own, x: x * (own.rng.random() < 2), rng=np.random.default_rng(0)), False),
+        (lambda: holding(lambda own, x: x * (own.rng.random() < 2), rng=random.Random(0)), False),
+        (lambda: holding(lambda own, x: x, drawn=SimpleNamespace(share=random.random())), False),
+        (partial(behind_zeros, partial(holding, reversing)), False),
+        (partial(behind_zeros, closing_over_a_draw), False),
+        (partial(behind_zeros, mlp), True),
+        (partial(mlp, WithEveryKindOfMember), True),
+        (with_a_hook, True),
+        (lambda: holding(lambda own, x: x * own.table[0], table=np.array([2.0])), True),
+        (lambda: holding(lambda own, x: x / own.total.add_(1).clone()), True),
+        (lambda: holding(tracking_statistics, norm=nn.InstanceNorm1d(5, track_running_stats=True)), True),
+        (lambda: holding(attending, mask=nn.Transformer.generate_square_subsequent_mask(5)), True),
+    ],
+)
+def test_no_state_is_frozen_by_the_replay(factory, vmapped):
+    expect_trial_7_as_alone(ModuleLearner(factory, steps=9, optimizer=SGD), vmapped)
+
+
+@pytest.mark.parametrize("reader", ["loss", "module", None])
+def test_a_schedule_may_set_what_the_step_reads(reader):
+    shared = SimpleNamespace(scale=1.0)
+
+    def schedule(done):
+        shared.scale = 3.0 if 0.5 < done < 0.6 else 1.0
+        return 1.0
+
+    options = {
+        "loss": {"factory": mlp, "loss": lambda output, y: (shared.scale * output - y).square()},
+        "module": {"factory": lambda: holding(lambda own, x: own.shared.scale * x, shared=shared)},
+        None: {"factory": mlp},
+    }
+    learner = ModuleLearner(**options[reader], steps=10, optimizer=SGD, schedule=schedule)
+    expect_trial_7_as_alone(learner, reader is None)
+
+
+@pytest.mark.parametrize(
+    ("x", "augment"), [(X.mT.contiguous().mT, None), (X, lambda rows: rows.T.contiguous().T)]
+)
+def test_dropout_on_inputs_in_another_order_of_memory(x, augment):
+    learner = ModuleLearner(
+        lambda: nn.Sequential(nn.Dropout(), mlp()), steps=3, augment=augment, optimizer=SGD
+    )
+    expect_trial_7_as_alone(learner, False, x)
 
 
 class Tokens(nn.Module):

@@ -146,6 +146,10 @@ def test_attention(options):
     expect_as_torch(attend, (2, 4, 5), (2, 3, 5), (2, 3, 6))
 
 
+def test_attention_with_two_masks_is_left_to_torch():
+    assert formulas._attention(*[normal(1, 3, 2)] * 3, ALLOWED[:3], is_causal=True) is NotImplemented
+
+
 def test_the_attention_layer_reaches_its_formula():
     layer = nn.MultiheadAttention(4, 2, dtype=torch.float64)
     expect_as_torch(lambda *parts: layer(*parts, need_weights=False)[0], *[(3, 2, 4)] * 3)

@@ -1,11 +1,9 @@
-"""The checks that decide whether trials may be trained together."""
+"""The refusal to train trials together, and the comparison on which most refusals rest."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 
 class Unsuited(RuntimeError):
@@ -25,28 +23,6 @@ def agree(found: Sequence[Tensor | None], expected: Sequence[Tensor | None], sha
         torch.cat([each.detach().to_dense().flatten() for each in side if each is not None])
         for side in (found, expected)
     )
+    # A mask of attention holds infinities.
+    first, second = (each.double().nan_to_num(1, 2, -2) for each in (first, second))
     return bool(torch.dist(first, second) <= share * second.norm())
-
-
-def settings_of(module: nn.Module) -> list[Any]:
-    """List the layers' types and plain attributes. An array is listed as an object that equals nothing."""
-    found: list[Any] = []
-    for layer in module.modules():
-        found.append(type(layer).__name__)
-        for name, value in vars(layer).items():
-            if name in ("_parameters", "_buffers", "_modules") or (type(value) is OrderedDict and not value):
-                continue
-            items = value.values() if isinstance(value, dict) else value
-            for item in items if isinstance(value, list | tuple | dict) else [value]:
-                if isinstance(item, int | float | str):
-                    found.append(item)
-                elif hasattr(item, "__array__"):
-                    found.append(object())
-    return found
-
-
-def differ_only_in_tensors(modules: Sequence[nn.Module]) -> bool:
-    """Under vmap, every trial sees the first trial's attributes, and no hook on a weight runs."""
-    first = settings_of(modules[0])
-    hooked = any(each._backward_hooks or each._post_accumulate_grad_hooks for each in modules[0].parameters())
-    return not hooked and all(settings_of(module) == first for module in modules[1:])

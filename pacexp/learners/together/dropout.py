@@ -1,14 +1,13 @@
 """Dropout for trials that run together. Each trial gets the masks that it would draw if it ran alone."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
-
-from pacexp.learners.together.checks import Unsuited
 
 
 class _Masked(TorchFunctionMode):
@@ -25,18 +24,24 @@ class _Masked(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
+@dataclass(frozen=True)
 class Dropouts:
     """Holds a tensor like the input of each dropout in a forward pass, and the share that it keeps."""
 
-    def __init__(self, forward: Callable[[], object] = tuple) -> None:
-        self.found: list[tuple[Tensor, float]] = []
+    found: list[tuple[Tensor, float]]
+
+    @classmethod
+    def of(cls, forward: Callable[[], object]) -> "Dropouts":
+        """Find the dropouts by running one trial's forward pass."""
+        found = []
 
         def note(input: Tensor, kept: float) -> Tensor:
-            self.found.append((ones := torch.ones_like(input), kept))
+            found.append((ones := torch.ones_like(input), kept))
             return ones
 
         with _Masked(note):
             forward()
+        return cls(found)
 
     def draw(self, generators: Sequence[torch.Generator]) -> tuple[Tensor, ...]:
         """Return each dropout's masks for one step, drawn as torch does from each trial's generator."""
@@ -48,11 +53,5 @@ class Dropouts:
 
     def using(self, masks: Sequence[Tensor]) -> TorchFunctionMode:
         """Return a context in which one trial's forward pass uses these masks."""
-        remaining = [(mask, kept) for mask, (_, kept) in zip(masks, self.found, strict=True)]
-
-        def next_mask(input: Tensor, kept: float) -> Tensor:
-            if not remaining or kept != remaining[0][1]:
-                raise Unsuited("the dropouts differ from trial to trial, or from step to step")
-            return remaining.pop(0)[0]
-
-        return _Masked(next_mask)
+        remaining = list(masks)
+        return _Masked(lambda input, kept: remaining.pop(0))

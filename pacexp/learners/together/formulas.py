@@ -56,12 +56,12 @@ def _convolution(
     shape, most = input.shape[1:], min(_MOST_ENTRIES, _MOST_ENTRIES_AN_EXAMPLE * len(input))
     if input.ndim != weight.ndim or shape.numel() * len(weight) > most or weight.numel() > most:
         return NotImplemented
-    # The numbers of the weights, convolved with each unit input, say where each weight stands in the matrix.
-    # They are the same at every step, so they are not recorded.
+    # Convolving each unit input with the weights' indices shows where each weight stands in the matrix.
+    # That is the same at every step, so it is not recorded.
     with _disable_current_modes():
         units = torch.eye(shape.numel(), dtype=torch.float64, device=input.device).view(-1, *shape)
-        numbers = torch.arange(1, weight.numel() + 1).to(units).view(weight.shape)
-        places = convolve(units, numbers, None, *rest, **options).round().long()
+        indices = torch.arange(1, weight.numel() + 1).to(units).view(weight.shape)
+        places = convolve(units, indices, None, *rest, **options).round().long()
     if places.numel() > most:
         return NotImplemented
     matrix = functional.pad(weight.flatten(), (1, 0)).gather(0, places.flatten()).view(len(places), -1)
@@ -79,7 +79,7 @@ def _attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
-    if dropout_p or enable_gqa:
+    if dropout_p or enable_gqa or (is_causal and attn_mask is not None):
         return NotImplemented
     scores = query @ key.mT * (query.shape[-1] ** -0.5 if scale is None else scale)
     if is_causal:

@@ -1,7 +1,6 @@
 """Decide whether trials are trained together, in groups of what size, and whether under a compiler."""
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,8 +12,8 @@ from pacexp._core.monitor import is_training_monitored
 from pacexp._core.resources import slices
 from pacexp.learners.base import Samples
 from pacexp.learners.steps import Objective, Steps, snapshot
-from pacexp.learners.together.checks import differ_only_in_tensors
 from pacexp.learners.together.trainer import State, Trainer, loaded
+from pacexp.learners.training_loss import TrainingLoss
 from pacexp.models.adapters import ModuleModel
 from pacexp.models.calling import CALL_FAILURES
 
@@ -44,20 +43,20 @@ def train_together(
     steps: Steps,
     objective: Objective,
     stops: Sequence[int],
+    loss: TrainingLoss,
     compile: bool | None,
 ) -> list[list[nn.Module]] | None:
     """Train the model's modules, and return each trial's module at each of the rising `stops`.
 
     Return None, and leave the modules as they were, if the trials must or had better run one by one.
-    With `compile=None`, the step is compiled if the job is long enough to repay that.
+    `loss` is the user's part of the objective. With `compile=None`, the step is compiled if the job is long
+    enough to repay that.
     """
     modules, trials = list(model.members), len(samples.x)
     numbers = steps.activations + 4 * sum(weight.numel() for weight in modules[0].parameters())
     most = _GROUP_NUMBERS // numbers if samples.x.is_cpu else trials
     # A monitor follows, and may keep, the training of one module at a time.
     if min(most, trials) < _LEAST_GROUP or not stops[-1] or is_training_monitored():
-        return None
-    if not differ_only_in_tensors(modules):
         return None
     size = math.ceil(trials / math.ceil(trials / most))
     if compile is None:
@@ -68,10 +67,8 @@ def train_together(
     torch.empty(30 * 2**20, dtype=torch.uint8)
     paths: list[list[State]] = []
     try:
-        with warnings.catch_warnings(), torch.enable_grad():
-            # vmap loops over an operation that it has no rule for, which still beats a loop over modules.
-            warnings.filterwarnings("ignore", "There is a performance drop")
-            trainer = Trainer(model, steps, objective, compile)
+        with torch.enable_grad():
+            trainer = Trainer(model, steps, objective, loss, compile)
             for part in slices(trials, size):
                 # A recorded step has one shape, so the last group trains a few trials again.
                 own = slice(min(part.start, trials - size), part.stop)

@@ -49,7 +49,10 @@ def stacked_optimizer(steps: Steps, modules: Sequence[nn.Module], weights: Seque
 
 
 def _is_elementwise(optimizer: Any) -> bool:
-    """A subclass, a hook or a replaced method might do anything, such as clip by the norm of all weights."""
+    """Return whether the optimiser surely updates each number by itself.
+
+    A subclass, a hook or a replaced method might do anything, such as clip by the norm of all weights.
+    """
     if not any(type(optimizer) is getattr(torch.optim, name) for name in _ELEMENTWISE):
         return False
     # Hooks are kept in ordered dicts: on the optimiser, or for all optimisers in torch's own file.

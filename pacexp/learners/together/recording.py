@@ -34,11 +34,12 @@ class Recording(TorchDispatchMode):
         with self:
             results = function(*arguments)
         self.graph.output(tuple(map(self._node_of, results)))
-        self.graph.eliminate_dead_code()
+        # These operations update running statistics without declaring it.
+        self.graph.eliminate_dead_code(lambda node: node.is_impure() or "batch_norm" in node.name)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return False  # Skipping it would import it.
+        return False  # To tell torch's compiler to skip this class, torch would import that compiler.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is _ATEN.lift_fresh.default:  # Each call of `torch.tensor` makes a tensor of its own.
@@ -84,7 +85,9 @@ class Recording(TorchDispatchMode):
         for node in graph.nodes:
             if node.target in (_ATEN.bmm.default, _ATEN.tanh.default) and self.values[node.name].is_cpu:
                 a, *b = (self.values[each.name] for each in node.args)
-                node.target = (_product(a, b[0], fused) if b else routine("stacked_tanh", a)) or node.target
+                node.target = (
+                    _choose_product(a, b[0], fused) if b else routine("stacked_tanh", a)
+                ) or node.target
         return graph
 
     def _overwrite_dead_tensors(self, graph: fx.Graph) -> None:
@@ -110,19 +113,19 @@ class Recording(TorchDispatchMode):
                     break
 
 
-def _product(a: Tensor, b: Tensor, fused: bool) -> Callable[..., Tensor] | None:
+def _choose_product(a: Tensor, b: Tensor, fused: bool) -> Callable[..., Tensor] | None:
     """Pick a stand-in for `bmm`, which is slow with one term, with one column, and on small matrices."""
     (_, rows, terms), columns = a.shape, b.shape[2]
     if terms == 1 or (fused and 1 in (rows, columns)):
         return _summed_products
     if columns == 1:
         return _row_times_transpose
-    # The routine copies b unless its rows are contiguous, which only many rows of a repay.
+    # The routine first copies `b` unless its rows are contiguous. That pays only if `a` has many rows.
     return routine("stacked_product", a) if rows >= (8 if b.stride(2) == 1 else 32) else None
 
 
 def _summed_products(a: Tensor, b: Tensor) -> Tensor:
-    """A compiler fuses this form with the operations around it."""
+    """Compute `bmm` as sums of products, which a compiler fuses with the operations around them."""
     return (a * b if a.shape[2] == 1 else (a[..., None] * b[:, None]).sum(2)).contiguous()
 
 
@@ -131,7 +134,7 @@ def _row_times_transpose(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _relu(x: Tensor, out: Tensor) -> Tensor:
-    """torch's `relu.out` computes elsewhere, and then copies."""
+    """Write ReLU straight into `out`. torch's `relu.out` computes it elsewhere, and then copies it."""
     return torch.clamp_min(x, 0, out=out)
 
 

@@ -1,6 +1,7 @@
 """The training loop of a group of trials, and the probe that comes before it."""
 
 import itertools
+import warnings
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
@@ -13,11 +14,13 @@ from pacexp._core.inputs import is_array, leaves, map_leaves
 from pacexp._core.seeding import global_states, isolated
 from pacexp.learners.base import Samples
 from pacexp.learners.factory import trainable
-from pacexp.learners.steps import Objective, Steps, apply_gradients, training_seed
-from pacexp.learners.together.checks import Unsuited, agree, settings_of
+from pacexp.learners.steps import SCHEDULES, Objective, Steps, apply_gradients, training_seed
+from pacexp.learners.together.checks import Unsuited, agree
 from pacexp.learners.together.dropout import Dropouts
 from pacexp.learners.together.optimizer import stacked_optimizer
+from pacexp.learners.together.python_state import python_state
 from pacexp.learners.together.replay import Step, fastest
+from pacexp.learners.training_loss import TrainingLoss
 from pacexp.models.adapters import ModuleModel, call_ready
 from pacexp.models.calling import cast_inputs, deep_copy
 
@@ -46,11 +49,24 @@ def _template_of(module: nn.Module) -> nn.Module:
     return template
 
 
+def _require_alike(modules: Sequence[nn.Module]) -> None:
+    """Refuse modules that differ in more than their tensors, or have a hook on a weight, which vmap skips."""
+    if any(each._backward_hooks or each._post_accumulate_grad_hooks for each in modules[0].parameters()):
+        raise Unsuited("a weight has a hook")
+    with isolated(0):
+        first = python_state(modules[0], with_globals=False)
+        if any(python_state(module, with_globals=False) != first for module in modules[1:]):
+            raise Unsuited("the trials' modules differ in more than their weights and buffers")
+
+
 class Trainer:
     """Trains one group of trials after another. Its tensors have the group's trials on their first axis."""
 
-    def __init__(self, model: ModuleModel, steps: Steps, objective: Objective, compile: bool) -> None:
-        first = model.members[0]
+    def __init__(
+        self, model: ModuleModel, steps: Steps, objective: Objective, loss: TrainingLoss, compile: bool
+    ) -> None:
+        _require_alike(list(model.members))
+        first, self.loss = model.members[0], loss
         self.cast, self.steps, self.objective, self.compile = model.cast, steps, objective, compile
         self.template = _template_of(first)
         # Where the template holds each tensor. Tied weights have one name and several places.
@@ -64,7 +80,9 @@ class Trainer:
         ]
         self.trained = [name for name, weight in first.named_parameters() if weight.requires_grad]
         self.step: Step | None = None
-        self.dropouts = Dropouts()
+        self.dropouts = Dropouts([])
+        #: Whether any inputs have lain in memory in another order than their rows'.
+        self.reordered = False
 
     def train(self, modules: Sequence[nn.Module], group: Samples, stops: Sequence[int]) -> list[list[State]]:
         own = [_state_of(module) for module in modules]
@@ -74,7 +92,8 @@ class Trainer:
             optimizer = stacked_optimizer(self.steps, modules, weights)
         batches = self.steps.scheduled_batches(optimizer, group.x, group.y, group.seeds)
         generators = [torch.Generator().manual_seed(training_seed(seed)) for seed in group.seeds]
-        inputs = previous = None
+        inputs = previous = first_state = None
+        users_code_runs = self.steps.augment is not None or self.steps.schedule not in SCHEDULES.values()
         for start, stop in itertools.pairwise([0, *stops]):
             for step, points, labels in itertools.islice(batches, stop - start):
                 if points is not previous or self.steps.augment:
@@ -82,6 +101,13 @@ class Trainer:
                     previous = points
                 if step == 0:
                     self._prepare(modules, state, inputs, labels.contiguous())
+                if users_code_runs:
+                    with isolated(0):
+                        now = python_state(modules[0], self.loss)
+                    if now != (first_state := first_state or now):
+                        raise Unsuited("the schedule or the augmentation changes what the step reads")
+                if self.reordered and self.dropouts.found:
+                    raise Unsuited("dropout would draw each trial's masks in the order of its inputs' memory")
                 assert self.step is not None
                 batch = inputs, labels.contiguous(), self.dropouts.draw(generators)
                 apply_gradients(optimizer, weights, self.step(*state.values(), *leaves(batch)))
@@ -91,10 +117,12 @@ class Trainer:
 
     def _inputs(self, points: Tensor, seeds: Sequence[int], step: int) -> Any:
         """Turn flat rows (trials, n, d) into what the module takes, with the trial axis in front."""
+        self.reordered |= not points[0].is_contiguous()
         if self.steps.augment is None:
             rows = self._cast(self.steps.inputs_of(points.flatten(0, 1)))
             return map_leaves(lambda leaf: leaf.unflatten(0, points.shape[:2]), rows)
         batches = [self._cast(self.steps.inputs_at(*own, step)) for own in zip(points, seeds, strict=True)]
+        self.reordered |= not all(leaf.is_contiguous() for leaf in leaves(tuple(batches)))
         stacked = map(torch.stack, zip(*map(leaves, batches), strict=True))
         return map_leaves(lambda _: next(stacked), batches[0])
 
@@ -129,20 +157,27 @@ class Trainer:
 
     def _prepare(self, modules: Sequence[nn.Module], state: State, inputs: Any, labels: Tensor) -> None:
         """Probe a group on its first batch. The first group also settles which function takes the steps."""
-        with isolated(0):
-            before = global_states(), settings_of(self.template)
+        with isolated(0), warnings.catch_warnings():
+            # vmap loops over an operation that it has no rule for, which still beats a loop over modules.
+            warnings.filterwarnings("ignore", "There is a performance drop")
+            # A layer that starts from zero would hide all that comes before it.
+            zeros = [name for name in self.trained if not state[name].any()]
+            probed = state | {name: torch.randn_like(state[name]) / 8 for name in zeros}
+            before = global_states(), python_state(self.template, self.loss)
             if self.step is None:
                 spare = _template_of(modules[0])
-                self.dropouts = Dropouts(lambda: call_ready(spare, map_leaves(itemgetter(0), inputs)))
+                self.dropouts = Dropouts.of(lambda: call_ready(spare, map_leaves(itemgetter(0), inputs)))
             batch = inputs, labels, self.dropouts.draw([torch.Generator()] * len(modules))
-            scratch, alone = _copied(state), []
+            scratch, alone = _copied(probed), []
             _, outputs = self._forward(scratch, batch)
-            if before != (global_states(), settings_of(self.template)):
-                raise Unsuited("the module draws at random, or keeps a state outside its buffers")
+            if before != (global_states(), python_state(self.template, self.loss)):
+                raise Unsuited("the module or the loss draws at random, or keeps a state outside the buffers")
             # A forward pass may change a module, as it does BatchNorm's statistics.
             changes = not agree(list(scratch.values()), list(state.values()), 0)
             try:
                 for trial, module in enumerate(modules):
+                    if zeros:
+                        loaded(module, map_leaves(itemgetter(trial), probed))
                     own_inputs, _, masks = map_leaves(itemgetter(trial), batch)
                     with torch.set_grad_enabled(trial == 0), self.dropouts.using(masks):
                         alone.append(call_ready(module, own_inputs))
@@ -150,10 +185,10 @@ class Trainer:
                 if not agree([outputs], [torch.stack(alone)], 1e-5 if labels.is_cpu else 3e-3):
                     raise Unsuited("a trial's own module gives other outputs")
                 if self.step is None:
-                    self.step = self._checked_step(modules[0], alone[0], state, batch)
+                    self.step = self._checked_step(modules[0], alone[0], probed, batch)
             finally:
-                for trial, module in enumerate(modules if changes else ()):
-                    loaded(module, {name: tensor[trial] for name, tensor in state.items()})
+                for trial, module in enumerate(modules if changes or zeros else ()):
+                    loaded(module, map_leaves(itemgetter(trial), state))
 
     def _checked_step(self, first: nn.Module, output: Tensor, state: State, batch: Batch) -> Step:
         weights, (_, labels, _) = trainable(first), batch
