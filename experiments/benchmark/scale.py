@@ -19,7 +19,17 @@ from threadpoolctl import threadpool_limits
 from pacexp import learning_curve
 from pacexp.data import read_table
 from pacexp.distributions import XOR, BallHalfspace, TwoGaussians
-from pacexp.learners import HardSVM, HingeMinimizer, LeastSquares, Logistic, Network, Perceptron, SoftSVM
+from pacexp.learners import (
+    HardSVM,
+    HingeMinimizer,
+    LeastSquares,
+    Logistic,
+    ModuleLearner,
+    Network,
+    Perceptron,
+    SoftSVM,
+)
+from pacexp.learners.module import tanh_network
 
 GAUSSIANS = TwoGaussians(dim=5, distance=2.0)
 SIZES = [2**power for power in range(4, 13)]
@@ -114,6 +124,7 @@ def two_cores() -> Iterator[Row]:
     # These are the settings of conf/exp/svm.yaml.
     noisy, sizes = BallHalfspace(dim=10, noise=0.1, profile="even"), [*SIZES, 8192]
     network = Network(hidden=[16], activation="sigmoid", steps=300)
+    module = ModuleLearner(tanh_network)
     samples = XOR().sample(256, (1000,), torch.Generator().manual_seed(0))
     runs = {
         "the main job's computation": partial(
@@ -122,6 +133,7 @@ def two_cores() -> Iterator[Row]:
         "the soft-SVM curve, 1,000 trials": partial(svm_curve, SIZES, 1000),
         "the soft-SVM curve, 5,000 trials": partial(svm_curve, SIZES, 5000),
         "1,000 networks": partial(learning_curve, XOR(), network, [256], 1000, bounds=[], device="cpu"),
+        "1,000 modules": partial(learning_curve, XOR(), module, [256], 1000, bounds=[], device="cpu"),
         "1,000 networks, fit alone": partial(network.fit, *samples),
     }
     for name, run in runs.items():

@@ -36,7 +36,7 @@ def _products(a: Array, b: Array, out: Array, sizes: Array) -> None:
 def _memory(x: Tensor) -> Array:
     """Return the flat array from a tensor's first number to its last."""
     span = 1 + sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-    return x.detach().as_strided((span,), (1,)).numpy()
+    return x.as_strided((span,), (1,)).numpy(force=True)
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
@@ -47,7 +47,7 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     b_strides = *b.stride()[:2], b.stride(2) if columns > 1 else 1
     sizes = np.array([trials, rows, terms, columns, *a.stride(), *b_strides], Index)
     _products(_memory(a), _memory(b), out.numpy(), sizes)
-    return out[:-LANES].view(trials, rows, columns)
+    return out.as_strided((trials, rows, columns), (rows * columns, columns, 1))
 
 
 @compiled
@@ -63,7 +63,7 @@ def _tanh_of(x: Array, out: Array) -> None:
 
 def _tanh(x: Tensor) -> Tensor:
     out = x.new_empty(x.shape)
-    _tanh_of(x.detach().reshape(-1).numpy(), out.view(-1).numpy())
+    _tanh_of(x.numpy(force=True).ravel(), out.numpy().ravel())
     return out
 
 

@@ -14,6 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from pacexp.backends.table import routine
 
 _ATEN = torch.ops.aten
+#: Where one of these keeps a tensor's shape, a replay has no need of it. That is a quarter of all operations.
+_RESHAPES = (_ATEN.detach.default, _ATEN.view.default, _ATEN._unsafe_view.default, _ATEN.expand.default)
 
 
 class Recording(TorchDispatchMode):
@@ -48,7 +50,8 @@ class Recording(TorchDispatchMode):
             raise RuntimeError(f"what follows {func} may depend on the numbers, and cannot be recorded")
         given, keywords = fx.node.map_aggregate((args, kwargs or {}), self._node_of)
         result = func(*args, **kwargs or {})
-        node = given[0] if func is _ATEN.detach.default else self.graph.call_function(func, given, keywords)
+        unchanged = func in _RESHAPES and result.shape == args[0].shape
+        node = given[0] if unchanged else self.graph.call_function(func, given, keywords)
         self._note(result, node)
         for position, part in enumerate(result if isinstance(result, list | tuple) else ()):
             self._note(part, self.graph.call_function(operator.getitem, (node, position)))
