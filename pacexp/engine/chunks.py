@@ -34,10 +34,10 @@ from pacexp.learners.together.groups import planned_trials
 _Drawn = tuple[Samples, Distribution]
 
 #: Large enough that Python's fixed cost for a chunk is small beside its fits.
-_CPU_CHUNK_BYTES = 2**27
+_CPU_CHUNK_BYTES = 2**26
 #: These bound the memory that does not grow with m. CUDA's solvers take batches of at most 65,535.
 _CHUNK_TRIALS, _GPU_CHUNK_TRIALS = 2**12, 2**14
-_FEWEST_TOGETHER = 64
+_FEWEST_TOGETHER = 256
 _CHUNKS_PER_WORKER = 8
 #: The torch solvers hold up to ten times a `trial_bytes`, and copy it all as trials finish.
 _GPU_HEADROOM = 32
@@ -104,6 +104,10 @@ class Job(ABC):
     @property
     def trial_bytes(self) -> int:
         return max(each.trial_bytes(self.m, self.source.dim) for each in self.learners)
+
+    @property
+    def cpu_chunk_bytes(self) -> int:
+        return _CPU_CHUNK_BYTES
 
     @property
     def parameters(self) -> tuple[Any, ...]:
@@ -225,12 +229,13 @@ def _chunk_size(job: Job, device: torch.device, parallel: int, run_bytes: int) -
         room = min(free_memory(device) // _GPU_HEADROOM, free_memory(CPU) // 4) // parallel
         size = min(room // job.trial_bytes, _GPU_CHUNK_TRIALS)
     else:
-        size = min(_CPU_CHUNK_BYTES // job.trial_bytes, _CHUNK_TRIALS)
+        size = min(job.cpu_chunk_bytes // job.trial_bytes, _CHUNK_TRIALS)
     if parallel > 1:
         # No chunk is so large a share of the run that the other workers wait for it.
         share = -(-run_bytes // (_CHUNKS_PER_WORKER * parallel * job.trial_bytes))
-        # But a chunk of very few trials loses what training them together gains.
-        size = min(size, max(share, min(_FEWEST_TOGETHER, -(-job.trials // parallel))))
+        # But in a chunk of few trials, Python's share is large, and threads wait for each other there.
+        rounds = -(-job.trials // (_FEWEST_TOGETHER * parallel))
+        size = min(size, max(share, -(-job.trials // (rounds * parallel))))
     block = job.source.block_size(job.m)
     return max(1, size - size % block if size > block else size)
 

@@ -159,6 +159,11 @@ class Measurement(Job):
         )
 
     @property
+    def cpu_chunk_bytes(self) -> int:
+        """Double the chunks of a job with bounds, which spend about ten milliseconds of each in Python."""
+        return super().cpu_chunk_bytes * (2 if self.bounds else 1)
+
+    @property
     def parameters(self) -> tuple[Any, ...]:
         losses = [loss.name if loss.shipped else loss for loss in self.losses]
         bounds = [each.name for each in self.bounds]
