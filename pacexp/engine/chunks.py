@@ -233,9 +233,11 @@ def _chunk_size(job: Job, device: torch.device, parallel: int, run_bytes: int) -
     if parallel > 1:
         # No chunk is so large a share of the run that the other workers wait for it.
         share = -(-run_bytes // (_CHUNKS_PER_WORKER * parallel * job.trial_bytes))
-        # But in a chunk of few trials, Python's share is large, and threads wait for each other there.
+        # But a chunk of few trials spends much of its time in Python, where threads wait for each other.
         rounds = -(-job.trials // (_FEWEST_TOGETHER * parallel))
-        size = min(size, max(share, -(-job.trials // (rounds * parallel))))
+        if share <= (even := -(-job.trials // (rounds * parallel))) <= size:
+            return even
+        size = min(size, max(share, even))
     block = job.source.block_size(job.m)
     return max(1, size - size % block if size > block else size)
 
