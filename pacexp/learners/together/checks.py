@@ -23,6 +23,6 @@ def agree(found: Sequence[Tensor | None], expected: Sequence[Tensor | None], sha
         torch.cat([each.detach().to_dense().flatten() for each in side if each is not None])
         for side in (found, expected)
     )
-    # A mask of attention holds infinities.
+    # An attention mask holds infinities, whose difference would be NaN.
     first, second = (each.double().nan_to_num(1, 2, -2) for each in (first, second))
     return bool(torch.dist(first, second) <= share * second.norm())

@@ -20,7 +20,7 @@ from pacexp.learners.together.checks import Unsuited
 
 
 def python_state(module: nn.Module, loss: Any = None, with_globals: bool = True) -> bytes:
-    """Return bytes that follow attributes, closures, generators, and the globals of the user's own code."""
+    """Return a snapshot that covers attributes, closures, generators and the globals of the user's code."""
     stream = io.BytesIO()
     try:
         _Snapshot(stream, module, with_globals).dump((module, loss))
