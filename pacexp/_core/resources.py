@@ -110,6 +110,14 @@ def require_memory(what: str, needed: int, device: torch.device) -> None:
     require_room(what, needed, free_memory(device))
 
 
+def reuse_freed_memory() -> None:
+    """Have glibc keep large freed blocks, so that each chunk or step need not fault its pages in again.
+
+    It keeps up to twice the largest block below 32 MB that was ever freed. This frees one, untouched.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 def float64_copy(tensor: Tensor) -> Tensor:
     """Return a contiguous float64 copy."""
     if not tensor.is_cpu:

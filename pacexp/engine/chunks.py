@@ -18,7 +18,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from pacexp._core.resources import CPU, free_memory, is_out_of_memory, require_memory, with_cpu_default
+from pacexp._core.resources import (
+    CPU,
+    free_memory,
+    is_out_of_memory,
+    require_memory,
+    reuse_freed_memory,
+    with_cpu_default,
+)
 from pacexp._core.schema import Column
 from pacexp.backends.table import without_kernels
 from pacexp.distributions.base import Distribution
@@ -41,9 +48,6 @@ _FEWEST_TOGETHER = 256
 _CHUNKS_PER_WORKER = 8
 #: The torch solvers hold up to ten times a `trial_bytes`, and copy it all as trials finish.
 _GPU_HEADROOM = 32
-#: glibc keeps freed memory for reuse, up to twice the largest block below 32 MB that was ever freed. A run
-#: frees one such block, untouched, so that each chunk need not fault all its pages in again.
-_REUSED_BLOCK_BYTES = 31 * 2**20
 
 
 class Measured(NamedTuple):
@@ -205,7 +209,7 @@ def _run_chunks(jobs: Sequence[Job], options: RunOptions) -> Iterator[tuple[Job,
     device, monitor = device_of(options), monitor_of(options)
     for job in jobs:
         require_memory(f"sizes: one trial at m = {job.m:,}", job.trial_bytes, device)
-    np.empty(_REUSED_BLOCK_BYTES, np.uint8)
+    reuse_freed_memory()
     run_bytes = sum(job.trials * job.trial_bytes for job in jobs)
     with executor_for(device, options.get("workers"), options.get("scheduler"), jobs) as (executor, parallel):
         queue = _Queue(options, executor, parallel)

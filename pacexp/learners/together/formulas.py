@@ -54,16 +54,19 @@ def _convolution(
 ) -> Any:
     """Multiply tiny inputs by the convolution's own matrix, whose entries are weights and zeros."""
     shape, most = input.shape[1:], min(_MOST_ENTRIES, _MOST_ENTRIES_AN_EXAMPLE * len(input))
-    if input.ndim != weight.ndim or shape.numel() * len(weight) > most or weight.numel() > most:
+    if input.ndim != weight.ndim or weight.numel() > most:
         return NotImplemented
     # Convolving each unit input with the weights' indices shows where each weight stands in the matrix.
     # That is the same at every step, so it is not recorded.
     with _disable_current_modes():
+        indices = torch.arange(1, weight.numel() + 1, dtype=torch.float64, device=input.device).view(
+            weight.shape
+        )
+        outputs = convolve(indices.new_zeros(1, *shape), indices, None, *rest, **options).numel()
+        if shape.numel() * outputs > most:
+            return NotImplemented
         units = torch.eye(shape.numel(), dtype=torch.float64, device=input.device).view(-1, *shape)
-        indices = torch.arange(1, weight.numel() + 1).to(units).view(weight.shape)
         places = convolve(units, indices, None, *rest, **options).round().long()
-    if places.numel() > most:
-        return NotImplemented
     matrix = functional.pad(weight.flatten(), (1, 0)).gather(0, places.flatten()).view(len(places), -1)
     biases = bias if bias is None else bias.repeat_interleave(places.shape[2:].numel())
     return functional.linear(input.flatten(1), matrix.mT, biases).view(len(input), *places.shape[1:])

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from pacexp._core.monitor import is_training_monitored
-from pacexp._core.resources import slices
+from pacexp._core.resources import reuse_freed_memory, slices
 from pacexp.learners.base import Samples
 from pacexp.learners.steps import Objective, Steps, snapshot
 from pacexp.learners.together.trainer import State, Trainer, loaded
@@ -63,8 +63,7 @@ def train_together(
         work = max(trials, _PLANNED_TRIALS.get()) * stops[-1]
         seconds = work * (_STEP_SECONDS / size + _NUMBER_SECONDS * numbers)
         compile = samples.x.is_cpu and seconds >= _COMPILED_FROM_SECONDS
-    # Once glibc has seen a block this large freed, it stops mapping fresh pages for each step's activations.
-    torch.empty(30 * 2**20, dtype=torch.uint8)
+    reuse_freed_memory()
     paths: list[list[State]] = []
     try:
         with torch.enable_grad():

@@ -86,11 +86,11 @@ class Recording(TorchDispatchMode):
         graph = fx.Graph()
         graph.output(graph.graph_copy(self.graph, {}))
         for node in graph.nodes:
-            if node.target in (_ATEN.bmm.default, _ATEN.tanh.default) and self.values[node.name].is_cpu:
-                a, *b = (self.values[each.name] for each in node.args)
-                node.target = (
-                    _choose_product(a, b[0], fused) if b else routine("stacked_tanh", a)
-                ) or node.target
+            if node.target is _ATEN.tanh.default:
+                node.target = routine("stacked_tanh", self.values[node.args[0].name]) or node.target
+            elif node.target is _ATEN.bmm.default and self.values[node.name].is_cpu:
+                a, b = (self.values[each.name] for each in node.args)
+                node.target = _choose_product(a, b, fused) or node.target
         return graph
 
     def _overwrite_dead_tensors(self, graph: fx.Graph) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -112,8 +112,7 @@ class Trainer:
                 batch = inputs, labels.contiguous(), self.dropouts.draw(generators)
                 apply_gradients(optimizer, weights, self.step(*state.values(), *leaves(batch)))
             states.append(_copied(state))
-        trials = range(len(modules))
-        return [[{name: each[name][trial] for name in each} for each in states] for trial in trials]
+        return [[map_leaves(itemgetter(trial), each) for each in states] for trial in range(len(modules))]
 
     def _inputs(self, points: Tensor, seeds: Sequence[int], step: int) -> Any:
         """Turn flat rows (trials, n, d) into what the module takes, with the trial axis in front."""
@@ -123,8 +122,7 @@ class Trainer:
             return map_leaves(lambda leaf: leaf.unflatten(0, points.shape[:2]), rows)
         batches = [self._cast(self.steps.inputs_at(*own, step)) for own in zip(points, seeds, strict=True)]
         self.reordered |= not all(leaf.is_contiguous() for leaf in leaves(tuple(batches)))
-        stacked = map(torch.stack, zip(*map(leaves, batches), strict=True))
-        return map_leaves(lambda _: next(stacked), batches[0])
+        return _with_leaves(batches[0], map(torch.stack, zip(*map(leaves, batches), strict=True)))
 
     def _cast(self, inputs: Any) -> Any:
         # A loader's collate function may pad or draw at random, which each trial must do by itself.
@@ -198,11 +196,16 @@ class Trainer:
             raise Unsuited("the module or the loss has other gradients under vmap")
 
         def step(*tensors: Tensor) -> Sequence[Tensor | None]:
-            given = iter(tensors)
-            return self._gradients(*map_leaves(lambda _: next(given), (state, batch)))
+            return self._gradients(*_with_leaves((state, batch), tensors))
 
         return fastest(step, leaves((state, batch)), self.compile)
 
 
 def _copied(state: State) -> State:
     return {name: tensor.clone() for name, tensor in state.items()}
+
+
+def _with_leaves(like: Any, tensors: Iterable[Tensor]) -> Any:
+    """Return a dict or tuple of the same structure as `like`, whose leaves are these tensors in turn."""
+    remaining = iter(tensors)
+    return map_leaves(lambda _: next(remaining), like)
